@@ -1,0 +1,119 @@
+//! Chooses the driver that cudarc will find.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use libloading::Library;
+
+/// What cudarc asks the loader for first, and the simulator's soname.
+const LINK_NAME: &str = "libcuda.so";
+/// The real driver's soname.
+const SONAME: &str = "libcuda.so.1";
+const SIMULATOR: &str = "libgputime_sim.so";
+
+/// Which driver this process runs on.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Driver {
+    /// NVIDIA's, with at least one device.
+    Real,
+    /// `gputime-sim`.
+    Simulated,
+}
+
+static LOADED: LazyLock<(Driver, Library)> = LazyLock::new(choose);
+
+/// Loads the real driver if it works and has a device, and the simulator otherwise. Later calls
+/// give the same answer.
+///
+/// # Panics
+/// If `GPUTIME_TEST_DRIVER=real` and the driver is not, or if the simulator is needed and missing.
+/// `GPUTIME_TEST_DRIVER=sim` takes the simulator even where there is a GPU.
+pub fn load_driver() -> Driver {
+    LOADED.0
+}
+
+fn choose() -> (Driver, Library) {
+    let simulated = || (Driver::Simulated, open_simulator());
+    let wanted = std::env::var("GPUTIME_TEST_DRIVER").unwrap_or_default();
+    match wanted.as_str() {
+        "" => open_installed().unwrap_or_else(|_| simulated()),
+        "sim" => simulated(),
+        "real" => match open_installed() {
+            Ok((Driver::Real, library)) => (Driver::Real, library),
+            Ok(_) => panic!("GPUTIME_TEST_DRIVER=real, but {SONAME} is the simulator"),
+            Err(reason) => panic!("GPUTIME_TEST_DRIVER=real, but {reason}"),
+        },
+        other => panic!("GPUTIME_TEST_DRIVER must be `real` or `sim`, not `{other}`"),
+    }
+}
+
+fn open(name: impl AsRef<OsStr>) -> Result<Library, libloading::Error> {
+    // SAFETY: the library is the CUDA driver or the simulator, which are both safe to initialise.
+    unsafe { Library::new(name.as_ref()) }
+}
+
+fn exports(library: &Library, name: &str) -> bool {
+    // SAFETY: the address is not used.
+    unsafe { library.get::<*const ()>(name) }.is_ok()
+}
+
+fn is_simulator(library: &Library) -> bool {
+    exports(library, "gputime_sim_calls")
+}
+
+/// Asks by soname: a useless driver opened as `libcuda.so` might keep that name from the simulator.
+fn open_installed() -> Result<(Driver, Library), String> {
+    let library = open(SONAME).map_err(|error| format!("{SONAME} did not load: {error:?}"))?;
+    if is_simulator(&library) {
+        return Ok((Driver::Simulated, library));
+    }
+    match count_devices(&library) {
+        Some(1..) => Ok((Driver::Real, library)),
+        _ => {
+            // A failed `cuInit` may have left threads or handlers that point into the library.
+            std::mem::forget(library);
+            Err("the driver did not start, or has no device".to_owned())
+        }
+    }
+}
+
+fn count_devices(library: &Library) -> Option<i32> {
+    let mut count = 0;
+    // SAFETY: the signatures are those in `cuda.h`, and `count` outlives the call.
+    unsafe {
+        let init = library.get::<unsafe extern "C" fn(u32) -> u32>("cuInit");
+        let get_count = library.get::<unsafe extern "C" fn(*mut i32) -> u32>("cuDeviceGetCount");
+        (init.ok()?(0) == 0 && get_count.ok()?(&mut count) == 0).then_some(count)
+    }
+}
+
+fn open_simulator() -> Library {
+    let path = simulator_path();
+    let simulator = open(&path).unwrap_or_else(|error| panic!("{}: {error:?}", path.display()));
+    std::mem::forget(simulator);
+    // The controls must reach the very copy that cudarc gets, so ask for it as cudarc does.
+    let found = open(LINK_NAME).ok().filter(is_simulator);
+    found.expect("another libcuda.so was loaded first: call load_driver before using cudarc")
+}
+
+pub(crate) fn simulator_path() -> PathBuf {
+    let executable = std::env::current_exe().expect("the executable has a path");
+    let folder = executable.parent().expect("the executable is in a folder");
+    // `deps` comes first because cargo refreshes the copy above it only when asked for by name.
+    let candidates = ["deps", ".", "../deps"].map(|place| folder.join(place).join(SIMULATOR));
+    let found = candidates.iter().find_map(|path| path.canonicalize().ok());
+    found.unwrap_or_else(|| panic!("the simulated driver is at none of {candidates:?}"))
+}
+
+pub(crate) fn has_symbol(name: &str) -> bool {
+    exports(&LOADED.1, name)
+}
+
+/// # Safety
+/// `F` must be the function's type.
+pub(crate) unsafe fn symbol<F: Copy>(name: &str) -> F {
+    // SAFETY: the caller vouches for the type, and the library is never unloaded.
+    let symbol = unsafe { LOADED.1.get::<F>(name) };
+    *symbol.unwrap_or_else(|_| panic!("the driver has no {name}"))
+}

@@ -1,0 +1,20 @@
+//! What gputime's tests and examples share: a driver, real or simulated, and kernels to launch.
+//!
+//! Call [`Gpu::new`] or [`load_driver`] before anything else touches cudarc.
+
+mod driver;
+mod gpu;
+pub mod sim;
+
+pub use driver::{Driver, load_driver};
+pub use gpu::{Gpu, ONE_THREAD, enqueue_spin};
+
+/// The memory that this process has resident.
+pub fn resident_bytes() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").expect("/proc is mounted");
+    let kib = status.lines().find_map(|line| {
+        let figure = line.strip_prefix("VmRSS:")?.strip_suffix("kB")?;
+        figure.trim().parse::<u64>().ok()
+    });
+    kib.expect("/proc/self/status gives VmRSS") * 1024
+}

@@ -1,0 +1,118 @@
+//! Modules and kernel launches.
+
+use std::ffi::{OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+
+use super::{Out, Text, call, lock};
+use crate::model::Shape;
+use crate::status::{Result, Status, require};
+use crate::table::Handle;
+use crate::{clock, process};
+
+/// A launch's array of pointers to its arguments.
+#[repr(transparent)]
+struct Arguments(*const *const u64);
+
+impl Arguments {
+    fn first_u64(&self) -> Result<u64> {
+        // An empty `Vec` of arguments arrives as a dangling pointer, equal to its alignment.
+        require(self.0.addr() > align_of::<usize>(), Status::INVALID_VALUE)?;
+        // SAFETY: the model asks only when the kernel's first parameter is a `u64`, and the caller
+        // must pass a pointer to each parameter.
+        Ok(unsafe { self.0.read().read_unaligned() })
+    }
+}
+
+pub(super) fn stall_before_launch(function: &str) {
+    if process::admit(function).is_ok() {
+        let stall = lock().controls.stall_before_launch.take();
+        clock::pause(stall.unwrap_or(0));
+    }
+}
+
+/// A binary image has a zero byte soon after its magic number, which is all that is read of it.
+#[unsafe(no_mangle)]
+extern "C" fn cuModuleLoadData(module: Out<Handle>, image: Text) -> Status {
+    call!(cuModuleLoadData, |sim| module
+        .set(sim.load_module(image.get()?.to_bytes())?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuModuleLoad(module: Out<Handle>, path: Text) -> Status {
+    call!(cuModuleLoad, |sim| {
+        let image = std::fs::read(OsStr::from_bytes(path.get()?.to_bytes()));
+        module.set(sim.load_module(&image.map_err(|_| Status::FILE_NOT_FOUND)?)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuModuleUnload(module: Handle) -> Status {
+    call!(cuModuleUnload, |sim| sim.unload_module(module))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuModuleGetFunction(function: Out<Handle>, module: Handle, name: Text) -> Status {
+    call!(cuModuleGetFunction, |sim| function
+        .set(sim.function(module, name.get()?)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuFuncGetName(name: Out<*const c_char>, function: Handle) -> Status {
+    call!(cuFuncGetName, |sim| {
+        sim.controls.require_version(12_030)?;
+        name.set(sim.function_name(function)?.as_ptr())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuLaunchKernel(
+    function: Handle,
+    grid_x: u32,
+    grid_y: u32,
+    grid_z: u32,
+    block_x: u32,
+    block_y: u32,
+    block_z: u32,
+    _shared_bytes: u32,
+    stream: Handle,
+    arguments: Arguments,
+    _extra: *const c_void,
+) -> Status {
+    let shape = Shape {
+        grid: [grid_x, grid_y, grid_z],
+        block: [block_x, block_y, block_z],
+    };
+    stall_before_launch("cuLaunchKernel");
+    call!(cuLaunchKernel, |sim| sim.launch(
+        function,
+        &shape,
+        stream,
+        || arguments.first_u64()
+    ))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuLaunchCooperativeKernel(
+    function: Handle,
+    grid_x: u32,
+    grid_y: u32,
+    grid_z: u32,
+    block_x: u32,
+    block_y: u32,
+    block_z: u32,
+    _shared_bytes: u32,
+    stream: Handle,
+    arguments: Arguments,
+) -> Status {
+    let shape = Shape {
+        grid: [grid_x, grid_y, grid_z],
+        block: [block_x, block_y, block_z],
+    };
+    stall_before_launch("cuLaunchCooperativeKernel");
+    call!(cuLaunchCooperativeKernel, |sim| sim.launch(
+        function,
+        &shape,
+        stream,
+        || arguments.first_u64()
+    ))
+}

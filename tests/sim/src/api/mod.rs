@@ -1,0 +1,113 @@
+//! The exported C functions, and the path that every call takes.
+//!
+//! Only C calls them. Their safety contract is the one in `cuda.h`.
+
+#![allow(non_snake_case, reason = "the names are the driver's")]
+
+mod context;
+mod control;
+mod device;
+mod event;
+mod graph;
+mod kernel;
+mod memory;
+mod stream;
+
+use std::ffi::{CStr, c_char};
+use std::mem::MaybeUninit;
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use crate::model::{Deferred, Sim};
+use crate::status::{Result, Status, require};
+use crate::{clock, process, thread};
+
+/// A pointer to where the caller wants a result.
+#[repr(transparent)]
+struct Out<'a, T>(Option<&'a mut MaybeUninit<T>>);
+
+impl<T> Out<'_, T> {
+    fn set(self, value: T) -> Result {
+        self.0.ok_or(Status::INVALID_VALUE)?.write(value);
+        Ok(())
+    }
+}
+
+/// A C string that the caller passed in.
+#[repr(transparent)]
+struct Text(*const c_char);
+
+impl Text {
+    fn get(&self) -> Result<&CStr> {
+        require(!self.0.is_null(), Status::INVALID_VALUE)?;
+        // SAFETY: a `Text` only ever arrives as an argument that the API says is a C string.
+        Ok(unsafe { CStr::from_ptr(self.0) })
+    }
+}
+
+fn flag(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| value == "1")
+}
+
+fn lock() -> MutexGuard<'static, Sim> {
+    static SIM: LazyLock<Mutex<Sim>> = LazyLock::new(Mutex::default);
+    SIM.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A driver function's fixed facts.
+struct Function {
+    name: &'static str,
+    needs_init: bool,
+    /// Its place among the call counts, kept so that a call costs no search by name.
+    index: OnceLock<usize>,
+}
+
+impl Function {
+    fn call<T: Into<Deferred>>(&self, body: impl FnOnce(&mut Sim) -> Result<T>) -> Status {
+        let result = self.enter().and_then(|mut sim| body(&mut sim));
+        result
+            .and_then(|rest| finish(rest.into()))
+            .err()
+            .unwrap_or(Status::SUCCESS)
+    }
+
+    fn enter(&self) -> Result<MutexGuard<'static, Sim>> {
+        static STUB: LazyLock<bool> = LazyLock::new(|| flag("GPUTIME_SIM_STUB"));
+        process::admit(self.name)?;
+        thread::FUNCTION.set(self.name);
+        let mut sim = lock();
+        let index = *self.index.get_or_init(|| sim.controls.index_of(self.name));
+        sim.controls.count(index)?;
+        require(!*STUB, Status::STUB_LIBRARY)?;
+        require(sim.initialised || !self.needs_init, Status::NOT_INITIALIZED)?;
+        Ok(sim)
+    }
+}
+
+/// The slow part of a call, during which other threads can use the driver.
+fn finish(rest: Deferred) -> Result {
+    for transfer in &rest.transfers {
+        // SAFETY: the model checked the device ranges. That the host range is valid, and that no
+        // range is freed or used while a copy is in flight, is the caller's duty under `cuda.h`.
+        unsafe { transfer.run() };
+    }
+    clock::pause(rest.stall);
+    let Some(wait) = rest.wait else { return Ok(()) };
+    clock::wait_until(wait.until);
+    lock().check_health(wait.context)
+}
+
+/// Runs the body of the named driver function, unless something makes the call fail first.
+macro_rules! call {
+    ($name:ident, $body:expr) => {
+        call!($name, needs_init = true, $body)
+    };
+    ($name:ident, needs_init = $needs_init:literal, $body:expr) => {{
+        static FUNCTION: $crate::api::Function = $crate::api::Function {
+            name: stringify!($name),
+            needs_init: $needs_init,
+            index: std::sync::OnceLock::new(),
+        };
+        FUNCTION.call($body)
+    }};
+}
+use call;

@@ -1,0 +1,90 @@
+//! Units of work, and graphs that replay them.
+
+use super::{Deferred, Sim, Transfer};
+use crate::clock::Nanos;
+use crate::process::undefined;
+use crate::status::Result;
+use crate::table::{Handle, Kind};
+
+#[derive(Clone, Copy)]
+pub(super) struct Work {
+    pub(super) duration: Nanos,
+    pub(super) effect: Effect,
+}
+
+/// What work does besides taking time.
+#[derive(Clone, Copy)]
+pub(super) enum Effect {
+    None,
+    Fault,
+    Record(Handle),
+    Transfer(Transfer),
+}
+
+/// A graph, or its executable copy.
+#[derive(Clone)]
+pub(super) struct Graph {
+    pub(super) context: Handle,
+    /// Each node, with the time from the start of a replay to its own.
+    pub(super) nodes: Vec<(Nanos, Work)>,
+    pub(super) duration: Nanos,
+}
+
+impl Kind for Graph {
+    const NAME: &str = "graph";
+}
+
+impl Sim {
+    pub(crate) fn instantiate_graph(&mut self, graph: Handle) -> Result<Handle> {
+        let copy = self.graphs.find(graph)?.clone();
+        self.check_health(copy.context)?;
+        Ok(self.graphs.insert(copy))
+    }
+
+    pub(crate) fn destroy_graph(&mut self, graph: Handle) -> Result {
+        self.graphs.find(graph)?;
+        self.graphs.remove(graph);
+        Ok(())
+    }
+
+    pub(crate) fn node_count(&self, graph: Handle) -> Result<usize> {
+        Ok(self.graphs.find(graph)?.nodes.len())
+    }
+
+    pub(crate) fn upload_graph(&mut self, graph: Handle, stream: Handle) -> Result {
+        self.graphs.find(graph)?;
+        let stream = self.usable_stream(stream)?;
+        self.forbid_capturing(stream)
+    }
+
+    pub(crate) fn launch_graph(&mut self, graph: Handle, stream: Handle) -> Result<Deferred> {
+        let Graph {
+            context,
+            nodes,
+            duration,
+        } = self.graphs.find(graph)?.clone();
+        let stream = self.usable_stream(stream)?;
+        self.forbid_capturing(stream)?;
+        let start = self.occupy(stream, duration);
+        let mut deferred = self.after_launch(stream, Some(start.saturating_add(duration)));
+        for (offset, work) in nodes {
+            self.take_effect(context, &work, start.saturating_add(offset));
+            if let Effect::Transfer(transfer) = work.effect {
+                if self.memory.check(&transfer).is_err() {
+                    undefined("cuGraphLaunch replayed a copy or memset of freed memory");
+                }
+                deferred.transfers.extend(self.memory.commit(transfer));
+            }
+        }
+        Ok(deferred)
+    }
+
+    /// Schedules the effects that hang on the clock. Transfers are the caller's to defer.
+    pub(super) fn take_effect(&mut self, context: Handle, work: &Work, start: Nanos) {
+        match work.effect {
+            Effect::Fault => self.contexts[context].schedule_fault(start),
+            Effect::Record(event) => self.fire_at(event, start),
+            Effect::None | Effect::Transfer(_) => {}
+        }
+    }
+}

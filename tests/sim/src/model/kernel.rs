@@ -1,0 +1,149 @@
+//! Modules and launches. A kernel's name decides what it does.
+
+use std::ffi::{CStr, CString};
+
+use super::graph::{Effect, Work};
+use super::{Deferred, Sim};
+use crate::clock::Nanos;
+use crate::status::{Result, Status, require};
+use crate::table::{Handle, Kind};
+
+const NOMINAL_BASE: Nanos = 2_000;
+const NOMINAL_THREADS_PER_NS: u64 = 100;
+
+pub(super) struct Module {
+    pub(super) context: Handle,
+    /// The kernels that the PTX declares. A binary image is not read, and has any kernel asked for.
+    kernels: Option<Vec<String>>,
+}
+
+impl Kind for Module {
+    const NAME: &str = "module";
+}
+
+pub(super) struct Function {
+    pub(super) context: Handle,
+    module: Handle,
+    name: CString,
+}
+
+impl Kind for Function {
+    const NAME: &str = "function";
+}
+
+pub(crate) struct Shape {
+    pub(crate) grid: [u32; 3],
+    pub(crate) block: [u32; 3],
+}
+
+impl Shape {
+    fn threads(&self) -> Result<u64> {
+        let (blocks, per_block) = match (self.grid.map(u64::from), self.block.map(u64::from)) {
+            (
+                [gx @ 1..0x8000_0000, gy @ 1..=65_535, gz @ 1..=65_535],
+                [bx @ 1..=1024, by @ 1..=1024, bz @ 1..=64],
+            ) => (gx * gy * gz, bx * by * bz),
+            _ => return Err(Status::INVALID_VALUE),
+        };
+        require(per_block <= 1024, Status::INVALID_VALUE)?;
+        Ok(blocks.saturating_mul(per_block))
+    }
+}
+
+fn declared_kernels(image: &[u8]) -> Result<Option<Vec<String>>> {
+    const CUBIN: &[u8] = b"\x7fELF";
+    const FATBIN: &[u8] = b"\x50\xed\x55\xba";
+    if image.starts_with(CUBIN) || image.starts_with(FATBIN) {
+        return Ok(None);
+    }
+    let ptx = String::from_utf8_lossy(image);
+    require(ptx.contains(".version"), Status::INVALID_PTX)?;
+    let names = ptx.split(".entry").skip(1).filter_map(|rest| {
+        rest.trim_start()
+            .split(|c: char| c.is_whitespace() || c == '(' || c == '{')
+            .next()
+    });
+    Ok(Some(names.map(str::to_owned).collect()))
+}
+
+impl Sim {
+    pub(crate) fn load_module(&mut self, image: &[u8]) -> Result<Handle> {
+        let context = self.healthy_context()?;
+        Ok(self.modules.insert(Module {
+            context,
+            kernels: declared_kernels(image)?,
+        }))
+    }
+
+    pub(crate) fn unload_module(&mut self, module: Handle) -> Result {
+        let context = self.modules.find(module)?.context;
+        self.modules.remove(module);
+        self.functions
+            .remove_where(|function| function.module == module);
+        self.check_health(context)
+    }
+
+    pub(crate) fn function(&mut self, module: Handle, name: &CStr) -> Result<Handle> {
+        let Module { context, kernels } = self.modules.find(module)?;
+        let is_named = |kernel: &String| kernel.as_bytes() == name.to_bytes();
+        require(
+            kernels.as_ref().is_none_or(|all| all.iter().any(is_named)),
+            Status::NOT_FOUND,
+        )?;
+        let known = self
+            .functions
+            .iter()
+            .find(|(_, it)| it.module == module && *it.name == *name);
+        Ok(match known.map(|(handle, _)| handle) {
+            Some(handle) => handle,
+            None => self.functions.insert(Function {
+                context: *context,
+                module,
+                name: name.into(),
+            }),
+        })
+    }
+
+    /// The name dies with its module.
+    pub(crate) fn function_name(&self, function: Handle) -> Result<&CStr> {
+        Ok(&self.functions.find(function)?.name)
+    }
+
+    /// `first_argument` is called only for a kernel that is known to take a `u64` there.
+    pub(crate) fn launch(
+        &mut self,
+        function: Handle,
+        shape: &Shape,
+        stream: Handle,
+        first_argument: impl FnOnce() -> Result<u64>,
+    ) -> Result<Deferred> {
+        let stream = self.usable_stream(stream)?;
+        let function = self.functions.find(function)?;
+        require(
+            function.context == self.streams[stream].context,
+            Status::INVALID_HANDLE,
+        )?;
+        let threads = shape.threads()?;
+        let (duration, effect) = match function.name.to_bytes() {
+            [b's', b'p', b'i', b'n', ..] => (first_argument()?, Effect::None),
+            b"gputime_empty" => (0, Effect::None),
+            b"fault" => (0, Effect::Fault),
+            _ => (
+                NOMINAL_BASE + threads / NOMINAL_THREADS_PER_NS,
+                Effect::None,
+            ),
+        };
+        let end = self.submit(stream, Work { duration, effect })?;
+        Ok(self.after_launch(stream, end))
+    }
+
+    /// What keeps a launch from returning at once. `end` is `None` for one that was captured.
+    pub(super) fn after_launch(&mut self, stream: Handle, end: Option<Nanos>) -> Deferred {
+        let blocks_until = end.filter(|_| self.launches_block);
+        Deferred {
+            transfers: Vec::new(),
+            stall: self.controls.stall_after_launch.take().unwrap_or(0),
+            wait: blocks_until.map(|end| self.wait(self.streams[stream].context, end)),
+        }
+    }
+}
