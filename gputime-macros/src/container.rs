@@ -1,0 +1,98 @@
+//! On an `impl` block, a trait or a module: hands the attribute on to each function inside.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{quote, ToTokens};
+use syn::{parse_quote, Attribute, Error, ImplItem, Item, Meta, Signature, TraitItem};
+
+use crate::args::Args;
+use crate::tokens::mentions;
+
+pub(crate) fn expand(args: &Args, item: &mut Item) -> syn::Result<()> {
+    if let Some((key, _)) = args.written.iter().find(|(key, _)| key == "name") {
+        return Err(Error::new(
+            key.span(),
+            "`name` would give every function here one name: move it to a function",
+        ));
+    }
+    match item {
+        Item::Impl(block) => {
+            for item in &mut block.items {
+                if let ImplItem::Fn(function) = item {
+                    mark_function(args, &mut function.attrs, &function.sig);
+                }
+            }
+        }
+        Item::Trait(definition) => {
+            for item in &mut definition.items {
+                match item {
+                    TraitItem::Fn(function) if function.default.is_some() => {
+                        mark_function(args, &mut function.attrs, &function.sig);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Item::Mod(module) => {
+            let Some((_, items)) = &mut module.content else {
+                return Err(Error::new(
+                    module.ident.span(),
+                    "a macro cannot see into a module's file: put `#[gpu_timed]` on the items there",
+                ));
+            };
+            items.iter_mut().for_each(|item| mark_item(args, item));
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn mark_item(args: &Args, item: &mut Item) {
+    match item {
+        Item::Fn(function) => mark_function(args, &mut function.attrs, &function.sig),
+        Item::Impl(block) => mark(args, &mut block.attrs, true),
+        Item::Trait(definition) => mark(args, &mut definition.attrs, true),
+        Item::Mod(module) if module.content.is_some() => mark(args, &mut module.attrs, true),
+        _ => {}
+    }
+}
+
+fn mark_function(args: &Args, attrs: &mut Vec<Attribute>, signature: &Signature) {
+    if signature.constness.is_none() {
+        mark(args, attrs, signature.receiver().is_some());
+    }
+}
+
+/// Adds the attribute, or fills in what the item's own attribute leaves unsaid.
+fn mark(args: &Args, attrs: &mut Vec<Attribute>, may_use_self: bool) {
+    let inherited =
+        args.written.iter().filter(|(_, tokens)| may_use_self || !mentions(tokens.clone(), "self"));
+    let is_ours = |attr: &&mut Attribute| {
+        let last = attr.path().segments.last();
+        last.is_some_and(|segment| segment.ident == "gpu_timed")
+    };
+    let Some(own) = attrs.iter_mut().find(is_ours) else {
+        let krate = args.krate();
+        let list = join(inherited);
+        attrs.push(parse_quote!(#[#krate::gpu_timed(#list)]));
+        return;
+    };
+    let own_tokens = match &own.meta {
+        Meta::List(list) => list.tokens.clone(),
+        _ => TokenStream::new(),
+    };
+    // A mistake is left for the item's own expansion to report.
+    let Ok(own_args) = Args::parse(own_tokens) else {
+        return;
+    };
+    if !own_args.skip {
+        let unsaid = inherited.filter(|(key, _)| own_args.written.iter().all(|(k, _)| k != key));
+        let list = join(own_args.written.iter().chain(unsaid));
+        let path = own.path().to_token_stream();
+        own.meta = parse_quote!(#path(#list));
+    }
+}
+
+fn join<'a>(arguments: impl Iterator<Item = &'a (Ident, TokenStream)>) -> TokenStream {
+    let arguments = arguments.map(|(_, tokens)| tokens);
+    quote!(#(#arguments),*)
+}

@@ -1,0 +1,54 @@
+//! The `#[gpu_timed]` attribute. Use it through the `gputime` crate, which documents it.
+
+mod args;
+mod bindings;
+mod container;
+mod entry;
+mod function;
+mod future;
+mod rewrite;
+mod tokens;
+
+use proc_macro2::TokenStream;
+use quote::ToTokens;
+use syn::{Error, Item};
+
+use crate::args::Args;
+
+#[allow(missing_docs, reason = "rustdoc joins this to the re-export's text")]
+#[proc_macro_attribute]
+pub fn gpu_timed(
+    args: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    let item = TokenStream::from(item);
+    expand(args.into(), item.clone())
+        .unwrap_or_else(|error| {
+            // Emitting the item as well keeps its users compiling, so there is one error, not ten.
+            error.into_compile_error().into_iter().chain(item).collect()
+        })
+        .into()
+}
+
+fn expand(args: TokenStream, tokens: TokenStream) -> syn::Result<TokenStream> {
+    let args = Args::parse(args)?;
+    if args.skip {
+        return Ok(tokens);
+    }
+    // The compiler reports a syntax error better than we could.
+    let Ok(mut item) = syn::parse2::<Item>(tokens.clone()) else {
+        return Ok(tokens);
+    };
+    match &mut item {
+        Item::Fn(function) => function::expand(&args, function)?,
+        Item::Impl(_) | Item::Trait(_) | Item::Mod(_) => container::expand(&args, &mut item)?,
+        _ => {
+            return Err(Error::new(
+                proc_macro2::Span::call_site(),
+                "put `#[gpu_timed]` on a function with a body, an `impl` block, a trait or an \
+                 inline module",
+            ));
+        }
+    }
+    Ok(item.into_token_stream())
+}
