@@ -15,11 +15,8 @@ const TIMING_PTX: &str = include_str!("../../../kernels/timing.ptx");
 const COMPUTE_PTX: &str = include_str!("../../../kernels/compute.ptx");
 
 /// The shape for `spin`, `spin_on` and `fault`.
-pub const ONE_THREAD: LaunchConfig = LaunchConfig {
-    grid_dim: (1, 1, 1),
-    block_dim: (1, 1, 1),
-    shared_mem_bytes: 0,
-};
+pub const ONE_THREAD: LaunchConfig =
+    LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
 
 /// A context, its default stream, and the kernels. The simulator computes nothing with them.
 pub struct Gpu {

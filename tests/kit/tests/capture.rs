@@ -13,9 +13,7 @@ fn capture(stream: &Arc<CudaStream>, body: impl FnOnce()) -> Result<CudaGraph, D
     stream.begin_capture(Mode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
     body();
     let flags = sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
-    Ok(stream
-        .end_capture(flags)?
-        .expect("a capture that succeeds gives a graph"))
+    Ok(stream.end_capture(flags)?.expect("a capture that succeeds gives a graph"))
 }
 
 fn survives(gpu: &Gpu, stream: &Arc<CudaStream>, meddle: impl FnOnce()) -> bool {
@@ -30,9 +28,7 @@ fn on_another_thread(mut mode: Mode, body: impl FnOnce() + Send) {
     std::thread::scope(|scope| {
         scope.spawn(|| {
             // SAFETY: `mode` outlives the call.
-            unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) }
-                .result()
-                .unwrap();
+            unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) }.result().unwrap();
             body();
         });
     });
@@ -79,11 +75,8 @@ fn only_a_relaxed_thread_may_query_during_a_capture() {
     let stream = gpu.context.new_stream().unwrap();
     let old = mark(&gpu.stream);
     old.synchronize().unwrap();
-    let survives_query = |mode| {
-        survives(&gpu, &stream, || {
-            on_another_thread(mode, || _ = query(&old))
-        })
-    };
+    let survives_query =
+        |mode| survives(&gpu, &stream, || on_another_thread(mode, || _ = query(&old)));
     assert!(survives_query(Mode::CU_STREAM_CAPTURE_MODE_RELAXED));
     assert!(!survives_query(Mode::CU_STREAM_CAPTURE_MODE_GLOBAL));
 }
@@ -94,9 +87,7 @@ fn querying_a_captured_event_destroys_the_capture_in_any_mode() {
     let stream = gpu.context.new_stream().unwrap();
     assert!(!survives(&gpu, &stream, || {
         let captured = mark(&stream);
-        on_another_thread(Mode::CU_STREAM_CAPTURE_MODE_RELAXED, || {
-            _ = query(&captured)
-        });
+        on_another_thread(Mode::CU_STREAM_CAPTURE_MODE_RELAXED, || _ = query(&captured));
     }));
 }
 

@@ -81,10 +81,7 @@ fn drift_and_bad_readings_show_in_elapsed_time() {
 fn an_old_driver_has_no_stream_ids() {
     let (_turn, gpu) = simulated();
     sim::set_driver_version(11_080);
-    assert_eq!(
-        stream_id(&gpu.stream),
-        Err(CUresult::CUDA_ERROR_NOT_SUPPORTED)
-    );
+    assert_eq!(stream_id(&gpu.stream), Err(CUresult::CUDA_ERROR_NOT_SUPPORTED));
     sim::clear_faults();
     assert!(stream_id(&gpu.stream).is_ok());
 }

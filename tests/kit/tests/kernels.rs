@@ -43,11 +43,7 @@ fn reduce_sum_covers_more_elements_than_threads() {
     let mut out = gpu.stream.alloc_zeros::<f32>(1).unwrap();
     let mut launch = gpu.stream.launch_builder(&gpu.reduce_sum);
     launch.arg(&on_x).arg(&mut out).arg(&n);
-    let config = LaunchConfig {
-        grid_dim: (4, 1, 1),
-        block_dim: (256, 1, 1),
-        shared_mem_bytes: 0,
-    };
+    let config = LaunchConfig { grid_dim: (4, 1, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 };
     // SAFETY: the arguments match the kernel's, and `x` holds `n` elements.
     unsafe { launch.launch(config) }.unwrap();
     check(&gpu, &out, [x.iter().sum()]);

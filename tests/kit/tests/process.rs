@@ -14,10 +14,7 @@ const CHILD: &str = "GPUTIME_TEST_CHILD";
 /// Runs the calling test again in a child process, where `body` is all that it does.
 fn in_child(configure: impl FnOnce(&mut Command), body: impl FnOnce()) -> Output {
     if std::env::var_os(CHILD).is_some() {
-        let no_core = libc::rlimit {
-            rlim_cur: 0,
-            rlim_max: 0,
-        };
+        let no_core = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: the limit outlives the call.
         unsafe { libc::setrlimit(libc::RLIMIT_CORE, &no_core) };
         body();
@@ -25,11 +22,7 @@ fn in_child(configure: impl FnOnce(&mut Command), body: impl FnOnce()) -> Output
     }
     force_simulator();
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args([
-        "--exact",
-        std::thread::current().name().unwrap(),
-        "--nocapture",
-    ]);
+    command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]);
     configure(command.env(CHILD, "1"));
     command.output().unwrap()
 }
@@ -39,10 +32,7 @@ fn assert_passed(output: &Output) {
 }
 
 fn assert_said(output: &Output, text: &str) {
-    assert!(
-        String::from_utf8_lossy(&output.stderr).contains(text),
-        "{output:?}"
-    );
+    assert!(String::from_utf8_lossy(&output.stderr).contains(text), "{output:?}");
 }
 
 #[test]
@@ -86,10 +76,7 @@ fn a_stub_fails_every_call() {
     assert_passed(&in_child(
         |child| _ = child.env("GPUTIME_SIM_STUB", "1"),
         || {
-            assert_eq!(
-                Gpu::new().err().unwrap().0,
-                CUresult::CUDA_ERROR_STUB_LIBRARY
-            );
+            assert_eq!(Gpu::new().err().unwrap().0, CUresult::CUDA_ERROR_STUB_LIBRARY);
         },
     ));
 }
@@ -112,9 +99,7 @@ fn the_simulator_under_the_drivers_name_is_not_taken_for_real() {
     let configure = |child: &mut Command| {
         std::fs::create_dir_all(&folder).unwrap();
         std::os::unix::fs::symlink(sim::library_path(), folder.join("libcuda.so.1")).unwrap();
-        child
-            .env("LD_LIBRARY_PATH", &folder)
-            .env_remove("GPUTIME_TEST_DRIVER");
+        child.env("LD_LIBRARY_PATH", &folder).env_remove("GPUTIME_TEST_DRIVER");
     };
     let output = in_child(configure, || {
         assert!(Gpu::new().unwrap().banner().contains("simulated"));

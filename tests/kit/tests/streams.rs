@@ -78,16 +78,10 @@ fn only_timed_and_recorded_events_can_be_read() {
     let (_turn, gpu) = (take_turn(), Gpu::new().unwrap());
     let good = mark(&gpu.stream);
     let untimed = gpu.stream.record_event(None).unwrap();
-    let unrecorded = gpu
-        .context
-        .new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT))
-        .unwrap();
+    let unrecorded = gpu.context.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT)).unwrap();
     assert_eq!(query(&unrecorded), CUresult::CUDA_SUCCESS);
     for bad in [untimed, unrecorded] {
-        assert_eq!(
-            good.elapsed_ms(&bad).unwrap_err().0,
-            CUresult::CUDA_ERROR_INVALID_HANDLE
-        );
+        assert_eq!(good.elapsed_ms(&bad).unwrap_err().0, CUresult::CUDA_ERROR_INVALID_HANDLE);
     }
 }
 
@@ -102,10 +96,7 @@ fn copies_move_bytes_and_a_pageable_read_blocks() {
     spin(&gpu, &gpu.stream, 20);
     assert_eq!(gpu.stream.clone_dtoh(&copy).unwrap(), data);
     assert!(began.elapsed() > 19 * MS);
-    assert_eq!(
-        gpu.stream.clone_dtoh(&original).unwrap(),
-        vec![0; data.len()]
-    );
+    assert_eq!(gpu.stream.clone_dtoh(&original).unwrap(), vec![0; data.len()]);
 }
 
 #[test]
@@ -124,17 +115,9 @@ fn a_read_into_pinned_memory_does_not_block() {
 fn a_launch_of_a_bad_shape_is_refused() {
     let (_turn, gpu) = (take_turn(), Gpu::new().unwrap());
     for block_dim in [(0, 1, 1), (2048, 1, 1), (64, 64, 1)] {
-        let config = LaunchConfig {
-            block_dim,
-            ..ONE_THREAD
-        };
+        let config = LaunchConfig { block_dim, ..ONE_THREAD };
         // SAFETY: `spin` takes one `u64`.
-        let launched = unsafe {
-            gpu.stream
-                .launch_builder(&gpu.spin)
-                .arg(&0u64)
-                .launch(config)
-        };
+        let launched = unsafe { gpu.stream.launch_builder(&gpu.spin).arg(&0u64).launch(config) };
         assert_eq!(launched.unwrap_err().0, CUresult::CUDA_ERROR_INVALID_VALUE);
     }
 }
@@ -145,9 +128,7 @@ fn a_released_primary_context_returns_with_a_new_id() {
     let id_of = |context| {
         let mut id = 0;
         // SAFETY: a primary context's handle may be asked for its id at any time.
-        unsafe { sys::cuCtxGetId(context, &mut id) }
-            .result()
-            .map(|()| id)
+        unsafe { sys::cuCtxGetId(context, &mut id) }.result().map(|()| id)
     };
     let first = Gpu::new().unwrap();
     let handle = first.context.cu_ctx();

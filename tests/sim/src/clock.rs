@@ -47,10 +47,6 @@ impl EventClock {
     pub(crate) fn set_drift_ppm(&mut self, ppm: f64) {
         let since = now();
         let lead = self.read(since) - since as f64;
-        *self = Self {
-            since,
-            lead,
-            drift: ppm * 1e-6,
-        };
+        *self = Self { since, lead, drift: ppm * 1e-6 };
     }
 }

@@ -67,28 +67,17 @@ impl Controls {
     /// The place of a function in `entries`, which never changes.
     pub(crate) fn index_of(&mut self, function: &str) -> usize {
         let name = function.split_once("_v").map_or(function, |(stem, _)| stem);
-        self.entries
-            .iter()
-            .position(|entry| entry.name == name)
-            .unwrap_or_else(|| {
-                self.entries.push(Entry {
-                    name: name.to_owned(),
-                    calls: 0,
-                    failure: None,
-                });
-                self.entries.len() - 1
-            })
+        self.entries.iter().position(|entry| entry.name == name).unwrap_or_else(|| {
+            self.entries.push(Entry { name: name.to_owned(), calls: 0, failure: None });
+            self.entries.len() - 1
+        })
     }
 
     /// Counts a call, and fails it if a test asked for that.
     pub(crate) fn count(&mut self, index: usize) -> Result {
         let entry = &mut self.entries[index];
         entry.calls += 1;
-        entry
-            .failure
-            .as_mut()
-            .and_then(Failure::strike)
-            .map_or(Ok(()), Err)
+        entry.failure.as_mut().and_then(Failure::strike).map_or(Ok(()), Err)
     }
 
     pub(crate) fn version(&self) -> i32 {
@@ -103,9 +92,6 @@ impl Controls {
     pub(crate) fn clear(&mut self) {
         let mut entries = std::mem::take(&mut self.entries);
         entries.iter_mut().for_each(|entry| entry.failure = None);
-        *self = Self {
-            entries,
-            ..Self::default()
-        };
+        *self = Self { entries, ..Self::default() };
     }
 }

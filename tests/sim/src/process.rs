@@ -41,9 +41,9 @@ pub(crate) fn admit(function: &str) -> Result {
     }
     match EXITING.load(Relaxed) {
         0 => Ok(()),
-        exiting if exiting == thread::id() => undefined(&format!(
-            "{function} was called by an exit handler after the driver's own"
-        )),
+        exiting if exiting == thread::id() => {
+            undefined(&format!("{function} was called by an exit handler after the driver's own"))
+        }
         _ => Err(Status::DEINITIALIZED),
     }
 }

@@ -35,10 +35,7 @@ pub(crate) struct Table<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self {
-            slots: Vec::new(),
-            vacant: Vec::new(),
-        }
+        Self { slots: Vec::new(), vacant: Vec::new() }
     }
 }
 
@@ -84,20 +81,14 @@ impl<T: Kind> Table<T> {
     }
 
     pub(crate) fn remove_where(&mut self, doomed: impl Fn(&T) -> bool) {
-        let handles = self
-            .iter()
-            .filter(|(_, value)| doomed(value))
-            .map(|(handle, _)| handle);
+        let handles = self.iter().filter(|(_, value)| doomed(value)).map(|(handle, _)| handle);
         for handle in handles.collect::<Vec<_>>() {
             self.remove(handle);
         }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Handle, &T)> {
-        self.slots
-            .iter()
-            .flatten()
-            .map(|(handle, value)| (*handle, value))
+        self.slots.iter().flatten().map(|(handle, value)| (*handle, value))
     }
 
     pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {

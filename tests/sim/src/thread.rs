@@ -21,10 +21,7 @@ pub(crate) enum CaptureMode {
 impl CaptureMode {
     pub(crate) fn from_raw(raw: u32) -> Result<Self> {
         let modes = [Self::Global, Self::ThreadLocal, Self::Relaxed];
-        modes
-            .get(raw as usize)
-            .copied()
-            .ok_or(Status::INVALID_VALUE)
+        modes.get(raw as usize).copied().ok_or(Status::INVALID_VALUE)
     }
 }
 

@@ -25,9 +25,7 @@ pub(crate) fn force_simulator() {
 }
 
 pub(crate) fn mark(stream: &CudaStream) -> CudaEvent {
-    stream
-        .record_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT))
-        .unwrap()
+    stream.record_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT)).unwrap()
 }
 
 pub(crate) fn spin(gpu: &Gpu, stream: &CudaStream, ms: u32) {

@@ -9,14 +9,12 @@ use crate::thread;
 
 #[unsafe(no_mangle)]
 extern "C" fn cuDevicePrimaryCtxRetain(context: Out<Handle>, device: i32) -> Status {
-    call!(cuDevicePrimaryCtxRetain, |sim| context
-        .set(sim.retain_primary(device)?))
+    call!(cuDevicePrimaryCtxRetain, |sim| context.set(sim.retain_primary(device)?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuDevicePrimaryCtxRelease_v2(device: i32) -> Status {
-    call!(cuDevicePrimaryCtxRelease_v2, |sim| sim
-        .release_primary(device))
+    call!(cuDevicePrimaryCtxRelease_v2, |sim| sim.release_primary(device))
 }
 
 #[unsafe(no_mangle)]
@@ -34,8 +32,7 @@ extern "C" fn cuDevicePrimaryCtxGetState(device: i32, flags: Out<u32>, active: O
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxCreate_v2(context: Out<Handle>, _flags: u32, device: i32) -> Status {
-    call!(cuCtxCreate_v2, |sim| context
-        .set(sim.create_context(device)?))
+    call!(cuCtxCreate_v2, |sim| context.set(sim.create_context(device)?))
 }
 
 #[unsafe(no_mangle)]
@@ -46,8 +43,7 @@ extern "C" fn cuCtxCreate_v3(
     _flags: u32,
     device: i32,
 ) -> Status {
-    call!(cuCtxCreate_v3, |sim| context
-        .set(sim.create_context(device)?))
+    call!(cuCtxCreate_v3, |sim| context.set(sim.create_context(device)?))
 }
 
 #[unsafe(no_mangle)]
@@ -57,8 +53,7 @@ extern "C" fn cuCtxCreate_v4(
     _flags: u32,
     device: i32,
 ) -> Status {
-    call!(cuCtxCreate_v4, |sim| context
-        .set(sim.create_context(device)?))
+    call!(cuCtxCreate_v4, |sim| context.set(sim.create_context(device)?))
 }
 
 #[unsafe(no_mangle)]
@@ -68,8 +63,7 @@ extern "C" fn cuCtxDestroy_v2(context: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxGetCurrent(context: Out<Handle>) -> Status {
-    call!(cuCtxGetCurrent, |_| context
-        .set(thread::current_context().unwrap_or(Handle::NULL)))
+    call!(cuCtxGetCurrent, |_| context.set(thread::current_context().unwrap_or(Handle::NULL)))
 }
 
 /// Replaces the top of the thread's stack; null pops it.
@@ -113,20 +107,17 @@ extern "C" fn cuCtxGetId(context: Handle, id: Out<u64>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxGetDevice(device: Out<i32>) -> Status {
-    call!(cuCtxGetDevice, |sim| device
-        .set(sim.context_device(Handle::NULL)?))
+    call!(cuCtxGetDevice, |sim| device.set(sim.context_device(Handle::NULL)?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxGetDevice_v2(device: Out<i32>, context: Handle) -> Status {
-    call!(cuCtxGetDevice_v2, |sim| device
-        .set(sim.context_device(context)?))
+    call!(cuCtxGetDevice_v2, |sim| device.set(sim.context_device(context)?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxSynchronize() -> Status {
-    call!(cuCtxSynchronize, |sim| sim
-        .synchronize_context(Handle::NULL))
+    call!(cuCtxSynchronize, |sim| sim.synchronize_context(Handle::NULL))
 }
 
 #[unsafe(no_mangle)]

@@ -30,17 +30,8 @@ extern "C" fn gputime_sim_fail(
         2 => Threads::Except(thread::id()),
         _ => Threads::All,
     };
-    let status = Repeat {
-        value: status,
-        times,
-    };
-    with_entry(&function, |entry| {
-        entry.failure = Some(Failure {
-            threads,
-            skip,
-            status,
-        })
-    });
+    let status = Repeat { value: status, times };
+    with_entry(&function, |entry| entry.failure = Some(Failure { threads, skip, status }));
 }
 
 /// Ends failures, stalls, bad readings and drift, and restores the driver's version.

@@ -63,22 +63,19 @@ extern "C" fn cuInit(flags: u32) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuDriverGetVersion(version: Out<i32>) -> Status {
-    call!(cuDriverGetVersion, needs_init = false, |sim| version
-        .set(sim.controls.version()))
+    call!(cuDriverGetVersion, needs_init = false, |sim| version.set(sim.controls.version()))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuGetErrorName(status: Status, name: Out<*const c_char>) -> Status {
-    call!(cuGetErrorName, needs_init = false, |_| name.set(
-        status.describe().ok_or(Status::INVALID_VALUE)?.0.as_ptr()
-    ))
+    call!(cuGetErrorName, needs_init = false, |_| name
+        .set(status.describe().ok_or(Status::INVALID_VALUE)?.0.as_ptr()))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuGetErrorString(status: Status, text: Out<*const c_char>) -> Status {
-    call!(cuGetErrorString, needs_init = false, |_| text.set(
-        status.describe().ok_or(Status::INVALID_VALUE)?.1.as_ptr()
-    ))
+    call!(cuGetErrorString, needs_init = false, |_| text
+        .set(status.describe().ok_or(Status::INVALID_VALUE)?.1.as_ptr()))
 }
 
 #[unsafe(no_mangle)]

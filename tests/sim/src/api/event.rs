@@ -41,13 +41,11 @@ extern "C" fn cuEventSynchronize(event: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuEventElapsedTime(ms: Out<f32>, start: Handle, end: Handle) -> Status {
-    call!(cuEventElapsedTime, |sim| ms
-        .set(sim.elapsed_ms(start, end, true)?))
+    call!(cuEventElapsedTime, |sim| ms.set(sim.elapsed_ms(start, end, true)?))
 }
 
 /// This version need not report a pending error, so it does not.
 #[unsafe(no_mangle)]
 extern "C" fn cuEventElapsedTime_v2(ms: Out<f32>, start: Handle, end: Handle) -> Status {
-    call!(cuEventElapsedTime_v2, |sim| ms
-        .set(sim.elapsed_ms(start, end, false)?))
+    call!(cuEventElapsedTime_v2, |sim| ms.set(sim.elapsed_ms(start, end, false)?))
 }

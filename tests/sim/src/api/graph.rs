@@ -17,8 +17,7 @@ extern "C" fn cuThreadExchangeStreamCaptureMode(mode: Option<&mut u32>) -> Statu
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamBeginCapture_v2(stream: Handle, mode: u32) -> Status {
-    call!(cuStreamBeginCapture_v2, |sim| sim
-        .begin_capture(stream, CaptureMode::from_raw(mode)?))
+    call!(cuStreamBeginCapture_v2, |sim| sim.begin_capture(stream, CaptureMode::from_raw(mode)?))
 }
 
 #[unsafe(no_mangle)]
@@ -32,8 +31,7 @@ extern "C" fn cuStreamEndCapture(stream: Handle, graph: Out<Handle>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamIsCapturing(stream: Handle, status: Out<u32>) -> Status {
-    call!(cuStreamIsCapturing, |sim| status
-        .set(sim.capture_status(stream)? as u32))
+    call!(cuStreamIsCapturing, |sim| status.set(sim.capture_status(stream)? as u32))
 }
 
 #[unsafe(no_mangle)]
@@ -42,8 +40,7 @@ extern "C" fn cuGraphInstantiateWithFlags(
     graph: Handle,
     _flags: u64,
 ) -> Status {
-    call!(cuGraphInstantiateWithFlags, |sim| executable
-        .set(sim.instantiate_graph(graph)?))
+    call!(cuGraphInstantiateWithFlags, |sim| executable.set(sim.instantiate_graph(graph)?))
 }
 
 #[unsafe(no_mangle)]
@@ -84,11 +81,7 @@ unsafe extern "C" fn cuGraphGetNodes(
                 let node = if index < total { index as u64 + 1 } else { 0 };
                 nodes.add(index).write(Handle(node));
             }
-            count.write(if nodes.is_null() {
-                total
-            } else {
-                total.min(capacity)
-            });
+            count.write(if nodes.is_null() { total } else { total.min(capacity) });
         }
         Ok(())
     })

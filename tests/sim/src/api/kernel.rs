@@ -33,8 +33,7 @@ pub(super) fn stall_before_launch(function: &str) {
 /// A binary image has a zero byte soon after its magic number, which is all that is read of it.
 #[unsafe(no_mangle)]
 extern "C" fn cuModuleLoadData(module: Out<Handle>, image: Text) -> Status {
-    call!(cuModuleLoadData, |sim| module
-        .set(sim.load_module(image.get()?.to_bytes())?))
+    call!(cuModuleLoadData, |sim| module.set(sim.load_module(image.get()?.to_bytes())?))
 }
 
 #[unsafe(no_mangle)]
@@ -52,8 +51,7 @@ extern "C" fn cuModuleUnload(module: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuModuleGetFunction(function: Out<Handle>, module: Handle, name: Text) -> Status {
-    call!(cuModuleGetFunction, |sim| function
-        .set(sim.function(module, name.get()?)?))
+    call!(cuModuleGetFunction, |sim| function.set(sim.function(module, name.get()?)?))
 }
 
 #[unsafe(no_mangle)]
@@ -78,17 +76,9 @@ extern "C" fn cuLaunchKernel(
     arguments: Arguments,
     _extra: *const c_void,
 ) -> Status {
-    let shape = Shape {
-        grid: [grid_x, grid_y, grid_z],
-        block: [block_x, block_y, block_z],
-    };
+    let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [block_x, block_y, block_z] };
     stall_before_launch("cuLaunchKernel");
-    call!(cuLaunchKernel, |sim| sim.launch(
-        function,
-        &shape,
-        stream,
-        || arguments.first_u64()
-    ))
+    call!(cuLaunchKernel, |sim| sim.launch(function, &shape, stream, || arguments.first_u64()))
 }
 
 #[unsafe(no_mangle)]
@@ -104,15 +94,8 @@ extern "C" fn cuLaunchCooperativeKernel(
     stream: Handle,
     arguments: Arguments,
 ) -> Status {
-    let shape = Shape {
-        grid: [grid_x, grid_y, grid_z],
-        block: [block_x, block_y, block_z],
-    };
+    let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [block_x, block_y, block_z] };
     stall_before_launch("cuLaunchCooperativeKernel");
-    call!(cuLaunchCooperativeKernel, |sim| sim.launch(
-        function,
-        &shape,
-        stream,
-        || arguments.first_u64()
-    ))
+    call!(cuLaunchCooperativeKernel, |sim| sim
+        .launch(function, &shape, stream, || arguments.first_u64()))
 }

@@ -15,8 +15,7 @@ extern "C" fn cuMemGetInfo_v2(free: Out<usize>, total: Out<usize>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuMemAlloc_v2(address: Out<Address>, len: usize) -> Status {
-    call!(cuMemAlloc_v2, |sim| address
-        .set(sim.allocate(Place::Device, len)?))
+    call!(cuMemAlloc_v2, |sim| address.set(sim.allocate(Place::Device, len)?))
 }
 
 #[unsafe(no_mangle)]
@@ -26,8 +25,7 @@ extern "C" fn cuMemFree_v2(address: Address) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuMemAllocAsync(address: Out<Address>, len: usize, stream: Handle) -> Status {
-    call!(cuMemAllocAsync, |sim| address
-        .set(sim.allocate_async(len, stream)?))
+    call!(cuMemAllocAsync, |sim| address.set(sim.allocate_async(len, stream)?))
 }
 
 #[unsafe(no_mangle)]
@@ -37,14 +35,12 @@ extern "C" fn cuMemFreeAsync(address: Address, stream: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuMemHostAlloc(address: Out<Address>, len: usize, _flags: u32) -> Status {
-    call!(cuMemHostAlloc, |sim| address
-        .set(sim.allocate(Place::Pinned, len)?))
+    call!(cuMemHostAlloc, |sim| address.set(sim.allocate(Place::Pinned, len)?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuMemAllocHost_v2(address: Out<Address>, len: usize) -> Status {
-    call!(cuMemAllocHost_v2, |sim| address
-        .set(sim.allocate(Place::Pinned, len)?))
+    call!(cuMemAllocHost_v2, |sim| address.set(sim.allocate(Place::Pinned, len)?))
 }
 
 #[unsafe(no_mangle)]
@@ -126,11 +122,7 @@ extern "C" fn cuMemcpyPeerAsync(
 ) -> Status {
     call!(cuMemcpyPeerAsync, |sim| {
         let same = sim.context_device(to_context)? == sim.context_device(from_context)?;
-        let route = if same {
-            Route::OnDevice(from)
-        } else {
-            Route::Peer(from)
-        };
+        let route = if same { Route::OnDevice(from) } else { Route::Peer(from) };
         sim.transfer(Transfer { route, to, len }, Some(stream))
     })
 }

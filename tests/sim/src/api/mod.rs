@@ -64,10 +64,7 @@ struct Function {
 impl Function {
     fn call<T: Into<Deferred>>(&self, body: impl FnOnce(&mut Sim) -> Result<T>) -> Status {
         let result = self.enter().and_then(|mut sim| body(&mut sim));
-        result
-            .and_then(|rest| finish(rest.into()))
-            .err()
-            .unwrap_or(Status::SUCCESS)
+        result.and_then(|rest| finish(rest.into())).err().unwrap_or(Status::SUCCESS)
     }
 
     fn enter(&self) -> Result<MutexGuard<'static, Sim>> {

@@ -16,8 +16,7 @@ extern "C" fn cuStreamCreateWithPriority(
     flags: u32,
     _priority: i32,
 ) -> Status {
-    call!(cuStreamCreateWithPriority, |sim| stream
-        .set(sim.create_stream(flags)?))
+    call!(cuStreamCreateWithPriority, |sim| stream.set(sim.create_stream(flags)?))
 }
 
 #[unsafe(no_mangle)]
@@ -27,8 +26,7 @@ extern "C" fn cuStreamDestroy_v2(stream: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamGetCtx(stream: Handle, context: Out<Handle>) -> Status {
-    call!(cuStreamGetCtx, |sim| context
-        .set(sim.stream_context(stream)?))
+    call!(cuStreamGetCtx, |sim| context.set(sim.stream_context(stream)?))
 }
 
 #[unsafe(no_mangle)]

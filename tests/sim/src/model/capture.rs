@@ -51,17 +51,10 @@ impl Sim {
     pub(crate) fn begin_capture(&mut self, stream: Handle, mode: CaptureMode) -> Result {
         let origin = self.usable_stream(stream)?;
         let stream = &mut self.streams[origin];
-        require(
-            stream.ordering != Ordering::Legacy,
-            Status::STREAM_CAPTURE_UNSUPPORTED,
-        )?;
+        require(stream.ordering != Ordering::Legacy, Status::STREAM_CAPTURE_UNSUPPORTED)?;
         require(stream.capture.is_none(), Status::ILLEGAL_STATE)?;
         let capture = self.captures.insert(Capture {
-            graph: Graph {
-                context: stream.context,
-                nodes: Vec::new(),
-                duration: 0,
-            },
+            graph: Graph { context: stream.context, nodes: Vec::new(), duration: 0 },
             origin,
             thread: thread::id(),
             mode,
@@ -69,26 +62,18 @@ impl Sim {
             invalidated: false,
             leaves: BTreeSet::new(),
         });
-        stream.capture = Some(Membership {
-            capture,
-            position: Position::default(),
-        });
+        stream.capture = Some(Membership { capture, position: Position::default() });
         Ok(())
     }
 
     pub(crate) fn end_capture(&mut self, stream: Handle) -> Result<Handle> {
         let stream = self.resolve_stream(stream)?;
-        let member = self.streams[stream]
-            .capture
-            .as_ref()
-            .ok_or(Status::ILLEGAL_STATE)?;
+        let member = self.streams[stream].capture.as_ref().ok_or(Status::ILLEGAL_STATE)?;
         let handle = member.capture;
         if self.captures[handle].origin != stream {
             return Err(self.invalidate(handle, Status::STREAM_CAPTURE_UNMATCHED));
         }
-        let joined = self.captures[handle]
-            .leaves
-            .is_subset(&member.position.after);
+        let joined = self.captures[handle].leaves.is_subset(&member.position.after);
         let capture = self.close_capture(handle);
         let may_end = capture.mode == CaptureMode::Relaxed || capture.thread == thread::id();
         require(may_end, Status::STREAM_CAPTURE_WRONG_THREAD)?;
@@ -103,10 +88,7 @@ impl Sim {
         self.check_health(self.streams[stream].context)?;
         let stream = &self.streams[stream];
         if stream.ordering == Ordering::Legacy {
-            let barred = self
-                .captures
-                .iter()
-                .any(|(_, it)| it.bars_legacy_stream(stream.context));
+            let barred = self.captures.iter().any(|(_, it)| it.bars_legacy_stream(stream.context));
             require(!barred, Status::STREAM_CAPTURE_IMPLICIT)?;
         }
         Ok(match &stream.capture {
@@ -121,18 +103,12 @@ impl Sim {
         let Some(member) = &self.streams[stream].capture else {
             return Ok(None);
         };
-        require(
-            !self.captures[member.capture].invalidated,
-            Status::STREAM_CAPTURE_INVALIDATED,
-        )?;
+        require(!self.captures[member.capture].invalidated, Status::STREAM_CAPTURE_INVALIDATED)?;
         Ok(Some((member.capture, member.position.clone())))
     }
 
     pub(super) fn capture_work(&mut self, stream: Handle, work: Work) -> Result {
-        let member = self.streams[stream]
-            .capture
-            .as_mut()
-            .ok_or(Status::ILLEGAL_STATE)?;
+        let member = self.streams[stream].capture.as_mut().ok_or(Status::ILLEGAL_STATE)?;
         let capture = &mut self.captures[member.capture];
         require(!capture.invalidated, Status::STREAM_CAPTURE_INVALIDATED)?;
         let Position { offset, after } = &mut member.position;
@@ -157,10 +133,7 @@ impl Sim {
         if stream.context != capture.graph.context {
             return Err(self.invalidate(handle, Status::STREAM_CAPTURE_UNSUPPORTED));
         }
-        let newcomer = Membership {
-            capture: handle,
-            position: Position::default(),
-        };
+        let newcomer = Membership { capture: handle, position: Position::default() };
         let member = stream.capture.get_or_insert(newcomer);
         if member.capture != handle {
             capture.invalidated = true;
@@ -175,10 +148,7 @@ impl Sim {
 
     /// A capture cannot outlive the stream that would have to end it.
     pub(super) fn abandon_capture(&mut self, stream: Handle) {
-        let capture = self.streams[stream]
-            .capture
-            .as_ref()
-            .map(|member| member.capture);
+        let capture = self.streams[stream].capture.as_ref().map(|member| member.capture);
         if let Some(capture) = capture.filter(|&capture| self.captures[capture].origin == stream) {
             self.close_capture(capture);
         }
@@ -212,9 +182,7 @@ impl Sim {
 
     /// For calls that wait for every stream of a context, whatever the mode.
     pub(super) fn forbid_captures_in(&mut self, context: Handle) -> Result {
-        self.forbid(Status::STREAM_CAPTURE_UNSUPPORTED, |capture| {
-            capture.graph.context == context
-        })
+        self.forbid(Status::STREAM_CAPTURE_UNSUPPORTED, |capture| capture.graph.context == context)
     }
 
     /// For any use of a stream that may be the legacy one.

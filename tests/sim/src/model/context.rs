@@ -12,9 +12,7 @@ pub(crate) const DEVICES: usize = 2;
 
 pub(crate) fn check_device(device: i32) -> Result<usize> {
     let index = usize::try_from(device).ok();
-    index
-        .filter(|&index| index < DEVICES)
-        .ok_or(Status::INVALID_DEVICE)
+    index.filter(|&index| index < DEVICES).ok_or(Status::INVALID_DEVICE)
 }
 
 #[derive(Default)]
@@ -59,10 +57,7 @@ impl Sim {
         let id = self.next_id();
         let primary = &mut self.primaries[device];
         if primary.handle == Handle::NULL {
-            primary.handle = self.contexts.insert(Context {
-                device,
-                ..Context::default()
-            });
+            primary.handle = self.contexts.insert(Context { device, ..Context::default() });
         }
         primary.retains += 1;
         self.contexts[primary.handle].id.get_or_insert(id);
@@ -71,15 +66,8 @@ impl Sim {
 
     pub(crate) fn release_primary(&mut self, device: i32) -> Result {
         let primary = &mut self.primaries[check_device(device)?];
-        primary.retains = primary
-            .retains
-            .checked_sub(1)
-            .ok_or(Status::INVALID_CONTEXT)?;
-        if primary.retains == 0 {
-            self.reset_primary(device)
-        } else {
-            Ok(())
-        }
+        primary.retains = primary.retains.checked_sub(1).ok_or(Status::INVALID_CONTEXT)?;
+        if primary.retains == 0 { self.reset_primary(device) } else { Ok(()) }
     }
 
     /// A reset releases nothing: those who retained the context still have to.
@@ -88,10 +76,7 @@ impl Sim {
         let handle = self.primaries[device].handle;
         if handle != Handle::NULL {
             self.destroy_contents(handle);
-            self.contexts[handle] = Context {
-                device,
-                ..Context::default()
-            };
+            self.contexts[handle] = Context { device, ..Context::default() };
         }
         Ok(())
     }
@@ -103,21 +88,14 @@ impl Sim {
     pub(crate) fn create_context(&mut self, device: i32) -> Result<Handle> {
         let device = check_device(device)?;
         let id = Some(self.next_id());
-        let handle = self.contexts.insert(Context {
-            id,
-            device,
-            ..Context::default()
-        });
+        let handle = self.contexts.insert(Context { id, device, ..Context::default() });
         thread::push_context(handle)?;
         Ok(handle)
     }
 
     pub(crate) fn destroy_context(&mut self, handle: Handle) -> Result {
         self.check_context(handle)?;
-        let primary = self
-            .primaries
-            .iter()
-            .any(|primary| primary.handle == handle);
+        let primary = self.primaries.iter().any(|primary| primary.handle == handle);
         require(!primary, Status::INVALID_CONTEXT)?;
         self.destroy_contents(handle);
         self.contexts.remove(handle);
@@ -130,11 +108,7 @@ impl Sim {
     /// Vets a context that the program named.
     pub(crate) fn check_context(&self, handle: Handle) -> Result {
         require(handle != Handle::NULL, Status::INVALID_CONTEXT)?;
-        if self.is_active(handle) {
-            Ok(())
-        } else {
-            stale::<Context>(handle)
-        }
+        if self.is_active(handle) { Ok(()) } else { stale::<Context>(handle) }
     }
 
     /// A context that dies while current to a thread stays current, and gives a defined error.
@@ -173,10 +147,7 @@ impl Sim {
 
     /// Gives the sticky error, once the kernel that causes it has run.
     pub(crate) fn check_health(&mut self, handle: Handle) -> Result {
-        let context = self
-            .contexts
-            .get_mut(handle)
-            .ok_or(Status::CONTEXT_IS_DESTROYED)?;
+        let context = self.contexts.get_mut(handle).ok_or(Status::CONTEXT_IS_DESTROYED)?;
         require(context.id.is_some(), Status::CONTEXT_IS_DESTROYED)?;
         context.fault_reported = context.fault_at.is_some_and(|fault| fault <= now());
         require(!context.fault_reported, Status::ILLEGAL_ADDRESS)
@@ -189,30 +160,20 @@ impl Sim {
     }
 
     fn named_or_current(&self, handle: Handle) -> Result<Handle> {
-        if handle == Handle::NULL {
-            self.current_context()
-        } else {
-            Ok(handle)
-        }
+        if handle == Handle::NULL { self.current_context() } else { Ok(handle) }
     }
 
     fn is_active(&self, handle: Handle) -> bool {
-        self.contexts
-            .get(handle)
-            .is_some_and(|context| context.id.is_some())
+        self.contexts.get(handle).is_some_and(|context| context.id.is_some())
     }
 
     fn destroy_contents(&mut self, context: Handle) {
-        self.streams
-            .remove_where(|stream| stream.context == context);
+        self.streams.remove_where(|stream| stream.context == context);
         self.events.remove_where(|event| event.context == context);
-        self.captures
-            .remove_where(|capture| capture.graph.context == context);
+        self.captures.remove_where(|capture| capture.graph.context == context);
         self.graphs.remove_where(|graph| graph.context == context);
-        self.modules
-            .remove_where(|module| module.context == context);
-        self.functions
-            .remove_where(|function| function.context == context);
+        self.modules.remove_where(|module| module.context == context);
+        self.functions.remove_where(|function| function.context == context);
         self.memory.free_all(context);
     }
 }

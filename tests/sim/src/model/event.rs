@@ -39,11 +39,7 @@ impl Sim {
         let context = self.healthy_context()?;
         require(flags <= ALL_FLAGS, Status::INVALID_VALUE)?;
         let timed = flags & DISABLE_TIMING == 0;
-        Ok(self.events.insert(Event {
-            context,
-            timed,
-            record: Record::Never,
-        }))
+        Ok(self.events.insert(Event { context, timed, record: Record::Never }))
     }
 
     pub(crate) fn destroy_event(&mut self, event: Handle) -> Result {
@@ -60,19 +56,10 @@ impl Sim {
     pub(crate) fn record_event(&mut self, event: Handle, stream: Handle, external: bool) -> Result {
         let context = self.events.find(event)?.context;
         let stream = self.usable_stream(stream)?;
-        require(
-            context == self.streams[stream].context,
-            Status::INVALID_HANDLE,
-        )?;
+        require(context == self.streams[stream].context, Status::INVALID_HANDLE)?;
         match self.capture_position(stream)? {
             Some(_) if external => {
-                self.capture_work(
-                    stream,
-                    Work {
-                        duration: 0,
-                        effect: Effect::Record(event),
-                    },
-                )?;
+                self.capture_work(stream, Work { duration: 0, effect: Effect::Record(event) })?;
             }
             Some((capture, position)) => {
                 self.events[event].record = Record::Captured { capture, position };
@@ -133,20 +120,14 @@ impl Sim {
         finds_faults: bool,
     ) -> Result<f32> {
         let context = self.events.find(start)?.context;
-        require(
-            context == self.events.find(end)?.context,
-            Status::INVALID_HANDLE,
-        )?;
+        require(context == self.events.find(end)?.context, Status::INVALID_HANDLE)?;
         if finds_faults || self.contexts[context].fault_reported {
             self.check_health(context)?;
         }
         let (start_time, start_stamp) = self.reading(start)?;
         let (end_time, end_stamp) = self.reading(end)?;
         let last = start_time.max(end_time);
-        require(
-            last <= now() && self.contexts[context].reaches(last),
-            Status::NOT_READY,
-        )?;
+        require(last <= now() && self.contexts[context].reaches(last), Status::NOT_READY)?;
         let elapsed = ((end_stamp - start_stamp) / 1e6) as f32;
         Ok(self.controls.bad_elapsed.take().unwrap_or(elapsed))
     }

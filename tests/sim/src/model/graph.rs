@@ -58,11 +58,7 @@ impl Sim {
     }
 
     pub(crate) fn launch_graph(&mut self, graph: Handle, stream: Handle) -> Result<Deferred> {
-        let Graph {
-            context,
-            nodes,
-            duration,
-        } = self.graphs.find(graph)?.clone();
+        let Graph { context, nodes, duration } = self.graphs.find(graph)?.clone();
         let stream = self.usable_stream(stream)?;
         self.forbid_capturing(stream)?;
         let start = self.occupy(stream, duration);

@@ -59,9 +59,7 @@ fn declared_kernels(image: &[u8]) -> Result<Option<Vec<String>>> {
     let ptx = String::from_utf8_lossy(image);
     require(ptx.contains(".version"), Status::INVALID_PTX)?;
     let names = ptx.split(".entry").skip(1).filter_map(|rest| {
-        rest.trim_start()
-            .split(|c: char| c.is_whitespace() || c == '(' || c == '{')
-            .next()
+        rest.trim_start().split(|c: char| c.is_whitespace() || c == '(' || c == '{').next()
     });
     Ok(Some(names.map(str::to_owned).collect()))
 }
@@ -69,38 +67,26 @@ fn declared_kernels(image: &[u8]) -> Result<Option<Vec<String>>> {
 impl Sim {
     pub(crate) fn load_module(&mut self, image: &[u8]) -> Result<Handle> {
         let context = self.healthy_context()?;
-        Ok(self.modules.insert(Module {
-            context,
-            kernels: declared_kernels(image)?,
-        }))
+        Ok(self.modules.insert(Module { context, kernels: declared_kernels(image)? }))
     }
 
     pub(crate) fn unload_module(&mut self, module: Handle) -> Result {
         let context = self.modules.find(module)?.context;
         self.modules.remove(module);
-        self.functions
-            .remove_where(|function| function.module == module);
+        self.functions.remove_where(|function| function.module == module);
         self.check_health(context)
     }
 
     pub(crate) fn function(&mut self, module: Handle, name: &CStr) -> Result<Handle> {
         let Module { context, kernels } = self.modules.find(module)?;
         let is_named = |kernel: &String| kernel.as_bytes() == name.to_bytes();
-        require(
-            kernels.as_ref().is_none_or(|all| all.iter().any(is_named)),
-            Status::NOT_FOUND,
-        )?;
-        let known = self
-            .functions
-            .iter()
-            .find(|(_, it)| it.module == module && *it.name == *name);
+        require(kernels.as_ref().is_none_or(|all| all.iter().any(is_named)), Status::NOT_FOUND)?;
+        let known = self.functions.iter().find(|(_, it)| it.module == module && *it.name == *name);
         Ok(match known.map(|(handle, _)| handle) {
             Some(handle) => handle,
-            None => self.functions.insert(Function {
-                context: *context,
-                module,
-                name: name.into(),
-            }),
+            None => {
+                self.functions.insert(Function { context: *context, module, name: name.into() })
+            }
         })
     }
 
@@ -119,19 +105,13 @@ impl Sim {
     ) -> Result<Deferred> {
         let stream = self.usable_stream(stream)?;
         let function = self.functions.find(function)?;
-        require(
-            function.context == self.streams[stream].context,
-            Status::INVALID_HANDLE,
-        )?;
+        require(function.context == self.streams[stream].context, Status::INVALID_HANDLE)?;
         let threads = shape.threads()?;
         let (duration, effect) = match function.name.to_bytes() {
             [b's', b'p', b'i', b'n', ..] => (first_argument()?, Effect::None),
             b"gputime_empty" => (0, Effect::None),
             b"fault" => (0, Effect::Fault),
-            _ => (
-                NOMINAL_BASE + threads / NOMINAL_THREADS_PER_NS,
-                Effect::None,
-            ),
+            _ => (NOMINAL_BASE + threads / NOMINAL_THREADS_PER_NS, Effect::None),
         };
         let end = self.submit(stream, Work { duration, effect })?;
         Ok(self.after_launch(stream, end))

@@ -15,10 +15,7 @@ pub(crate) const DEVICE_MEMORY: usize = 16 << 30;
 const ALIGNMENT: usize = 256;
 
 /// In a graph, allocating and freeing are nodes.
-const BOOKKEEPING: Work = Work {
-    duration: 0,
-    effect: Effect::None,
-};
+const BOOKKEEPING: Work = Work { duration: 0, effect: Effect::None };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Place {
@@ -66,9 +63,9 @@ impl Memory {
         let Transfer { route, to, len } = transfer;
         let writes_zeros = match route {
             Route::Fill(byte) => byte == 0,
-            Route::OnDevice(from) | Route::Peer(from) => self
-                .holding(from, len)
-                .is_some_and(|source| source.pristine),
+            Route::OnDevice(from) | Route::Peer(from) => {
+                self.holding(from, len).is_some_and(|source| source.pristine)
+            }
             Route::HostToDevice(_) | Route::DeviceToHost(_) => false,
         };
         match self.holding(to, len) {
@@ -100,24 +97,12 @@ impl Memory {
         let address = block.next_multiple_of(ALIGNMENT);
         // The program writes to pinned memory without telling the driver.
         let pristine = place == Place::Device;
-        self.0.insert(
-            address,
-            Allocation {
-                context,
-                place,
-                len,
-                block,
-                pristine,
-            },
-        );
+        self.0.insert(address, Allocation { context, place, len, block, pristine });
         Ok(address)
     }
 
     fn owner(&self, address: Address, place: Place) -> Result<Handle> {
-        let allocation = self
-            .0
-            .get(&address)
-            .filter(|allocation| allocation.place == place);
+        let allocation = self.0.get(&address).filter(|allocation| allocation.place == place);
         Ok(allocation.ok_or(Status::INVALID_VALUE)?.context)
     }
 }
@@ -149,8 +134,7 @@ impl Sim {
         if self.streams[stream].capture.is_some() {
             self.capture_work(stream, BOOKKEEPING)?;
         }
-        self.memory
-            .allocate(self.streams[stream].context, Place::Device, len)
+        self.memory.allocate(self.streams[stream].context, Place::Device, len)
     }
 
     pub(crate) fn free_async(&mut self, address: Address, stream: Handle) -> Result {

@@ -66,9 +66,6 @@ impl From<()> for Deferred {
 
 impl From<Wait> for Deferred {
     fn from(wait: Wait) -> Self {
-        Self {
-            wait: Some(wait),
-            ..Self::default()
-        }
+        Self { wait: Some(wait), ..Self::default() }
     }
 }

@@ -52,10 +52,7 @@ impl Sim {
 
     /// The streams that the program created and has not destroyed.
     pub(crate) fn live_streams(&self) -> usize {
-        let implicit = self
-            .contexts
-            .iter()
-            .map(|(_, context)| context.implicit_streams.len());
+        let implicit = self.contexts.iter().map(|(_, context)| context.implicit_streams.len());
         self.streams.len() - implicit.sum::<usize>()
     }
 
@@ -74,17 +71,8 @@ impl Sim {
         let stream = self.usable_stream(handle)?;
         self.forbid_capturing(stream)?;
         self.forbid_during_capture()?;
-        let Stream {
-            context,
-            ordering,
-            free_at,
-            ..
-        } = self.streams[stream];
-        let until = if ordering == Ordering::Legacy {
-            self.ready_at(stream)
-        } else {
-            free_at
-        };
+        let Stream { context, ordering, free_at, .. } = self.streams[stream];
+        let until = if ordering == Ordering::Legacy { self.ready_at(stream) } else { free_at };
         Ok(self.wait(context, until))
     }
 
@@ -111,9 +99,7 @@ impl Sim {
             return Ok(stream);
         }
         let stream = self.add_stream(context, ordering);
-        self.contexts[context]
-            .implicit_streams
-            .insert(owner, stream);
+        self.contexts[context].implicit_streams.insert(owner, stream);
         Ok(stream)
     }
 
@@ -169,12 +155,6 @@ impl Sim {
 
     fn add_stream(&mut self, context: Handle, ordering: Ordering) -> Handle {
         let id = self.next_id();
-        self.streams.insert(Stream {
-            id,
-            context,
-            ordering,
-            free_at: 0,
-            capture: None,
-        })
+        self.streams.insert(Stream { id, context, ordering, free_at: 0, capture: None })
     }
 }

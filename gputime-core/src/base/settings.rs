@@ -1,0 +1,265 @@
+//! The process-wide settings, from code and from the environment.
+
+use std::ffi::OsString;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
+use std::sync::{LazyLock, OnceLock};
+
+use super::warn;
+
+/// How GPU work is measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Engine {
+    /// CUDA events round the launches and copies that the attribute can see.
+    #[default]
+    Events,
+    /// CUPTI's records of every launch and copy. Without CUPTI it says why and uses events.
+    Cupti,
+    /// As `Cupti`, but falls back without a message.
+    Auto,
+}
+
+/// Settings from one source. `None` leaves a setting as it is.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub(crate) enabled: Option<bool>,
+    pub(crate) engine: Option<Engine>,
+    pub(crate) sample: Option<NonZeroU32>,
+    pub(crate) detach: Option<bool>,
+    pub(crate) max_pending: Option<NonZeroU32>,
+    pub(crate) group_by: Option<String>,
+    pub(crate) cupti_path: Option<PathBuf>,
+    pub(crate) split_graphs: Option<bool>,
+    pub(crate) json: Option<PathBuf>,
+    pub(crate) trace: Option<PathBuf>,
+}
+
+const UNREAD: u8 = 0;
+const ON: u8 = 1;
+const OFF: u8 = 2;
+
+static STATE: AtomicU8 = AtomicU8::new(UNREAD);
+static SAMPLE: AtomicU32 = AtomicU32::new(1);
+static DETACH: AtomicBool = AtomicBool::new(false);
+static MAX_PENDING: AtomicUsize = AtomicUsize::new(80_000);
+static ENGINE: OnceLock<Engine> = OnceLock::new();
+static GROUP_BY: OnceLock<String> = OnceLock::new();
+static CUPTI_PATH: OnceLock<PathBuf> = OnceLock::new();
+static SPLIT_GRAPHS: OnceLock<bool> = OnceLock::new();
+
+static ENVIRONMENT: LazyLock<Settings> = LazyLock::new(|| {
+    let mut complaints = Vec::new();
+    let settings = Settings::read(|name| std::env::var_os(name), &mut complaints);
+    for complaint in complaints {
+        warn(format_args!("{complaint}"));
+    }
+    settings.store();
+    let _ = STATE.compare_exchange(UNREAD, ON, Relaxed, Relaxed);
+    settings
+});
+
+impl Settings {
+    /// Puts these settings into force, except where the environment speaks, and returns the result.
+    pub(crate) fn apply(self) -> Self {
+        let environment = ENVIRONMENT.clone();
+        let merged = Self {
+            enabled: environment.enabled.or(self.enabled),
+            engine: environment.engine.or(self.engine),
+            sample: environment.sample.or(self.sample),
+            detach: environment.detach.or(self.detach),
+            max_pending: environment.max_pending.or(self.max_pending),
+            group_by: environment.group_by.or(self.group_by),
+            cupti_path: environment.cupti_path.or(self.cupti_path),
+            split_graphs: environment.split_graphs.or(self.split_graphs),
+            json: environment.json.or(self.json),
+            trace: environment.trace.or(self.trace),
+        };
+        merged.store();
+        merged
+    }
+
+    fn store(&self) {
+        if let Some(sample) = self.sample {
+            SAMPLE.store(sample.get(), Relaxed);
+        }
+        if let Some(detach) = self.detach {
+            DETACH.store(detach, Relaxed);
+        }
+        if let Some(limit) = self.max_pending {
+            MAX_PENDING.store(limit.get() as usize, Relaxed);
+        }
+        fix(&ENGINE, "the engine", self.engine.as_ref());
+        fix(&GROUP_BY, "the field to group by", self.group_by.as_ref());
+        fix(&CUPTI_PATH, "the path of CUPTI", self.cupti_path.as_ref());
+        fix(&SPLIT_GRAPHS, "graph splitting", self.split_graphs.as_ref());
+        if let Some(enabled) = self.enabled {
+            STATE.store(if enabled { ON } else { OFF }, Relaxed);
+        }
+    }
+
+    fn read(variable: impl Fn(&str) -> Option<OsString>, complaints: &mut Vec<String>) -> Self {
+        let mut source = Source { variable, complaints };
+        Self {
+            enabled: source.switch("GPUTIME"),
+            engine: source.parsed("GPUTIME_ENGINE", "events, cupti or auto", |word| match word {
+                "events" => Some(Engine::Events),
+                "cupti" => Some(Engine::Cupti),
+                "auto" => Some(Engine::Auto),
+                _ => None,
+            }),
+            sample: source.count("GPUTIME_SAMPLE"),
+            detach: source.switch("GPUTIME_DETACH"),
+            max_pending: source.count("GPUTIME_MAX_PENDING"),
+            group_by: source.text("GPUTIME_GROUP_BY"),
+            cupti_path: source.path("GPUTIME_CUPTI"),
+            split_graphs: source.switch("GPUTIME_SPLIT_GRAPHS"),
+            json: source.path("GPUTIME_JSON"),
+            trace: source.path("GPUTIME_TRACE"),
+        }
+    }
+}
+
+/// Sets a setting that cannot change once it is set or used.
+fn fix<T: Clone + PartialEq>(cell: &OnceLock<T>, what: &str, value: Option<&T>) {
+    if value.is_some_and(|value| cell.get_or_init(|| value.clone()) != value) {
+        warn(format_args!("{what} is already fixed: choose it once, before the first timed call"));
+    }
+}
+
+struct Source<'a, F> {
+    variable: F,
+    complaints: &'a mut Vec<String>,
+}
+
+impl<F: Fn(&str) -> Option<OsString>> Source<'_, F> {
+    fn text(&self, name: &str) -> Option<String> {
+        let text = (self.variable)(name)?.to_string_lossy().trim().to_owned();
+        (!text.is_empty()).then_some(text)
+    }
+
+    fn path(&self, name: &str) -> Option<PathBuf> {
+        match (self.variable)(name)?.into_string() {
+            Ok(_) => self.text(name).map(PathBuf::from),
+            Err(not_unicode) => Some(not_unicode.into()),
+        }
+    }
+
+    fn parsed<T>(&mut self, name: &str, allowed: &str, parse: fn(&str) -> Option<T>) -> Option<T> {
+        let text = self.text(name)?;
+        let value = parse(&text.to_lowercase());
+        if value.is_none() {
+            self.complaints.push(format!("ignoring {name}={text:?}: expected {allowed}"));
+        }
+        value
+    }
+
+    fn switch(&mut self, name: &str) -> Option<bool> {
+        self.parsed(name, "on or off", |word| match word {
+            "on" | "1" | "true" | "yes" => Some(true),
+            "off" | "0" | "false" | "no" => Some(false),
+            _ => None,
+        })
+    }
+
+    fn count(&mut self, name: &str) -> Option<NonZeroU32> {
+        self.parsed(name, "a whole number from 1 to 4294967295", |word| word.parse().ok())
+    }
+}
+
+/// Whether timing is on.
+#[inline]
+pub fn is_enabled() -> bool {
+    match STATE.load(Relaxed) {
+        UNREAD => read_environment(),
+        state => state == ON,
+    }
+}
+
+#[cold]
+fn read_environment() -> bool {
+    LazyLock::force(&ENVIRONMENT);
+    STATE.load(Relaxed) == ON
+}
+
+/// Turns timing on or off while the program runs, whatever `GPUTIME` says.
+///
+/// Calls that are already under way are timed to their end.
+pub fn set_enabled(enabled: bool) {
+    LazyLock::force(&ENVIRONMENT);
+    STATE.store(if enabled { ON } else { OFF }, Relaxed);
+}
+
+/// Turns timing off without taking a lock, as a forked child must.
+pub(crate) fn switch_off() {
+    STATE.store(OFF, Relaxed);
+}
+
+pub(crate) fn sample() -> u32 {
+    SAMPLE.load(Relaxed)
+}
+
+pub(crate) fn detach() -> bool {
+    DETACH.load(Relaxed)
+}
+
+pub(crate) fn max_pending() -> usize {
+    MAX_PENDING.load(Relaxed)
+}
+
+pub(crate) fn engine() -> Engine {
+    LazyLock::force(&ENVIRONMENT);
+    *ENGINE.get_or_init(Engine::default)
+}
+
+pub(crate) fn group_by() -> Option<&'static str> {
+    GROUP_BY.get().map(String::as_str)
+}
+
+pub(crate) fn cupti_path() -> Option<&'static PathBuf> {
+    LazyLock::force(&ENVIRONMENT);
+    CUPTI_PATH.get()
+}
+
+pub(crate) fn split_graphs() -> bool {
+    *SPLIT_GRAPHS.get_or_init(|| false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(variables: &[(&str, &str)]) -> (Settings, Vec<String>) {
+        let lookup =
+            |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, v)| v.into());
+        let mut complaints = Vec::new();
+        (Settings::read(lookup, &mut complaints), complaints)
+    }
+
+    #[test]
+    fn case_and_surrounding_spaces_do_not_matter() {
+        let (settings, complaints) = read(&[
+            ("GPUTIME", " OFF "),
+            ("GPUTIME_ENGINE", "Cupti\n"),
+            ("GPUTIME_SAMPLE", " 64"),
+            ("GPUTIME_JSON", " Out File.json "),
+            ("GPUTIME_TRACE", "  "),
+        ]);
+        assert_eq!(complaints, [""; 0]);
+        assert_eq!(settings.enabled, Some(false));
+        assert_eq!(settings.engine, Some(Engine::Cupti));
+        assert_eq!(settings.sample, NonZeroU32::new(64));
+        assert_eq!(settings.json, Some("Out File.json".into()));
+        assert_eq!(settings.trace, None);
+    }
+
+    #[test]
+    fn a_bad_value_is_named_and_ignored() {
+        let (settings, complaints) = read(&[("GPUTIME", "maybe"), ("GPUTIME_SAMPLE", "0")]);
+        assert_eq!((settings.enabled, settings.sample), (None, None));
+        assert_eq!(complaints[0], r#"ignoring GPUTIME="maybe": expected on or off"#);
+        assert_eq!(complaints.len(), 2);
+    }
+}

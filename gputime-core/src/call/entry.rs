@@ -1,0 +1,84 @@
+//! What the attribute knows as a call begins.
+
+use smallvec::SmallVec;
+use tracing::Span;
+
+use super::frame::Region;
+use super::group;
+use crate::base::settings;
+use crate::collector::SUPPRESSED;
+use crate::driver::Streams;
+use crate::site::Site;
+
+/// Whether to ask the subscriber for a span at all.
+#[inline]
+pub fn wanted() -> bool {
+    settings::is_enabled() && !SUPPRESSED.get()
+}
+
+/// A call that some subscriber wants, about to begin.
+pub struct Entry {
+    pub(super) site: &'static Site,
+    pub(super) span: Span,
+    pub(super) group: Option<&'static str>,
+    pub(super) cpu: bool,
+    pub(super) bytes: Option<u64>,
+    pub(super) flops: Option<u64>,
+    pub(super) regions: SmallVec<[Region; 1]>,
+}
+
+impl Entry {
+    /// `None` if no subscriber wants the span.
+    #[inline]
+    pub fn new(site: &'static Site, span: Span) -> Option<Self> {
+        (!span.is_disabled()).then(|| Self {
+            site,
+            span,
+            group: group::take(),
+            cpu: false,
+            bytes: None,
+            flops: None,
+            regions: SmallVec::new(),
+        })
+    }
+
+    /// The `cpu` argument.
+    pub fn cpu(self) -> Self {
+        Self { cpu: true, ..self }
+    }
+
+    /// The `bytes` argument.
+    pub fn bytes(self, bytes: impl Amount) -> Self {
+        Self { bytes: Some(bytes.amount()), ..self }
+    }
+
+    /// The `flops` argument.
+    pub fn flops(self, flops: impl Amount) -> Self {
+        Self { flops: Some(flops.amount()), ..self }
+    }
+
+    /// The `stream` argument.
+    pub fn streams(mut self, streams: &(impl Streams + ?Sized)) -> Self {
+        streams.each(&mut |stream| self.regions.push(Region::new(stream)));
+        self
+    }
+}
+
+/// A number of bytes or of floating-point operations.
+#[diagnostic::on_unimplemented(message = "`bytes` and `flops` take a number, not `{Self}`")]
+pub trait Amount {
+    /// The number, or zero if it is negative.
+    fn amount(self) -> u64;
+}
+
+macro_rules! amounts {
+    ($($number:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Amount for $number {
+            fn amount(self) -> u64 {
+                self as f64 as u64
+            }
+        }
+    )*};
+}
+amounts!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64);

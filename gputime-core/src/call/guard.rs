@@ -1,0 +1,69 @@
+//! A synchronous call.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::num::NonZeroU64;
+
+use super::frame::Frame;
+use super::{Entry, stack};
+
+/// Times until it is dropped. Made by `region!`.
+///
+/// It belongs to its thread. In a function without the attribute, do not hold it across `.await`.
+#[must_use = "timing ends when the guard is dropped: bind it with `let _region = ..`"]
+pub struct CallGuard {
+    frame: Option<NonZeroU64>,
+    not_send: PhantomData<*const ()>,
+}
+
+/// Begins a call, unless no subscriber wants it.
+#[inline]
+pub fn enter(entry: Option<Entry>) -> CallGuard {
+    CallGuard { frame: entry.and_then(begin), not_send: PhantomData }
+}
+
+fn begin(entry: Entry) -> Option<NonZeroU64> {
+    let frame = stack::begin(entry)?;
+    let id = NonZeroU64::new(frame.id);
+    stack::push(frame);
+    id
+}
+
+fn end(frame: NonZeroU64) {
+    if let Some(frame) = stack::remove(frame.get()) {
+        frame.end();
+    }
+}
+
+impl CallGuard {
+    /// Takes the call off this thread without ending it.
+    pub(super) fn suspend(self) -> Option<Frame> {
+        stack::remove(self.into_id()?)
+    }
+
+    /// Leaves the call active, for the caller to end.
+    pub(super) fn into_id(mut self) -> Option<u64> {
+        self.frame.take().map(NonZeroU64::get)
+    }
+}
+
+impl Drop for CallGuard {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(frame) = self.frame {
+            end(frame);
+        }
+    }
+}
+
+impl fmt::Debug for CallGuard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CallGuard").field("id", &self.frame).finish()
+    }
+}
+
+/// Runs `work`, and then ends the call.
+#[inline]
+pub fn within<T>(_call: CallGuard, work: impl FnOnce() -> T) -> T {
+    work()
+}

@@ -1,0 +1,174 @@
+//! Turns finished work into `tracing` events.
+
+use std::borrow::Cow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use tracing::dispatcher::{self, DefaultGuard};
+use tracing::{Dispatch, Level};
+use tracing_subscriber::Registry;
+
+use super::CALLS;
+use super::lane::{self, Dropped};
+use super::record::{CallRecord, OpRecord};
+use super::tree::Sums;
+use crate::base::unsigned;
+use crate::driver::os::unix_time;
+use crate::engine::{self, Demangler, Reading};
+use crate::schema::{CallEvent, DroppedEvent, EventSite, OpEvent, Quality};
+
+static OPS: EventSite<OpEvent> = EventSite::new();
+
+#[derive(Default)]
+pub(super) struct Emitter {
+    /// Makes some subscriber other than the global one this thread's default.
+    scope: Option<DefaultGuard>,
+    demangler: Demangler,
+    /// Calls emitted since their share of the budget was last given back.
+    unpaid: usize,
+}
+
+impl Emitter {
+    pub(super) fn call(&mut self, mut call: CallRecord, sums: &Sums) {
+        let span = std::mem::replace(&mut call.span, tracing::Span::none());
+        let (owner, is_call) = (&call.owner, call.is_call());
+        self.under(&owner.dispatch, || {
+            if is_call {
+                let at = owner.path.span;
+                let site = owner.path.site.calls.describe(at.target(), *at.level(), Some(at));
+                site.send(&owner.dispatch, owner.span.clone(), || call_event(&call, sums));
+            }
+        });
+        self.under(&owner.dispatch, || drop(span));
+        if is_call {
+            lane::note_emitted();
+            self.unpaid += 1;
+            if self.unpaid == 256 {
+                CALLS.repay(std::mem::take(&mut self.unpaid));
+            }
+        }
+    }
+
+    pub(super) fn op(&mut self, op: &OpRecord, reading: &Reading) {
+        let owner = &op.owner;
+        let name = self.demangler.readable(op.name);
+        let event = || OpEvent {
+            name: name.into(),
+            kind: Some(op.kind),
+            bytes: op.bytes,
+            call_id: Some(owner.call),
+            path: owner.path.text.as_str().into(),
+            thread: op.thread.into(),
+            weight: owner.weight.into(),
+            ..op_event(reading)
+        };
+        self.under(&owner.dispatch, || {
+            OPS.describe("gputime::op", Level::TRACE, None).send(
+                &owner.dispatch,
+                owner.span.clone(),
+                event,
+            );
+        });
+    }
+
+    pub(super) fn dropped(&mut self, &Dropped { path, ref dispatch, calls }: &Dropped) {
+        let event =
+            || DroppedEvent { calls, name: path.site.name.into(), path: path.text.as_str().into() };
+        let level = Level::WARN.min(*path.span.level());
+        self.under(dispatch, || {
+            path.site
+                .drops
+                .describe(path.span.target(), level, Some(path.span))
+                .send(dispatch, None, event);
+        });
+    }
+
+    /// Lets go of the subscriber between passes.
+    pub(super) fn rest(&mut self) {
+        CALLS.repay(std::mem::take(&mut self.unpaid));
+        self.scope = None;
+    }
+
+    /// A registry closes a span's parent through the thread's default subscriber, so that must be
+    /// the span's own. But any scoped default slows `tracing` on every thread, so the global
+    /// subscriber is not set again.
+    fn under(&mut self, dispatch: &Dispatch, work: impl FnOnce()) {
+        let registry =
+            |dispatch: &Dispatch| dispatch.downcast_ref::<Registry>().map(std::ptr::from_ref);
+        let wanted = registry(dispatch);
+        if wanted.is_none() || wanted != dispatcher::get_default(registry) {
+            self.scope = None;
+            self.scope = Some(dispatcher::set_default(dispatch));
+        }
+        // A layer's panic is reported by the panic hook, and must not end timing for the others.
+        let _ = catch_unwind(AssertUnwindSafe(work));
+    }
+}
+
+fn nonzero(number: u64) -> Option<u64> {
+    (number > 0).then_some(number)
+}
+
+fn op_event(reading: &Reading) -> OpEvent {
+    OpEvent {
+        gpu_ns: unsigned(reading.duration),
+        raw_ns: reading.raw.map(unsigned),
+        doubt_ns: nonzero(unsigned(reading.doubt)),
+        calibrated: reading.calibrated,
+        enqueue_ns: unix_time(reading.enqueued),
+        start_ns: unix_time(reading.start),
+        end_ns: unix_time(reading.end),
+        device: reading.device.into(),
+        device_name: reading.device_name.into(),
+        stream: reading.stream,
+        engine: engine::name().into(),
+        ..OpEvent::default()
+    }
+}
+
+fn call_event(call: &CallRecord, sums: &Sums) -> CallEvent {
+    let owner = &call.owner;
+    let [kernel_ns, h2d_ns, d2h_ns, d2d_ns, memset_ns, graph_ns, region_ns] = sums.by_kind;
+    let gpu_ns = sums.by_kind.into_iter().flatten().reduce(|sum, time| sum + time);
+    let (start, end) = (unsigned(call.start), unsigned(call.end));
+    let host_ns = end.saturating_sub(start);
+    let busy = sums.running.length();
+    CallEvent {
+        gpu_ns,
+        total_ns: sums.running.end().unwrap_or(0).max(end).saturating_sub(start),
+        host_ns,
+        wait_ns: unsigned(call.wait).min(host_ns),
+        gpu_self_ns: gpu_ns.map(|_| sums.own_time),
+        busy_ns: gpu_ns.map(|_| busy),
+        queue_ns: gpu_ns.map(|_| sums.outstanding.length().saturating_sub(busy)),
+        cpu_ns: call.cpu.map(unsigned),
+        kernel_ns,
+        h2d_ns,
+        d2h_ns,
+        d2d_ns,
+        memset_ns,
+        graph_ns,
+        region_ns,
+        doubt_ns: nonzero(sums.doubt),
+        quality: Quality::of(gpu_ns, sums.doubt, owner.weight > 1, sums.lost),
+        ops: nonzero(sums.own_ops),
+        captured: nonzero(sums.captured),
+        lost: sums.lost,
+        losses: if sums.lost == 0 { Cow::Borrowed("") } else { sums.own_losses.to_string().into() },
+        bytes: call.bytes,
+        flops: call.flops,
+        weight: owner.weight.into(),
+        recursive: call.recursive,
+        group: owner.group.unwrap_or_default().into(),
+        device: sums
+            .devices
+            .and_then(|(lowest, highest)| (lowest == highest).then_some(lowest.into())),
+        id: owner.call,
+        parent_id: call.parent.map(|(_, call)| call),
+        name: owner.path.site.name.into(),
+        path: owner.path.text.as_str().into(),
+        start_ns: unix_time(call.start),
+        thread: call.thread.into(),
+        future: call.future,
+        engine: engine::name().into(),
+    }
+}

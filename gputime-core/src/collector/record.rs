@@ -1,0 +1,92 @@
+//! What a caller's thread tells the collector.
+
+use tracing::{Dispatch, Span, span};
+
+use crate::base::Nanos;
+use crate::schema::{Losses, OpKind};
+use crate::site::Path;
+
+/// The call that work belongs to.
+#[derive(Clone)]
+pub(crate) struct Owner {
+    /// Where the work is added up: the call, or a handle that carries it to other threads.
+    pub(crate) node: u64,
+    pub(crate) call: u64,
+    pub(crate) path: &'static Path,
+    pub(crate) weight: u32,
+    pub(crate) group: Option<&'static str>,
+    pub(crate) dispatch: Dispatch,
+    /// Open until the call's event is sent, which is after all its work. `None` if detached.
+    pub(crate) span: Option<span::Id>,
+}
+
+/// What a call counts as it runs.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    /// The operations, callees and handles that will report to it.
+    pub(crate) children: u64,
+    pub(crate) captured: u64,
+    pub(crate) dropped_callees: u64,
+    pub(crate) losses: Losses,
+}
+
+impl Tally {
+    pub(crate) fn extend(&mut self, other: &Self) {
+        self.children += other.children;
+        self.captured += other.captured;
+        self.dropped_callees += other.dropped_callees;
+        self.losses.extend(&other.losses);
+    }
+}
+
+/// A call that has returned, or a handle that has been dropped.
+pub(crate) struct CallRecord {
+    pub(crate) owner: Owner,
+    /// The node that it reports to, and that node's call.
+    pub(crate) parent: Option<(u64, u64)>,
+    pub(crate) span: Span,
+    pub(crate) tally: Tally,
+    pub(crate) thread: u32,
+    pub(crate) start: Nanos,
+    pub(crate) end: Nanos,
+    pub(crate) wait: Nanos,
+    pub(crate) cpu: Option<Nanos>,
+    pub(crate) bytes: Option<u64>,
+    pub(crate) flops: Option<u64>,
+    pub(crate) recursive: bool,
+    pub(crate) future: bool,
+}
+
+impl CallRecord {
+    pub(crate) fn new(owner: Owner, parent: Option<&Owner>) -> Self {
+        Self {
+            owner,
+            parent: parent.map(|parent| (parent.node, parent.call)),
+            span: Span::none(),
+            tally: Tally::default(),
+            thread: 0,
+            start: 0,
+            end: 0,
+            wait: 0,
+            cpu: None,
+            bytes: None,
+            flops: None,
+            recursive: false,
+            future: false,
+        }
+    }
+
+    pub(super) fn is_call(&self) -> bool {
+        self.owner.node == self.owner.call
+    }
+}
+
+/// An operation that has been enqueued.
+#[derive(Clone)]
+pub(crate) struct OpRecord {
+    pub(crate) owner: Owner,
+    pub(crate) thread: u32,
+    pub(crate) name: &'static str,
+    pub(crate) kind: OpKind,
+    pub(crate) bytes: Option<u64>,
+}

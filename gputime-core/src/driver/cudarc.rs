@@ -1,0 +1,98 @@
+//! Takes raw handles out of cudarc's types.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use cudarc::driver::{CudaContext, CudaEvent, CudaFunction, CudaStream, sys};
+
+use super::stream::StreamOwner;
+use super::{
+    AsStream, ContextHandle, EventHandle, FunctionHandle, KeepAlive, RawStream, StreamHandle,
+};
+
+impl AsStream for CudaStream {
+    fn as_stream(&self) -> RawStream<'_> {
+        RawStream { handle: StreamHandle(self.cu_stream().cast()), owner: Some(self.context()) }
+    }
+
+    fn shared_as_stream(this: &Arc<Self>) -> RawStream<'_> {
+        RawStream { owner: Some(this), ..(**this).as_stream() }
+    }
+}
+
+impl StreamOwner for Arc<CudaContext> {
+    fn context(&self) -> ContextHandle {
+        ContextHandle(self.cu_ctx().cast())
+    }
+
+    fn keep_context(&self) -> KeepAlive {
+        self.clone()
+    }
+
+    fn inserts_waits(&self) -> bool {
+        self.is_managing_stream_synchronization()
+    }
+}
+
+impl StreamOwner for Arc<CudaStream> {
+    fn context(&self) -> ContextHandle {
+        CudaStream::context(self).context()
+    }
+
+    fn keep_context(&self) -> KeepAlive {
+        CudaStream::context(self).keep_context()
+    }
+
+    fn keep_stream(&self) -> Option<KeepAlive> {
+        Some(self.clone())
+    }
+
+    fn inserts_waits(&self) -> bool {
+        CudaStream::context(self).inserts_waits()
+    }
+}
+
+/// The stream that a builder was made for. The builder's own borrow keeps it alive.
+pub struct Origin {
+    handle: StreamHandle,
+    context: Arc<CudaContext>,
+}
+
+impl Origin {
+    pub(crate) fn of(stream: &CudaStream) -> Self {
+        Self { handle: stream.as_stream().handle, context: Arc::clone(stream.context()) }
+    }
+}
+
+impl AsStream for Origin {
+    fn as_stream(&self) -> RawStream<'_> {
+        RawStream { handle: self.handle, owner: Some(&self.context) }
+    }
+}
+
+/// `None` with a cudarc that keeps the handle private, as 0.19.8 does.
+pub(crate) fn function_handle(function: &CudaFunction) -> Option<FunctionHandle> {
+    #[allow(dead_code, reason = "cudarc's own method takes priority, where it exists")]
+    trait Fallback {
+        fn cu_function(&self) -> sys::CUfunction {
+            std::ptr::null_mut()
+        }
+    }
+    impl Fallback for CudaFunction {}
+
+    let handle = function.cu_function();
+    (!handle.is_null()).then(|| FunctionHandle(handle.cast()))
+}
+
+/// Takes over an event. cudarc's destructor must not run on the collector: it would take the
+/// program's deferred error, and could leave one of ours in its place.
+pub(crate) fn adopt_event(event: CudaEvent) -> EventHandle {
+    let event = ManuallyDrop::new(event);
+    let context = std::ptr::from_ref(event.context());
+    let fields = std::ptr::from_ref::<CudaEvent>(&event);
+    if (fields.addr()..fields.addr() + size_of::<CudaEvent>()).contains(&context.addr()) {
+        // SAFETY: the `Arc` is a field of the event, which is never dropped, so it is released once.
+        drop(unsafe { context.read() });
+    }
+    EventHandle(event.cu_event().cast())
+}

@@ -1,0 +1,137 @@
+//! Finds the driver that the program has loaded. We never load one ourselves.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::sync::OnceLock;
+
+use libloading::Library;
+use serde::{Deserialize, Serialize};
+
+use super::{ContextHandle, CudaError, Driver, FunctionHandle, StreamHandle, os, process};
+use crate::base::warn_once;
+
+type Pointer = *mut c_void;
+
+macro_rules! symbols {
+    ($($name:ident $(| $older:ident)? ($($arg:ident: $ty:ty),*);)*) => {
+        /// The driver's functions. One that it lacks gives `NOT_SUPPORTED`.
+        #[allow(non_snake_case)]
+        pub(super) struct Symbols {
+            $($name: Option<unsafe extern "system" fn($($ty),*) -> u32>,)*
+        }
+
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        impl Symbols {
+            fn find(library: &'static Library) -> Self {
+                Self {$(
+                    // SAFETY: the type is that of cuda.h, and the library is never closed.
+                    $name: unsafe {
+                        library.get(stringify!($name))
+                            $(.or_else(|_| library.get(stringify!($older))))?
+                            .ok()
+                            .map(|symbol| *symbol)
+                    },
+                )*}
+            }
+
+            $(
+                #[inline]
+                pub(super) unsafe fn $name(&self, $($arg: $ty),*) -> Result<(), CudaError> {
+                    let function = self.$name.ok_or(CudaError::NOT_SUPPORTED)?;
+                    // SAFETY: the caller vouches for the arguments.
+                    match unsafe { function($($arg),*) } {
+                        0 => Ok(()),
+                        code => Err(CudaError(code)),
+                    }
+                }
+            )*
+        }
+    };
+}
+
+symbols! {
+    cuDriverGetVersion(version: &mut c_int);
+    cuDeviceGetName(name: *mut c_char, length: c_int, device: c_int);
+    cuCtxGetCurrent(context: &mut Pointer);
+    cuCtxPushCurrent_v2(context: ContextHandle);
+    cuCtxPopCurrent_v2(context: &mut Pointer);
+    cuCtxGetId(context: ContextHandle, id: &mut u64);
+    cuCtxGetDevice(device: &mut c_int);
+    cuThreadExchangeStreamCaptureMode(mode: &mut c_int);
+    cuStreamCreate(stream: &mut Pointer, flags: c_uint);
+    cuStreamDestroy_v2(stream: StreamHandle);
+    cuStreamGetCtx(stream: StreamHandle, context: &mut Pointer);
+    cuStreamGetId(stream: StreamHandle, id: &mut u64);
+    cuStreamIsCapturing(stream: StreamHandle, status: &mut c_int);
+    cuStreamQuery(stream: StreamHandle);
+    cuStreamSynchronize(stream: StreamHandle);
+    cuEventCreate(event: &mut Pointer, flags: c_uint);
+    cuEventDestroy_v2(event: Pointer);
+    cuEventRecord(event: Pointer, stream: StreamHandle);
+    cuEventQuery(event: Pointer);
+    cuEventElapsedTime | cuEventElapsedTime_v2(milliseconds: &mut f32, start: Pointer, end: Pointer);
+    cuFuncGetName(name: &mut *const c_char, function: FunctionHandle);
+    cuModuleLoadData(module: &mut Pointer, image: *const c_char);
+    cuModuleUnload(module: Pointer);
+    cuModuleGetFunction(function: &mut Pointer, module: Pointer, name: *const c_char);
+    cuLaunchKernel(
+        function: FunctionHandle,
+        grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint,
+        shared_bytes: c_uint, stream: StreamHandle, parameters: *mut Pointer, extra: *mut Pointer
+    );
+}
+
+/// What kind of CUDA driver the program has loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DriverStatus {
+    /// CUDA 12.0 or later.
+    Ready,
+    /// Older than CUDA 12.0: it has no ids for streams and contexts, and no kernel names.
+    Old,
+    /// The toolkit's stub, which is for linking only.
+    Stub,
+    /// None, so only the host is timed.
+    Missing,
+}
+
+static FOUND: OnceLock<(Driver, DriverStatus)> = OnceLock::new();
+
+/// The driver, if the program has loaded a working one and may still call it.
+#[inline]
+pub(crate) fn driver() -> Option<&'static Driver> {
+    if !process::may_call_driver() {
+        return None;
+    }
+    let (driver, status) = FOUND.get().or_else(find)?;
+    (*status != DriverStatus::Stub).then_some(driver)
+}
+
+pub(crate) fn status() -> DriverStatus {
+    let found = FOUND.get().or_else(|| process::may_call_driver().then(find)?);
+    found.map_or(DriverStatus::Missing, |(_, status)| *status)
+}
+
+/// A miss is not remembered, because the program may load the driver later.
+#[cold]
+fn find() -> Option<&'static (Driver, DriverStatus)> {
+    let library = ["libcuda.so", "libcuda.so.1"].into_iter().find_map(os::loaded_library)?;
+    Some(FOUND.get_or_init(|| {
+        let symbols = Symbols::find(Box::leak(Box::new(library)));
+        let mut version = 0;
+        // SAFETY: it writes one integer, and may be called before `cuInit`.
+        let status = match unsafe { symbols.cuDriverGetVersion(&mut version) } {
+            Err(CudaError::STUB_LIBRARY) => DriverStatus::Stub,
+            Ok(()) if version < 12_000 => DriverStatus::Old,
+            _ => DriverStatus::Ready,
+        };
+        if status == DriverStatus::Old {
+            warn_once!(
+                "this driver is older than CUDA 12.0: kernels are named by source text, and a \
+                 device reset cannot be detected, so flush before one"
+            );
+        }
+        (Driver { symbols }, status)
+    }))
+}

@@ -1,0 +1,21 @@
+//! Bindings to the CUDA driver, CUPTI and the operating system. All `unsafe` calls are here.
+
+mod cuda;
+#[cfg(feature = "cudarc")]
+pub(crate) mod cudarc;
+mod handles;
+mod load;
+mod module;
+pub(crate) mod os;
+pub(crate) mod process;
+mod stream;
+
+pub(crate) use self::cuda::{Driver, Progress, Relaxed};
+pub(crate) use self::handles::{
+    ContextHandle, CudaError, EventHandle, FunctionHandle, StreamHandle,
+};
+pub use self::load::DriverStatus;
+pub(crate) use self::load::{driver, status};
+pub(crate) use self::module::Spin;
+pub use self::stream::{AsStream, RawStream, Streams};
+pub(crate) use self::stream::{HeldStream, KeepAlive};

@@ -1,0 +1,68 @@
+//! Clocks and facts about threads, from the operating system.
+
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+use libloading::Library;
+
+use crate::base::{Nanos, unsigned};
+
+#[inline]
+fn read(clock: libc::clockid_t) -> Nanos {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes one `timespec`.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as Nanos * 1_000_000_000 + time.tv_nsec as Nanos
+}
+
+/// The host's monotonic clock.
+#[inline]
+pub(crate) fn now() -> Nanos {
+    read(libc::CLOCK_MONOTONIC)
+}
+
+/// The CPU time that this thread has used.
+pub(crate) fn thread_cpu_time() -> Nanos {
+    read(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+/// How far the wall clock is ahead of [`now`] at this moment.
+pub(crate) fn wall_clock_lead() -> Nanos {
+    let sample = || {
+        let before = now();
+        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as Nanos;
+        let window = now() - before;
+        (window, wall - before - window / 2)
+    };
+    sample().min(sample()).min(sample()).1
+}
+
+/// A reading of [`now`] as time since the Unix epoch. The offset is fixed at first use, so a step
+/// of the wall clock changes no duration.
+pub(crate) fn unix_time(time: Nanos) -> u64 {
+    static LEAD: LazyLock<Nanos> = LazyLock::new(wall_clock_lead);
+    unsigned(time + *LEAD)
+}
+
+/// How often this thread has been taken off its core against its will.
+#[cfg(target_os = "linux")]
+pub(crate) fn preemptions() -> u64 {
+    // SAFETY: all zeroes are a valid `rusage`, and the call writes one.
+    unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nivcsw as u64
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn preemptions() -> u64 {
+    0
+}
+
+/// The library of that name, if the process has loaded it already.
+pub(super) fn loaded_library(name: &str) -> Option<Library> {
+    let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+    // SAFETY: with `RTLD_NOLOAD` no initialiser runs.
+    unsafe { libloading::os::unix::Library::open(Some(name), flags) }.ok().map(Library::from)
+}

@@ -1,0 +1,203 @@
+//! Places a context's events on the host clock.
+//!
+//! An anchor is an event whose host time is known, because we recorded it on an idle stream of our
+//! own and watched it finish. The two clocks drift apart, and the driver measures in `f32`, so
+//! anchors are renewed for as long as there is work to read.
+
+use super::context::create_pair;
+use crate::base::{MICROSECOND, MILLISECOND, Nanos};
+use crate::driver::{CudaError, Driver, EventHandle, Progress, Relaxed, StreamHandle, os};
+
+const RENEW_AFTER: Nanos = 50 * MILLISECOND;
+const RETRY_AFTER: Nanos = 2 * MILLISECOND;
+const TRIALS: usize = 6;
+/// Our stream can share a hardware queue with a busy one, so an anchor may not come soon.
+const PATIENCE: Nanos = 500 * MICROSECOND;
+/// Recording an event and seeing it finish takes less than this, when nothing intervenes.
+const USUAL_WINDOW: Nanos = 10 * MICROSECOND;
+/// The drift to allow for until it has been measured.
+const UNKNOWN_DRIFT: f64 = 50e-6;
+/// Drift changes with temperature, so it is measured afresh over stretches this long.
+const DRIFT_STRETCH: f64 = 10e9;
+
+/// An event's time on the host clock.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Placed {
+    pub(super) time: Nanos,
+    pub(super) error: Nanos,
+    /// How long after it is recorded an event on an idle stream appears to fire.
+    pub(super) latency: Nanos,
+}
+
+#[derive(Default)]
+pub(super) struct Clock {
+    stream: Option<StreamHandle>,
+    anchor: Option<(EventHandle, Mapping)>,
+    next_renewal: Nanos,
+}
+
+impl Clock {
+    /// Takes a new anchor if one is due. The context must be current.
+    pub(super) fn maintain(&mut self, driver: &Driver, relaxed: &Relaxed<'_>) {
+        if os::now() >= self.next_renewal {
+            let precise = self.renew(driver, relaxed).unwrap_or(false);
+            self.next_renewal = os::now() + if precise { RENEW_AFTER } else { RETRY_AFTER };
+        }
+    }
+
+    pub(super) fn place(&self, driver: &Driver, event: &EventHandle) -> Option<Placed> {
+        let (anchor, mapping) = self.anchor.as_ref()?;
+        let offset = driver.elapsed(anchor, event).ok().filter(|offset| offset.is_finite())?;
+        Some(mapping.place(offset))
+    }
+
+    pub(super) fn destroy(&mut self, driver: &Driver) {
+        self.anchor.take().into_iter().for_each(|(event, _)| driver.destroy_event(event));
+        self.stream.take().into_iter().for_each(|stream| driver.destroy_stream(stream));
+    }
+
+    fn renew(&mut self, driver: &Driver, relaxed: &Relaxed<'_>) -> Result<bool, CudaError> {
+        let stream = match self.stream {
+            Some(stream) => stream,
+            None => *self.stream.insert(driver.create_stream()?),
+        };
+        let [mut best, mut trial] = create_pair(driver)?;
+        let mut narrowest: Option<Sighting> = None;
+        for _ in 0..TRIALS {
+            let Some(sighting) = sight(driver, relaxed, &trial, stream) else {
+                break;
+            };
+            if narrowest.is_none_or(|narrowest| sighting.window < narrowest.window) {
+                narrowest = Some(sighting);
+                std::mem::swap(&mut best, &mut trial);
+            }
+        }
+        driver.destroy_event(trial);
+
+        let mapping = narrowest.and_then(|sighting| match &self.anchor {
+            None => Some(Mapping::new(sighting)),
+            Some((old, mapping)) => mapping.advanced(sighting, driver.elapsed(old, &best).ok()?),
+        });
+        let Some(mapping) = mapping else {
+            driver.destroy_event(best);
+            return Ok(false);
+        };
+        if let Some((old, _)) = self.anchor.replace((best, mapping)) {
+            driver.destroy_event(old);
+        }
+        Ok(mapping.anchor.error() == 0)
+    }
+}
+
+/// When an event was seen to have finished, and how long after it was recorded.
+#[derive(Clone, Copy, Debug)]
+struct Sighting {
+    time: Nanos,
+    window: Nanos,
+}
+
+impl Sighting {
+    fn error(self) -> Nanos {
+        (self.window - USUAL_WINDOW).max(0)
+    }
+}
+
+fn sight(
+    driver: &Driver,
+    relaxed: &Relaxed<'_>,
+    event: &EventHandle,
+    stream: StreamHandle,
+) -> Option<Sighting> {
+    let recorded = os::now();
+    driver.record(event, stream).ok()?;
+    loop {
+        let progress = driver.query(event, relaxed).ok()?;
+        let time = os::now();
+        let window = time - recorded;
+        if progress == Progress::Done {
+            return Some(Sighting { time, window });
+        } else if window > PATIENCE {
+            return None;
+        }
+    }
+}
+
+/// From GPU nanoseconds since the anchor to host time.
+#[derive(Clone, Copy, Debug)]
+struct Mapping {
+    anchor: Sighting,
+    /// Host time gained for each unit of GPU time.
+    drift: f64,
+    drift_error: f64,
+    /// The earlier anchor that drift is measured from, and the GPU time since.
+    base: Sighting,
+    since_base: f64,
+}
+
+impl Mapping {
+    fn new(anchor: Sighting) -> Self {
+        Self { anchor, drift: 0.0, drift_error: UNKNOWN_DRIFT, base: anchor, since_base: 0.0 }
+    }
+
+    fn place(&self, offset: f64) -> Placed {
+        let relative_error = self.drift_error + f64::from(f32::EPSILON);
+        Placed {
+            time: self.anchor.time.saturating_add((offset * (1.0 + self.drift)) as Nanos),
+            error: self.anchor.error() + (offset.abs() * relative_error) as Nanos,
+            latency: self.anchor.window.min(USUAL_WINDOW),
+        }
+    }
+
+    /// The mapping from a new anchor, `offset` after this one, unless this one is still better.
+    fn advanced(self, anchor: Sighting, offset: f64) -> Option<Self> {
+        if !(offset.is_finite() && offset >= 0.0) || anchor.error() > self.place(offset).error {
+            return None;
+        }
+        let mut next = Self { anchor, since_base: self.since_base + offset, ..self };
+        let ends_error = MICROSECOND + anchor.error() + self.base.error();
+        let drift_error = ends_error as f64 / next.since_base;
+        if drift_error < self.drift_error.max(2e-6) {
+            next.drift = (anchor.time - self.base.time) as f64 / next.since_base - 1.0;
+            next.drift_error = drift_error.max(1e-6);
+        }
+        if next.since_base > DRIFT_STRETCH || anchor.error() < self.base.error() {
+            (next.base, next.since_base) = (anchor, 0.0);
+        }
+        Some(next)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn an_hour_on_an_event_is_placed_as_well_as_at_the_start(
+            drift in -40e-6..40e-6f64,
+            jitter in prop::collection::vec(0..400i64, 16),
+            offset in -50e6..50e6f64,
+        ) {
+            let host = |gpu: f64| (gpu * (1.0 + drift)) as Nanos;
+            let sighting = |step: usize| Sighting {
+                time: host(step as f64 * 1e9) + jitter[step % 16],
+                window: 6 * MICROSECOND,
+            };
+            let mut mapping = Mapping::new(sighting(0));
+            for step in 1..=3600 {
+                mapping = mapping.advanced(sighting(step), 1e9).unwrap();
+            }
+            let miss = mapping.place(offset).time - host(3600e9 + offset);
+            prop_assert!(miss.abs() < 500, "{miss} ns");
+        }
+    }
+
+    #[test]
+    fn a_wide_window_does_not_replace_a_good_anchor() {
+        let mapping = Mapping::new(Sighting { time: 0, window: 6 * MICROSECOND });
+        let late = Sighting { time: 50 * MILLISECOND, window: 300 * MICROSECOND };
+        assert!(mapping.advanced(late, 50e6).is_none());
+    }
+}

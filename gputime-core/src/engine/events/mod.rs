@@ -1,0 +1,16 @@
+//! The events engine: a pair of CUDA events round each operation.
+
+mod calibrate;
+mod clock;
+mod context;
+mod correct;
+mod reader;
+mod sharing;
+mod stopwatch;
+
+pub(crate) use self::calibrate::calibrate;
+pub use self::calibrate::{CalibrateError, Calibration};
+pub(crate) use self::context::{any_context, release_contexts};
+pub(crate) use self::reader::Reader;
+pub(crate) use self::sharing::in_region;
+pub(crate) use self::stopwatch::{Pair, Shape, Stopwatch};

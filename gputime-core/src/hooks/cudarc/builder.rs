@@ -1,0 +1,147 @@
+//! A stand-in for `LaunchArgs` that knows its stream, and times its launches.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+
+use cudarc::driver::sys::CUevent_flags;
+use cudarc::driver::{CudaEvent, DriverError, LaunchArgs, LaunchConfig, PushKernelArg};
+
+use crate::call::{Op, OpSite};
+use crate::driver::cudarc::{Origin, adopt_event};
+use crate::driver::{AsStream, FunctionHandle};
+use crate::engine::events::Shape;
+use crate::hooks::Finish;
+use crate::schema::{Loss, OpKind};
+
+type Launched = Result<Option<(CudaEvent, CudaEvent)>, DriverError>;
+
+#[derive(Clone, Copy)]
+pub struct Kernel(pub(super) FunctionHandle);
+
+/// What is known at `launch_builder`.
+pub struct Follow {
+    pub(super) origin: Option<Origin>,
+    pub(super) kernel: Option<Kernel>,
+    pub(super) site: OpSite,
+    /// Code that the attribute cannot see may launch the builder, and read the result.
+    pub(super) escapes: bool,
+}
+
+impl<'a> Finish<LaunchArgs<'a>> for Follow {
+    type Output = Builder<'a>;
+
+    #[inline]
+    fn finish(self, args: LaunchArgs<'a>) -> Builder<'a> {
+        Builder { args, follow: self, events_for: EventsFor::Nobody }
+    }
+}
+
+/// Who called `record_kernel_launch`, which cannot be undone.
+#[derive(Clone, Copy, PartialEq)]
+enum EventsFor {
+    Nobody,
+    Us,
+    User,
+}
+
+pub struct Builder<'a> {
+    args: LaunchArgs<'a>,
+    follow: Follow,
+    events_for: EventsFor,
+}
+
+impl<'a> Builder<'a> {
+    /// See `LaunchArgs::record_kernel_launch`.
+    pub fn record_kernel_launch(&mut self, flags: CUevent_flags) -> &mut Self {
+        self.args.record_kernel_launch(flags);
+        self.events_for = EventsFor::User;
+        self
+    }
+
+    /// # Safety
+    ///
+    /// See `LaunchArgs::launch`.
+    pub unsafe fn launch(&mut self, config: LaunchConfig) -> Launched {
+        // SAFETY: this is the user's own launch.
+        self.timed(|args| unsafe { args.launch(config) })
+    }
+
+    /// # Safety
+    ///
+    /// See `LaunchArgs::launch_cooperative`.
+    pub unsafe fn launch_cooperative(&mut self, config: LaunchConfig) -> Launched {
+        // SAFETY: this is the user's own launch.
+        self.timed(|args| unsafe { args.launch_cooperative(config) })
+    }
+
+    #[inline]
+    fn timed(&mut self, launch: impl FnOnce(&mut LaunchArgs<'a>) -> Launched) -> Launched {
+        let op = self.start();
+        let events = launch(&mut self.args)?;
+        let (ours, users) =
+            if self.events_for == EventsFor::Us { (events, None) } else { (None, events) };
+        match (op, ours) {
+            (Some((op, Shape::Tracked)), Some((start, end))) if op.is_timed() => {
+                op.stop_with([adopt_event(start), adopt_event(end)]);
+            }
+            (Some((op, Shape::Tracked)), _) => op.lose(Loss::DriverError),
+            (Some((op, _)), _) => op.stop(None),
+            (None, _) => {}
+        }
+        Ok(users)
+    }
+
+    #[inline]
+    fn start(&mut self) -> Option<(Op, Shape)> {
+        let Follow { origin, kernel, site, escapes } = &self.follow;
+        let Some(stream) = origin.as_ref().map(Origin::as_stream) else {
+            site.unknown_stream();
+            return None;
+        };
+        // Where cudarc tracks buffers, `launch` first makes the stream wait for their other users,
+        // and only its own start event comes after that wait.
+        let shape = match stream.inserts_waits() {
+            false => Shape::Launch,
+            true if *escapes || self.events_for == EventsFor::User => Shape::Loose,
+            true => Shape::Tracked,
+        };
+        let op = Op::start(*site, stream, OpKind::Kernel, shape, kernel.map(|kernel| kernel.0))?;
+        if shape == Shape::Tracked && op.is_timed() {
+            self.args.record_kernel_launch(CUevent_flags::CU_EVENT_DEFAULT);
+            self.events_for = EventsFor::Us;
+        }
+        Some((op, shape))
+    }
+}
+
+// SAFETY: every argument goes to cudarc's own implementation.
+unsafe impl<'a, T> PushKernelArg<T> for Builder<'a>
+where
+    LaunchArgs<'a>: PushKernelArg<T>,
+{
+    #[inline(always)]
+    fn arg(&mut self, arg: T) -> &mut Self {
+        self.args.arg(arg);
+        self
+    }
+}
+
+impl<'a> Deref for Builder<'a> {
+    type Target = LaunchArgs<'a>;
+
+    fn deref(&self) -> &LaunchArgs<'a> {
+        &self.args
+    }
+}
+
+impl DerefMut for Builder<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.args
+    }
+}
+
+impl fmt::Debug for Builder<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.args.fmt(f)
+    }
+}

@@ -1,0 +1,153 @@
+//! Lets the type of a method call's receiver decide what the hooks round the call do.
+//!
+//! `Receiver<R>` has its own hooks where `R` is one of cudarc's types. For any other `R` those do
+//! not apply, and method lookup goes on through `Deref` to [`Foreign`], whose hooks do nothing.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use super::{OpSite, Transfer};
+
+/// Stands for the type of a receiver.
+pub struct Receiver<R: ?Sized>(PhantomData<fn(&R)>);
+
+impl<R: ?Sized> Clone for Receiver<R> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<R: ?Sized> Copy for Receiver<R> {}
+
+impl<R: ?Sized> Receiver<R> {
+    /// `R` is left for [`Self::is`] or [`Self::pass`] to settle.
+    #[allow(clippy::new_without_default)]
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(PhantomData)
+    }
+
+    /// Settles `R` from a place.
+    #[inline(always)]
+    pub fn is(_: Self, _: &R) {}
+
+    /// Settles `R` from a value.
+    #[inline(always)]
+    pub fn pass(_: Self, value: R) -> R
+    where
+        R: Sized,
+    {
+        value
+    }
+}
+
+impl<R: ?Sized> Deref for Receiver<R> {
+    type Target = Foreign;
+
+    #[inline(always)]
+    fn deref(&self) -> &Foreign {
+        &Foreign
+    }
+}
+
+/// Borrows a place as a method call would.
+pub trait Borrow {
+    /// Returns `self`.
+    #[inline(always)]
+    fn __gputime_borrow(&self) -> &Self {
+        self
+    }
+}
+
+impl<T: ?Sized> Borrow for T {}
+
+/// Ends a branch that is never taken.
+pub fn never() -> ! {
+    unreachable!("gputime: this branch is under `if false`")
+}
+
+/// What happens to the result of a hooked call.
+pub trait Finish<R> {
+    /// What the user's code gets.
+    type Output;
+
+    /// Called right after the user's call.
+    fn finish(self, result: R) -> Self::Output;
+}
+
+/// Takes the result first, so that the user's call is evaluated, and its types known, before `hook`.
+#[inline(always)]
+pub fn finish<R, H: Finish<R>>(result: R, hook: H) -> H::Output {
+    hook.finish(result)
+}
+
+/// The hooks for a receiver that is not cudarc's.
+pub struct Foreign;
+
+impl<R> Finish<R> for Foreign {
+    type Output = R;
+
+    #[inline(always)]
+    fn finish(self, result: R) -> R {
+        result
+    }
+}
+
+#[allow(missing_docs, reason = "each is the idle twin of a hook for cudarc")]
+impl Foreign {
+    #[inline(always)]
+    pub fn is_stream(&self) -> bool {
+        false
+    }
+
+    #[inline(always)]
+    pub fn origin<R: ?Sized>(&self, _: &R) -> Option<()> {
+        None
+    }
+
+    #[inline(always)]
+    pub fn kernel<A>(&self, argument: A, _: &mut Option<()>) -> A {
+        argument
+    }
+
+    #[inline(always)]
+    pub fn builder(&self, _: Option<()>, _: Option<()>, _: OpSite, _: bool) -> Self {
+        Self
+    }
+
+    #[inline(always)]
+    pub fn lends<A>(&self, argument: A) -> A {
+        argument
+    }
+
+    #[inline(always)]
+    pub fn waits(&self) -> Option<()> {
+        None
+    }
+
+    #[inline(always)]
+    pub fn launches(&self, _: OpSite) {}
+
+    #[inline(always)]
+    pub fn copies(&self, _: OpSite) {}
+
+    #[inline(always)]
+    pub fn zeroes<A>(&self, argument: A, _: Option<()>, _: &Transfer) -> A {
+        argument
+    }
+
+    #[inline(always)]
+    pub fn reads<A>(&self, argument: A, _: &Transfer, _: &mut Option<()>) -> A {
+        argument
+    }
+
+    #[inline(always)]
+    pub fn writes<A>(&self, argument: A, _: &Transfer, _: &mut Option<()>) -> A {
+        argument
+    }
+
+    #[inline(always)]
+    pub fn outcome(&self, _: &Transfer) -> Self {
+        Self
+    }
+}

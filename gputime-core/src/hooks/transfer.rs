@@ -1,0 +1,92 @@
+//! One copy or fill, from the hooks on its arguments to the hook on its result.
+
+#![cfg_attr(not(feature = "cudarc"), allow(dead_code))]
+
+use std::sync::Mutex;
+
+use crate::base::lock;
+use crate::call::{Op, OpSite, Wait};
+use crate::driver::{ContextHandle, RawStream};
+use crate::engine::events::Shape;
+use crate::schema::{Loss, OpKind};
+
+/// Where a buffer lies.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Memory {
+    Device,
+    Pinned,
+    /// The driver stages such a copy on the calling thread, which blocks meanwhile.
+    Pageable,
+}
+
+/// A copy or a fill.
+pub struct Transfer {
+    site: OpSite,
+    kind: OpKind,
+    /// A mutex only so that a future which holds this stays `Send`.
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    buffers_to_come: usize,
+    bytes: Option<u64>,
+    blocks: bool,
+    between_contexts: bool,
+    context: Option<ContextHandle>,
+    op: Option<Op>,
+    wait: Option<Wait>,
+}
+
+impl Transfer {
+    /// Timing starts when the last of `buffers` has been shown the stream.
+    #[inline]
+    pub fn new(site: OpSite, kind: OpKind, buffers: usize) -> Self {
+        Self {
+            site,
+            kind,
+            progress: Mutex::new(Progress { buffers_to_come: buffers, ..Progress::default() }),
+        }
+    }
+
+    pub(super) fn site(&self) -> OpSite {
+        self.site
+    }
+
+    pub(super) fn buffer_ready(&self, stream: RawStream<'_>, memory: Memory, bytes: Option<usize>) {
+        let progress = &mut *lock(&self.progress);
+        // The host buffer decides how much moves, or else the source.
+        if memory != Memory::Device || progress.bytes.is_none() {
+            progress.bytes = bytes.map(|bytes| bytes as u64);
+        }
+        progress.blocks |= memory == Memory::Pageable;
+        let context = stream.owner.map(|owner| owner.context());
+        progress.between_contexts |= progress.context.is_some_and(|first| Some(first) != context);
+        progress.context = context;
+        progress.buffers_to_come = progress.buffers_to_come.wrapping_sub(1);
+        if progress.buffers_to_come == 0 {
+            let loose = progress.blocks || progress.between_contexts;
+            let shape = if loose { Shape::Loose } else { Shape::Transfer };
+            progress.op = Op::start(self.site, stream, self.kind, shape, None);
+            progress.wait = progress.blocks.then(Wait::begin).flatten();
+        }
+    }
+
+    /// The copy was enqueued. `made` is the stream and size of the buffer that it made, if any.
+    pub(super) fn enqueued(&self, made: Option<(RawStream<'_>, usize)>) {
+        let progress = &mut *lock(&self.progress);
+        progress.wait = None;
+        let Some(op) = progress.op.take() else {
+            return;
+        };
+        let context = |stream: RawStream<'_>| stream.owner.map(|owner| owner.context());
+        match made {
+            // A clone into another context showed its source only the source's own stream.
+            Some((stream, _)) if context(stream) != progress.context => {
+                op.lose(Loss::UnknownStream)
+            }
+            Some((_, bytes)) => op.stop(Some(bytes as u64)),
+            None => op.stop(progress.bytes),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! From a stream of events to a report.
+
+use std::collections::BTreeMap;
+
+use super::rows::Rows;
+use super::sums::{DeviceSums, add, add_some};
+use crate::report::{Overhead, Report, UNTIMED, VERSION};
+use crate::schema::{CallEvent, DroppedEvent, Event, Loss, OpEvent};
+
+const MOST_DEVICES: usize = 1024;
+
+/// Adds up events, live or from a log, in bounded memory.
+#[derive(Default)]
+pub struct Aggregator {
+    rows: Rows,
+    devices: BTreeMap<u64, DeviceSums>,
+    engine: String,
+    /// The first start and the last end.
+    wall: Option<(u64, u64)>,
+    gpu_ns: Option<u64>,
+    /// The doubt by each kind of event. Either may be incomplete: an outermost call may still be
+    /// running, and operation events may be filtered out.
+    doubt_in_calls: u64,
+    doubt_in_ops: u64,
+    losses: BTreeMap<Loss, u64>,
+    sample: u64,
+    timed_calls: u64,
+    timed_ops: u64,
+}
+
+impl Aggregator {
+    /// Counts one event.
+    pub fn add(&mut self, event: Event<'_>) {
+        match event {
+            Event::Call(call) => self.add_call(call),
+            Event::Op(op) => self.add_op(op),
+            Event::Dropped(dropped) => self.add_dropped(dropped),
+        }
+    }
+
+    fn add_call(&mut self, call: &CallEvent) {
+        let weight = call.weight.max(1);
+        self.note(&call.engine, call.start_ns, call.start_ns.saturating_add(call.total_ns));
+        self.sample = self.sample.max(weight);
+        add(&mut self.timed_calls, 1, 1);
+        add(&mut self.timed_ops, call.ops.unwrap_or(0), 1);
+        add_some(&mut self.gpu_ns, call.gpu_self_ns, weight);
+        if call.parent_id.is_none() {
+            add(&mut self.doubt_in_calls, call.doubt_ns.unwrap_or(0), weight);
+        }
+        for (loss, count) in call.own_losses().iter() {
+            add(self.losses.entry(loss).or_default(), count.into(), 1);
+        }
+
+        let path = self.rows.path(&call.path);
+        let function = self.rows.paths[path].function;
+        self.rows.paths[path].sums.add_call(call);
+        self.rows.functions[function].add_call(call);
+        if !call.group.is_empty() {
+            self.rows.group(&call.group, function).add_call(call);
+        }
+    }
+
+    fn add_op(&mut self, op: &OpEvent) {
+        let Some(kind) = op.kind else {
+            return;
+        };
+        let weight = op.weight.max(1);
+        self.note(&op.engine, op.start_ns, op.end_ns);
+        add(&mut self.doubt_in_ops, op.doubt_ns.unwrap_or(0), weight);
+        if self.devices.len() < MOST_DEVICES {
+            self.devices.entry(op.device).or_default().add(op);
+        }
+
+        let path = self.rows.path(if op.path.is_empty() { UNTIMED } else { &op.path });
+        let function = self.rows.paths[path].function;
+        self.rows.operation(&op.name, function, kind, op).add(op);
+        if op.path.is_empty() {
+            add_some(&mut self.gpu_ns, Some(op.gpu_ns), 1);
+            self.rows.paths[path].sums.add_untimed(op, kind);
+            self.rows.functions[function].add_untimed(op, kind);
+        }
+        let mut next = Some(path);
+        while let Some(index) = next {
+            let path = &mut self.rows.paths[index];
+            for sums in [&mut path.sums, &mut self.rows.functions[path.function]] {
+                sums.busy.get_or_insert_default().insert(op.start_ns, op.end_ns, weight);
+            }
+            next = path.parent;
+        }
+    }
+
+    fn add_dropped(&mut self, dropped: &DroppedEvent) {
+        add(self.losses.entry(Loss::DroppedCall).or_default(), dropped.calls, 1);
+        let path = self.rows.path(&dropped.path);
+        let path = &mut self.rows.paths[path];
+        add(&mut path.sums.row.lost, dropped.calls, 1);
+        add(&mut self.rows.functions[path.function].row.lost, dropped.calls, 1);
+    }
+
+    fn note(&mut self, engine: &str, start: u64, end: u64) {
+        if self.engine.is_empty() {
+            self.engine.push_str(engine);
+        }
+        let (first, last) = self.wall.unwrap_or((start, end));
+        self.wall = Some((first.min(start), last.max(end)));
+    }
+
+    /// The report so far. Events do not tell what is pending, or what driver was loaded.
+    pub fn report(&self) -> Report {
+        let wall_ns = self.wall.map_or(0, |(first, last)| last.saturating_sub(first));
+        let engine = if self.engine.is_empty() { "events" } else { &self.engine };
+        let sample = self.sample.max(1);
+        let operations = self.rows.operation_rows();
+        Report {
+            version: VERSION,
+            engine: engine.to_owned(),
+            wall_ns,
+            gpu_ns: self.gpu_ns,
+            doubt_ns: self.doubt_in_calls.max(self.doubt_in_ops),
+            lost: self.losses.values().fold(0, |sum, count| sum.saturating_add(*count)),
+            losses: self.losses.clone(),
+            sample,
+            overhead: Overhead::estimate(engine, self.timed_calls, self.timed_ops, wall_ns, sample),
+            devices: self
+                .devices
+                .iter()
+                .map(|(index, sums)| sums.to_device(*index, wall_ns))
+                .collect(),
+            functions: self.rows.function_rows(wall_ns),
+            paths: self.rows.path_rows(wall_ns),
+            groups: self.rows.group_rows(wall_ns),
+            operations: (self.timed_ops == 0 || !operations.is_empty()).then_some(operations),
+            ..Report::default()
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Adds the events up into a report. It knows nothing but the events.
+
+mod aggregator;
+mod filter;
+mod handle;
+mod rows;
+mod sums;
+
+pub use self::aggregator::Aggregator;
+pub(crate) use self::filter::only_ours;
+pub use self::handle::Handle;
+pub(crate) use self::handle::layer;

@@ -1,0 +1,48 @@
+//! The runtime, layer and report behind `gputime`. Depend on that crate, not on this one.
+//!
+//! Each module imports only from those listed before it.
+
+mod base;
+
+mod schema;
+
+mod driver;
+
+mod engine;
+
+mod site;
+
+mod collector;
+
+mod call;
+
+#[doc(hidden)]
+pub mod hooks;
+
+mod report;
+
+mod layer;
+
+mod setup;
+
+pub use crate::base::settings::{Engine, is_enabled, set_enabled};
+pub use crate::call::{CallGuard, CallHandle};
+pub use crate::collector::{Flushed, flush};
+pub use crate::driver::{AsStream, DriverStatus, RawStream};
+pub use crate::engine::events::{CalibrateError, Calibration};
+pub use crate::layer::Handle;
+pub use crate::report::{
+    Device, Distribution, FirstCall, Operation, Overhead, ReadError, Report, Row,
+};
+pub use crate::schema::{Loss, OpKind, Quality};
+pub use crate::setup::{Builder, ReportGuard, builder, calibrate, init, layer};
+
+/// What the `gputime` command shares with the library. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::base::text::printable;
+    pub use crate::base::units::{Time, bandwidth, counted, flop_rate, percent};
+    pub use crate::layer::Aggregator;
+    pub use crate::report::{Labels, Table};
+    pub use crate::schema::{EventReader, MARKER, Scalar};
+}

@@ -1,0 +1,105 @@
+//! Percentiles in bounded memory.
+
+use hdrhistogram::Histogram;
+use serde::{Deserialize, Serialize};
+
+/// How a duration varies. Percentiles are within 0.4%; the other figures are exact.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Distribution {
+    /// How many were measured.
+    pub count: u64,
+    /// The shortest.
+    pub min_ns: u64,
+    /// The median.
+    pub p50_ns: u64,
+    /// The 95th percentile.
+    pub p95_ns: u64,
+    /// The 99th percentile.
+    pub p99_ns: u64,
+    /// The longest.
+    pub max_ns: u64,
+    /// The mean.
+    pub mean_ns: u64,
+    /// The standard deviation.
+    pub stddev_ns: u64,
+    /// The histogram, as rising durations with their counts.
+    pub buckets: Vec<(u64, u64)>,
+}
+
+/// Builds a [`Distribution`].
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Recorder {
+    /// Made on first use.
+    histogram: Option<Histogram<u64>>,
+    min: u64,
+    max: u64,
+    sum: u128,
+    sum_of_squares: u128,
+}
+
+impl Recorder {
+    #[inline]
+    pub(crate) fn record(&mut self, ns: u64) {
+        self.record_many(ns, 1);
+    }
+
+    pub(crate) fn record_many(&mut self, ns: u64, count: u64) {
+        if self.histogram.is_none() {
+            (self.histogram, self.min) = (Histogram::new(2).ok(), ns);
+        }
+        if self.histogram.as_mut().is_some_and(|histogram| histogram.record_n(ns, count).is_ok()) {
+            (self.min, self.max) = (self.min.min(ns), self.max.max(ns));
+            let (ns, count) = (u128::from(ns), u128::from(count));
+            self.sum = self.sum.saturating_add(ns * count);
+            self.sum_of_squares =
+                self.sum_of_squares.saturating_add((ns * ns).saturating_mul(count));
+        }
+    }
+
+    /// `None` if nothing was recorded.
+    pub(crate) fn distribution(&self) -> Option<Distribution> {
+        let histogram = self.histogram.as_ref().filter(|histogram| !histogram.is_empty())?;
+        let middle = |ns| histogram.median_equivalent(ns).clamp(self.min, self.max);
+        let percentile = |quantile| middle(histogram.value_at_quantile(quantile));
+        let count = u128::from(histogram.len());
+        let mean = self.sum as f64 / count as f64;
+        let variance = self.sum_of_squares as f64 / count as f64 - mean * mean;
+        let buckets = histogram.iter_recorded();
+        Some(Distribution {
+            count: histogram.len(),
+            min_ns: self.min,
+            p50_ns: percentile(0.5),
+            p95_ns: percentile(0.95),
+            p99_ns: percentile(0.99),
+            max_ns: self.max,
+            mean_ns: mean.round() as u64,
+            stddev_ns: variance.max(0.0).sqrt().round() as u64,
+            buckets: buckets
+                .map(|step| (middle(step.value_iterated_to()), step.count_at_value()))
+                .collect(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn percentiles_are_within_the_stated_error(mut samples in prop::collection::vec(1..10_000_000_000u64, 1..300)) {
+            let mut recorder = Recorder::default();
+            samples.iter().for_each(|ns| recorder.record(*ns));
+            let found = recorder.distribution().unwrap();
+            samples.sort_unstable();
+            for (percent, found) in [(50, found.p50_ns), (95, found.p95_ns), (99, found.p99_ns)] {
+                let exact = samples[(samples.len() * percent).div_ceil(100) - 1];
+                prop_assert!(found.abs_diff(exact) <= exact / 250, "p{percent}: {found} for {exact}");
+            }
+            prop_assert_eq!((found.min_ns, found.max_ns), (samples[0], samples[samples.len() - 1]));
+        }
+    }
+}

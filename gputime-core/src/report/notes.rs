@@ -1,0 +1,141 @@
+//! What the reader must know to trust the figures, and what to do about it.
+
+use super::{Labels, Report, Row};
+use crate::base::units::{Time, counted, percent};
+use crate::driver::DriverStatus;
+use crate::schema::{Loss, OpKind, Quality};
+
+/// A kernel this short reads over 5% high without calibration.
+const SHORT_KERNEL_NS: u64 = 100_000;
+
+pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
+    let events = report.engine != "cupti";
+    let no_driver = matches!(report.driver, Some(DriverStatus::Missing | DriverStatus::Stub));
+    let mut notes = Vec::new();
+    notes.extend(driver(report));
+    if report.functions.is_empty() && report.pending == 0 {
+        notes.push(format!(
+            "No timed call reached the layer. If any ran, a filter hid them: {FILTER_REMEDY}"
+        ));
+    }
+    if report.pending > 0 {
+        let calls = counted(report.pending, "call");
+        notes.push(format!(
+            "{calls} pending: returned, but with GPU work to finish, and not counted yet."
+        ));
+    }
+    notes.extend(report.losses.iter().map(|(loss, count)| lost(*loss, *count)));
+    if report.functions.iter().any(|row| row.captured > 0) {
+        notes.push(
+            "Work that was captured into a graph is timed where the graph is replayed.".to_owned(),
+        );
+    }
+    if report
+        .functions
+        .iter()
+        .any(|row| Quality::is_bound(row.gpu_ns.unwrap_or(u64::MAX), row.doubt_ns))
+    {
+        notes.push(
+            "≤ marks an upper bound: the events may also hold host time (a region, a copy of pageable \
+             memory) or other work. GPUTIME_ENGINE=cupti measures it exactly."
+                .to_owned(),
+        );
+    }
+    if report.sample > 1 {
+        notes.push(format!(
+            "~ marks an estimate: 1 in {} outermost calls was timed.",
+            report.sample
+        ));
+    }
+    if events && !no_driver {
+        notes.extend(unseen(report, labels));
+        notes.extend(calibration(report));
+    }
+    if report.operations.is_none() {
+        notes.push(format!(
+            "`busy` and the operations are absent, because `gputime::op` events at TRACE did not arrive: \
+             {FILTER_REMEDY}"
+        ));
+    }
+    notes.extend(overhead(report));
+    notes
+}
+
+const FILTER_REMEDY: &str = "filter the other layers with `.with_filter(..)` instead of the whole \
+    subscriber, or add `info,gputime::op=trace` to the filter.";
+
+fn driver(report: &Report) -> Option<String> {
+    let note = match report.driver? {
+        DriverStatus::Ready => return None,
+        DriverStatus::Old => {
+            "The driver is older than CUDA 12.0, so kernels are named by source text."
+        }
+        DriverStatus::Stub => {
+            "The CUDA library in use is the toolkit's stub, so only the host was timed."
+        }
+        DriverStatus::Missing => "No CUDA driver is loaded, so only the host was timed.",
+    };
+    (!report.functions.is_empty()).then(|| note.to_owned())
+}
+
+fn lost(loss: Loss, count: u64) -> String {
+    let why = match loss {
+        Loss::UnknownStream => {
+            "the attribute cannot tell the stream of a graph, or of a builder made elsewhere. Add \
+             `stream = ..`, or set GPUTIME_ENGINE=cupti"
+        }
+        Loss::NoDriver => "no usable CUDA driver was loaded",
+        Loss::DriverError => "a driver call that timing needs failed",
+        Loss::DeviceFault => "a kernel faulted, which ends all work in its context",
+        Loss::BadReading => "the driver gave an impossible time",
+        Loss::CaptureBoundary => "a graph capture began or ended inside a region",
+        Loss::ContextReset => "the device was reset first. Call `gputime::flush` before a reset",
+        Loss::NoRecord => "CUPTI delivered no record",
+        Loss::Backlog | Loss::DroppedCall => {
+            "too many were pending. Check for a slow subscriber, or set GPUTIME_SAMPLE or GPUTIME_MAX_PENDING"
+        }
+    };
+    let what = counted(count, if loss == Loss::DroppedCall { "call" } else { "operation" });
+    format!("{what} lost (* marks the figures that lack them): {why}.")
+}
+
+fn unseen(report: &Report, labels: &Labels) -> Option<String> {
+    let saw_nothing = |row: &&Row| {
+        row.calls > 0 && row.quality.is_none() && row.captured == 0 && row.wait_ns == 0
+    };
+    let names: Vec<_> =
+        report.functions.iter().filter(saw_nothing).map(|row| labels.of(&row.id)).collect();
+    let listed = match names.as_slice() {
+        [] => return None,
+        [first, second, _, _, ..] => format!("{first}, {second} and {} more", names.len() - 2),
+        few => few.join(", "),
+    };
+    Some(format!(
+        "No GPU work was seen in {listed}. The attribute sees the cudarc 0.19 calls in a function's own \
+         body; for work in a helper or a library, add `stream = ..` or set GPUTIME_ENGINE=cupti."
+    ))
+}
+
+fn calibration(report: &Report) -> Option<String> {
+    let kernels = report.operations.as_ref()?.iter().filter(|op| op.kind == OpKind::Kernel);
+    let short = kernels.filter(|op| {
+        !op.calibrated && op.quality != Quality::Bound && op.duration.p50_ns < SHORT_KERNEL_NS
+    });
+    (short.map(|op| op.gpu_ns).sum::<u64>() > report.gpu_ns? / 20).then(|| {
+        "Short kernels read about 4 to 6 µs high. Call `gputime::calibrate(&stream)` once to remove that.".to_owned()
+    })
+}
+
+fn overhead(report: &Report) -> Option<String> {
+    let cost = report.overhead;
+    let share = |ns| format!("{} ({})", Time(ns), percent(ns, report.wall_ns));
+    let mut note = format!("Timing cost about {} on the host", share(cost.host_ns));
+    if cost.device_ns > 0 {
+        note += &format!(" and {} on the GPU", share(cost.device_ns));
+    }
+    if cost.sample_for_one_percent > report.sample {
+        note +=
+            &format!("; GPUTIME_SAMPLE={} would bring that under 1%", cost.sample_for_one_percent);
+    }
+    (cost.host_ns > 0).then(|| note + ".")
+}

@@ -1,0 +1,111 @@
+//! The report as text.
+
+mod cells;
+mod grid;
+mod sections;
+
+use std::fmt;
+use std::io::IsTerminal;
+
+use self::grid::{Ink, WIDTH, paint};
+use super::{Labels, Report, notes};
+use crate::base::text::{printable, wrapped};
+use crate::base::units::{Time, percent};
+use crate::schema::Quality;
+
+/// A report, ready to display within 100 columns.
+pub struct Table<'a> {
+    report: &'a Report,
+    labels: Labels,
+    colour: bool,
+    most_rows: usize,
+}
+
+impl<'a> Table<'a> {
+    /// Without colour, and with long lists cut short.
+    pub fn new(report: &'a Report) -> Self {
+        Self { report, labels: Labels::new(report), colour: false, most_rows: 15 }
+    }
+
+    /// In colour, if `output` is a terminal and `NO_COLOR` does not forbid it.
+    pub fn for_output(self, output: &impl IsTerminal) -> Self {
+        let is_set = |name, unwanted: fn(&std::ffi::OsStr) -> bool| {
+            std::env::var_os(name).is_some_and(|v| unwanted(&v))
+        };
+        let forbidden = is_set("NO_COLOR", |value| !value.is_empty())
+            || is_set("TERM", |value| value == "dumb");
+        Self { colour: output.is_terminal() && !forbidden, ..self }
+    }
+
+    /// Lists this many functions, groups and operations. The call tree gets four times as many.
+    pub fn with_rows(self, most_rows: usize) -> Self {
+        Self { most_rows, ..self }
+    }
+
+    fn sampled(&self) -> bool {
+        self.report.sample > 1
+    }
+
+    fn paragraph(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        ink: Ink,
+        bullet: &str,
+        text: &str,
+    ) -> fmt::Result {
+        let indent = bullet.chars().count();
+        for (position, line) in wrapped(text, WIDTH - indent).iter().enumerate() {
+            write!(f, "{:indent$}", if position == 0 { bullet } else { "" })?;
+            paint(f, self.colour, ink, line)?;
+            writeln!(f)?;
+        }
+        Ok(())
+    }
+
+    fn headline(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let report = self.report;
+        let gpu = report.gpu_ns.map_or_else(
+            || "no GPU time measured".to_owned(),
+            |ns| {
+                let bound = Quality::is_bound(ns, report.doubt_ns);
+                format!("{} GPU-only", cells::marked(ns, bound, self.sampled(), report.lost > 0))
+            },
+        );
+        let engine = printable(&report.engine);
+        let headline =
+            format!("gputime: {} wall time, {gpu} ({engine} engine)", Time(report.wall_ns));
+        self.paragraph(f, Ink::Bold, "", &headline)?;
+        let with = if report.engine == "cupti" { "" } else { " with timed work" };
+        for device in &report.devices {
+            let (name, busy) = (printable(&device.name), Time(device.busy_ns));
+            let share = percent(device.busy_ns, report.wall_ns);
+            let line = format!(
+                "GPU {} ({name}) was busy{with} for {busy}, {share} of that time",
+                device.index
+            );
+            self.paragraph(f, Ink::Plain, "", &line)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Table<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.headline(f)?;
+        self.call_tree(f)?;
+        self.latencies(f)?;
+        self.groups(f)?;
+        self.operations(f)?;
+        let notes = notes::notes(self.report, &self.labels);
+        if !notes.is_empty() {
+            writeln!(f)?;
+        }
+        notes.iter().try_for_each(|note| self.paragraph(f, Ink::Yellow, "• ", note))
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Table::new(self).fmt(f)
+    }
+}

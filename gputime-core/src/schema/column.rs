@@ -1,0 +1,162 @@
+//! Maps the fields of a struct to the fields of an event, and back.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+use tracing::field::Value;
+
+use super::{OpKind, Quality};
+
+/// The value of one field. Numbers are `i64`, because OpenTelemetry turns `u64` into text.
+#[derive(Clone, Copy, Debug)]
+pub enum Scalar<'a> {
+    /// A count or a time.
+    Number(i64),
+    /// A name or a word.
+    Text(&'a str),
+    /// A flag.
+    Flag(bool),
+}
+
+impl Scalar<'_> {
+    pub(super) fn as_value(&self) -> &dyn Value {
+        match self {
+            Self::Number(number) => number,
+            Self::Text(text) => text,
+            Self::Flag(flag) => flag,
+        }
+    }
+}
+
+/// An event as a struct. It displays as the event's message.
+pub trait Schema: Display {
+    /// The value of the marker field.
+    const KIND: &'static str;
+    /// The name in the event's metadata.
+    const NAME: &'static str;
+    /// The names of the event's fields, in order.
+    const FIELDS: &'static [&'static str];
+
+    /// Calls `send` with a value for each of `FIELDS`.
+    fn with_values(&self, send: impl FnOnce(&[Option<&dyn Value>]));
+    /// Sets a field. An unknown name or a value of the wrong type is passed over.
+    fn set(&mut self, field: &str, value: Scalar<'_>);
+    /// Empties every field, but keeps its memory.
+    fn clear(&mut self);
+}
+
+pub(super) trait Column: Default {
+    /// `None` leaves the field out of the event.
+    fn get(&self) -> Option<Scalar<'_>>;
+    fn set(&mut self, value: Scalar<'_>);
+    fn clear(&mut self) {
+        *self = Self::default();
+    }
+}
+
+impl Column for Option<u64> {
+    fn get(&self) -> Option<Scalar<'_>> {
+        self.map(|number| Scalar::Number(number.try_into().unwrap_or(i64::MAX)))
+    }
+
+    fn set(&mut self, value: Scalar<'_>) {
+        if let Scalar::Number(number) = value {
+            *self = number.try_into().ok();
+        }
+    }
+}
+
+impl Column for u64 {
+    fn get(&self) -> Option<Scalar<'_>> {
+        Some(Scalar::Number((*self).try_into().unwrap_or(i64::MAX)))
+    }
+
+    fn set(&mut self, value: Scalar<'_>) {
+        if let Scalar::Number(number) = value {
+            *self = number.try_into().unwrap_or(0);
+        }
+    }
+}
+
+impl Column for bool {
+    fn get(&self) -> Option<Scalar<'_>> {
+        self.then_some(Scalar::Flag(true))
+    }
+
+    fn set(&mut self, value: Scalar<'_>) {
+        *self = matches!(value, Scalar::Flag(true));
+    }
+}
+
+/// Borrowed on the way out, and a reused buffer on the way in.
+pub(super) type Text = Cow<'static, str>;
+
+impl Column for Text {
+    fn get(&self) -> Option<Scalar<'_>> {
+        (!self.is_empty()).then(|| Scalar::Text(self))
+    }
+
+    fn set(&mut self, value: Scalar<'_>) {
+        if let Scalar::Text(text) = value {
+            text.clone_into(self.to_mut());
+        }
+    }
+
+    fn clear(&mut self) {
+        self.to_mut().clear();
+    }
+}
+
+macro_rules! word_column {
+    ($($word:ty),*) => {$(
+        impl Column for Option<$word> {
+            fn get(&self) -> Option<Scalar<'_>> {
+                self.map(|word| Scalar::Text(word.as_str()))
+            }
+
+            fn set(&mut self, value: Scalar<'_>) {
+                if let Scalar::Text(text) = value {
+                    *self = <$word>::parse(text);
+                }
+            }
+        }
+    )*};
+}
+word_column!(OpKind, Quality);
+
+/// Defines a struct and its [`Schema`], so that the two cannot drift apart.
+macro_rules! schema {
+    ($(#[$doc:meta])* $name:ident = $kind:literal { $($(#[$field_doc:meta])* $field:ident: $ty:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct $name {
+            $($(#[$field_doc])* pub $field: $ty,)*
+        }
+
+        impl Schema for $name {
+            const KIND: &'static str = $kind;
+            const NAME: &'static str = concat!("gputime.", $kind);
+            const FIELDS: &'static [&'static str] = &["message", MARKER, $(stringify!($field)),*];
+
+            fn with_values(&self, send: impl FnOnce(&[Option<&dyn tracing::field::Value>])) {
+                send(&[
+                    Some(&format_args!("{self}")),
+                    Some(&$kind),
+                    $(Column::get(&self.$field).as_ref().map(Scalar::as_value),)*
+                ]);
+            }
+
+            fn set(&mut self, field: &str, value: Scalar<'_>) {
+                match field {
+                    $(stringify!($field) => Column::set(&mut self.$field, value),)*
+                    _ => {}
+                }
+            }
+
+            fn clear(&mut self) {
+                $(Column::clear(&mut self.$field);)*
+            }
+        }
+    };
+}
+pub(super) use schema;

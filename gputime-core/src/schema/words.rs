@@ -1,0 +1,157 @@
+//! The closed sets of words that events and reports use.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl $name {
+            pub(crate) const ALL: [Self; [$($word),*].len()] = [$(Self::$variant),*];
+
+            /// The word for it in events and saved reports.
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+
+            pub(crate) fn parse(word: &str) -> Option<Self> {
+                Self::ALL.into_iter().find(|known| known.as_str() == word)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+
+words! {
+    /// What an operation on the GPU does.
+    OpKind {
+        /// A kernel launch.
+        Kernel = "kernel",
+        /// A copy from the host to the device.
+        H2d = "h2d",
+        /// A copy from the device to the host.
+        D2h = "d2h",
+        /// A copy within a device, or between two.
+        D2d = "d2d",
+        /// A fill of device memory.
+        Memset = "memset",
+        /// The replay of a graph, as a whole.
+        Graph = "graph",
+        /// What a `stream =` region holds besides the operations seen inside it.
+        Region = "region",
+    }
+}
+
+words! {
+    /// How far a GPU figure can be trusted. Where several apply, the last of them is given.
+    Quality {
+        /// At most 1% of the figure is in doubt.
+        Measured = "measured",
+        /// An upper bound: it may hold host gaps, waits for other streams or other threads' work.
+        Bound = "bound",
+        /// Scaled up from a sample.
+        Estimate = "estimate",
+        /// Some work was lost, and is not in the figure.
+        Partial = "partial",
+    }
+}
+
+impl Quality {
+    /// `None` where there was no GPU work to speak of.
+    pub(crate) fn of(gpu_ns: Option<u64>, doubt_ns: u64, sampled: bool, lost: u64) -> Option<Self> {
+        if lost > 0 {
+            return Some(Self::Partial);
+        }
+        Some(match gpu_ns? {
+            _ if sampled => Self::Estimate,
+            gpu_ns if Self::is_bound(gpu_ns, doubt_ns) => Self::Bound,
+            _ => Self::Measured,
+        })
+    }
+
+    pub(crate) fn is_bound(gpu_ns: u64, doubt_ns: u64) -> bool {
+        doubt_ns > gpu_ns / 100
+    }
+}
+
+words! {
+    /// Why work has no figure.
+    Loss {
+        /// The attribute saw a launch or a copy, but not which stream it went to.
+        UnknownStream = "unknown_stream",
+        /// No usable CUDA driver is loaded.
+        NoDriver = "no_driver",
+        /// A driver call that timing needs failed.
+        DriverError = "driver_error",
+        /// A kernel faulted, and the context is unusable.
+        DeviceFault = "device_fault",
+        /// The driver gave a time that cannot be right.
+        BadReading = "bad_reading",
+        /// A graph capture began or ended inside a region.
+        CaptureBoundary = "capture_boundary",
+        /// The context was reset while the work was pending.
+        ContextReset = "context_reset",
+        /// CUPTI delivered no record of the work.
+        NoRecord = "no_record",
+        /// An operation found the limit on pending operations reached.
+        Backlog = "backlog",
+        /// A whole call found the limit on pending calls reached.
+        DroppedCall = "dropped_call",
+    }
+}
+
+/// A count for each [`Loss`]. As text, `unknown_stream:2,backlog:1`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Losses([u32; Loss::ALL.len()]);
+
+impl Losses {
+    pub(crate) fn add(&mut self, loss: Loss, count: u32) {
+        self.0[loss as usize] = self.0[loss as usize].saturating_add(count);
+    }
+
+    pub(crate) fn extend(&mut self, other: &Self) {
+        other.iter().for_each(|(loss, count)| self.add(loss, count));
+    }
+
+    /// The reasons that occurred, with their counts.
+    pub fn iter(&self) -> impl Iterator<Item = (Loss, u32)> + use<> {
+        Loss::ALL.into_iter().zip(self.0).filter(|(_, count)| *count > 0)
+    }
+
+    pub(crate) fn total(&self) -> u64 {
+        self.0.iter().copied().map(u64::from).sum()
+    }
+
+    pub(crate) fn parse(text: &str) -> Self {
+        let mut losses = Self::default();
+        for (word, count) in text.split(',').filter_map(|item| item.split_once(':')) {
+            if let (Some(loss), Ok(count)) = (Loss::parse(word), count.parse()) {
+                losses.add(loss, count);
+            }
+        }
+        losses
+    }
+}
+
+impl fmt::Display for Losses {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, (loss, count)) in self.iter().enumerate() {
+            write!(f, "{}{loss}:{count}", if position > 0 { "," } else { "" })?;
+        }
+        Ok(())
+    }
+}

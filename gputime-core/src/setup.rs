@@ -1,0 +1,165 @@
+//! Puts the stages together for a program.
+
+use std::io::Write;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use tracing::Subscriber;
+use tracing_subscriber::layer::{Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::base::settings::{self, Engine, Settings};
+use crate::base::warn_once;
+use crate::collector;
+use crate::driver::AsStream;
+use crate::engine::events::{self, CalibrateError, Calibration};
+use crate::layer::{self, Handle};
+use crate::report::Table;
+
+/// Sets up a subscriber that only times, and prints the table when the result is dropped.
+///
+/// If the program has a subscriber already, this says so on standard error and does nothing: add
+/// [`layer`] to that subscriber instead.
+pub fn init() -> ReportGuard {
+    builder().init()
+}
+
+/// A layer that adds up timed calls, and a handle to its reports.
+///
+/// The layer has a filter of its own, and asks for gputime's spans and events only. So give the
+/// other layers their filters with `.with_filter(..)`: a filter on the whole subscriber would hide
+/// events from this layer too.
+pub fn layer<S>() -> (impl Layer<S> + Send + Sync, Handle)
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    builder().layer()
+}
+
+/// Gives settings in code.
+pub fn builder() -> Builder {
+    Builder::default()
+}
+
+/// Measures the fixed cost of an event pair on the stream's device, and from then on takes it off
+/// each kernel's time. That matters for kernels under about 100 µs.
+///
+/// It waits for the stream, loads a small module and takes about 10 ms. Call it once at start-up,
+/// while the device is quiet. The CUPTI engine has no such cost, and does not use the result.
+///
+/// # Errors
+///
+/// If there is no driver, the stream is being captured, the device is busy or a driver call fails.
+/// Timing then goes on as before.
+pub fn calibrate(stream: &(impl AsStream + ?Sized)) -> Result<Calibration, CalibrateError> {
+    let calibration = events::calibrate(stream.as_stream());
+    // It is the collector that lets go of the context again.
+    if collector::start() {
+        collector::wake();
+    }
+    calibration
+}
+
+/// Settings given in code. Each has an environment variable, which wins where it is set.
+///
+/// All but the two files apply to the whole process.
+#[derive(Clone, Debug, Default)]
+#[must_use = "settings take effect in `init`, `layer` or `apply`"]
+pub struct Builder(Settings);
+
+impl Builder {
+    /// Whether to time at all (`GPUTIME`). See also [`set_enabled`](settings::set_enabled).
+    pub fn enabled(self, enabled: bool) -> Self {
+        Self(Settings { enabled: Some(enabled), ..self.0 })
+    }
+
+    /// How to measure (`GPUTIME_ENGINE`). It cannot change after the first timed call.
+    pub fn engine(self, engine: Engine) -> Self {
+        Self(Settings { engine: Some(engine), ..self.0 })
+    }
+
+    /// Times a random one in `one_in` outermost calls, with their callees, and scales the totals
+    /// (`GPUTIME_SAMPLE`). Zero counts as one.
+    pub fn sample(self, one_in: u32) -> Self {
+        Self(Settings { sample: NonZeroU32::new(one_in.max(1)), ..self.0 })
+    }
+
+    /// Closes a call's span when the call returns, not when its work ends (`GPUTIME_DETACH`). Its
+    /// event then has no parent, and so lacks the fields of the spans round it.
+    pub fn detach(self, detach: bool) -> Self {
+        Self(Settings { detach: Some(detach), ..self.0 })
+    }
+
+    /// How many calls, and how many operations, may be pending before the newest are dropped and
+    /// counted (`GPUTIME_MAX_PENDING`). The default is 80,000. Zero counts as one.
+    pub fn max_pending(self, limit: u32) -> Self {
+        Self(Settings { max_pending: NonZeroU32::new(limit.max(1)), ..self.0 })
+    }
+
+    /// Breaks the report down by this field of `fields(..)`, which callees inherit
+    /// (`GPUTIME_GROUP_BY`). It can be set once.
+    pub fn group_by(self, field: impl Into<String>) -> Self {
+        Self(Settings { group_by: Some(field.into()), ..self.0 })
+    }
+
+    /// Saves the report in this file (`GPUTIME_JSON`).
+    pub fn json(self, path: impl Into<PathBuf>) -> Self {
+        Self(Settings { json: Some(path.into()), ..self.0 })
+    }
+
+    /// Puts the settings into force, for a program that has no gputime layer.
+    pub fn apply(self) {
+        self.0.apply();
+    }
+
+    /// As [`layer`], with these settings.
+    pub fn layer<S>(self) -> (impl Layer<S> + Send + Sync, Handle)
+    where
+        S: Subscriber + for<'a> LookupSpan<'a>,
+    {
+        let settings = self.0.apply();
+        let (layer, handle) = layer::layer(settings.json);
+        (layer::only_ours(layer), handle)
+    }
+
+    /// As [`init`], with these settings.
+    pub fn init(self) -> ReportGuard {
+        let (layer, handle) = self.layer();
+        let subscriber = tracing_subscriber::registry().with(layer);
+        if tracing::subscriber::set_global_default(subscriber).is_err() {
+            warn_once!(
+                "`init()` does nothing, because a tracing subscriber is already set: add \
+                 `gputime::layer()` to that subscriber instead"
+            );
+            // To drop the handle would save its empty report over a real one.
+            std::mem::forget(handle);
+            return ReportGuard(None);
+        }
+        ReportGuard(Some(handle))
+    }
+}
+
+/// When dropped, waits at most a second for pending work and prints the table to standard error.
+#[derive(Debug)]
+#[must_use = "the table is printed when this is dropped: bind it with `let _report = ..`"]
+pub struct ReportGuard(Option<Handle>);
+
+impl ReportGuard {
+    /// For reports while the program runs. `None` if another subscriber was already set.
+    pub fn handle(&self) -> Option<&Handle> {
+        self.0.as_ref()
+    }
+}
+
+impl Drop for ReportGuard {
+    fn drop(&mut self) {
+        let Some(report) = self.0.take().map(Handle::into_report) else {
+            return;
+        };
+        if settings::is_enabled() || !report.functions.is_empty() {
+            let mut stderr = std::io::stderr();
+            let table = Table::new(&report).for_output(&stderr).to_string();
+            let _ = stderr.write_all(table.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,64 @@
+#![doc = include_str!("../docs/overview.md")]
+#![forbid(unsafe_code)]
+
+#[doc(hidden)]
+pub use gputime_core::hooks as __private;
+pub use gputime_core::{
+    AsStream, Builder, CalibrateError, Calibration, CallGuard, CallHandle, Engine, Flushed, Handle,
+    RawStream, ReportGuard, builder, calibrate, flush, init, is_enabled, layer, set_enabled,
+};
+#[doc(inline)]
+pub use report::Report;
+
+#[doc = include_str!("../docs/attribute.md")]
+pub use gputime_macros::gpu_timed;
+
+/// The data of a [`Report`].
+pub mod report {
+    pub use gputime_core::{
+        Device, Distribution, DriverStatus, FirstCall, Loss, OpKind, Operation, Overhead, Quality,
+        ReadError, Report, Row,
+    };
+}
+
+/// Times a part of a function as a whole, as `stream =` does for all of one.
+///
+/// The part gets a span and a row of its own, under the timed call that it is in, if any. With a
+/// name and a stream (or several) it returns a [`CallGuard`]; with a closure too, it runs the
+/// closure and returns its result.
+///
+/// ```no_run
+/// # use std::sync::Arc;
+/// # use cudarc::driver::{CudaGraph, CudaStream, DriverError};
+/// fn replay(stream: &Arc<CudaStream>, first: &CudaGraph, second: &CudaGraph) -> Result<(), DriverError> {
+///     gputime::region!("first", stream, || first.launch())?;
+///
+///     let _region = gputime::region!("second", stream);
+///     second.launch()
+/// }
+/// ```
+#[macro_export]
+macro_rules! region {
+    ($name:expr, $stream:expr $(,)?) => {
+        $crate::__private::enter(
+            match $crate::__private::Entry::new(
+                $crate::__private::site!(part, $name),
+                if $crate::__private::wanted() {
+                    $crate::__private::tracing::info_span!(
+                        $name,
+                        gputime = $crate::__private::tracing::field::Empty
+                    )
+                } else {
+                    $crate::__private::tracing::Span::none()
+                },
+            ) {
+                $crate::__private::Some(entry) => $crate::__private::Some(entry.streams(&$stream)),
+                $crate::__private::None => $crate::__private::None,
+            },
+        )
+    };
+    ($name:expr, $stream:expr, $work:expr $(,)?) => {{
+        let region = $crate::region!($name, $stream);
+        $crate::__private::within(region, $work)
+    }};
+}

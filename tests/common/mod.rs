@@ -1,0 +1,134 @@
+//! What the test suites share. They run unchanged on the simulator and on a GPU, under either engine.
+
+#![allow(dead_code, unused_imports, unused_macros, reason = "each suite uses a different part")]
+
+mod events;
+mod process;
+mod work;
+
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use gputime::report::{Quality, Row};
+use gputime::{Handle, Report};
+pub use gputime_testkit::{Gpu, ONE_THREAD, enqueue_spin, sim};
+use tracing::Dispatch;
+use tracing_subscriber::prelude::*;
+
+pub use self::events::{Events, Fields};
+pub use self::process::{Finished, SIMULATOR, is_child, own_process, run_child};
+pub use self::work::{spin, spin_untimed};
+
+pub const US: u64 = 1_000;
+pub const MS: u64 = 1_000_000;
+/// Long enough for any flush that should complete.
+pub const LONG: Duration = Duration::from_secs(30);
+
+/// A GPU that no other test of this process is using.
+pub struct Turn {
+    gpu: Gpu,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl std::ops::Deref for Turn {
+    type Target = Gpu;
+
+    fn deref(&self) -> &Gpu {
+        &self.gpu
+    }
+}
+
+pub fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn gpu() -> Turn {
+    // A context takes long to make, so one user keeps it for the whole process.
+    static KEPT: OnceLock<Gpu> = OnceLock::new();
+    let turn = take_turn();
+    KEPT.get_or_init(|| Gpu::new().unwrap());
+    Turn { gpu: Gpu::new().unwrap(), _turn: turn }
+}
+
+/// A subscriber with gputime's layer, which also keeps every event.
+pub struct Timing {
+    pub dispatch: Dispatch,
+    pub handle: Handle,
+    pub events: Events,
+}
+
+impl Timing {
+    pub fn new() -> Self {
+        // With only one scoped subscriber, `tracing` caches what a thread without it is told.
+        static SECOND: OnceLock<Dispatch> = OnceLock::new();
+        SECOND.get_or_init(|| Dispatch::new(tracing::subscriber::NoSubscriber::new()));
+        let (layer, handle) = gputime::layer();
+        let events = Events::default();
+        let dispatch =
+            Dispatch::new(tracing_subscriber::registry().with(layer).with(events.clone()));
+        Self { dispatch, handle, events }
+    }
+
+    pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
+        tracing::dispatcher::with_default(&self.dispatch, work)
+    }
+
+    /// The report, once all work has finished.
+    pub fn report(&self) -> Report {
+        assert!(gputime::flush(LONG).complete);
+        self.handle.snapshot()
+    }
+}
+
+/// Times `work` under a new subscriber.
+pub fn report_of(work: impl FnOnce()) -> Report {
+    let timing = Timing::new();
+    timing.run(work);
+    timing.report()
+}
+
+/// Repeats `attempt` until it passes, and fails with its last failure.
+///
+/// A machine that takes a thread off its core makes figures into bounds and stretches sleeps, and
+/// so can spoil a run. A wrong result spoils every run.
+pub fn undisturbed(mut attempt: impl FnMut()) {
+    for pause in 0..12 {
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(&mut attempt)).is_ok() {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(20 * pause));
+    }
+    attempt();
+}
+
+#[track_caller]
+pub fn row<'a>(report: &'a Report, name: &str) -> &'a Row {
+    report.function(name).unwrap_or_else(|| panic!("no row for {name} in\n{report}"))
+}
+
+/// Within 1%, or the bias of uncalibrated events if that is more.
+#[track_caller]
+pub fn assert_near(found: impl Into<Option<u64>>, expected: u64) {
+    assert_within(found, expected, (expected / 100).max(8 * US));
+}
+
+#[track_caller]
+pub fn assert_within(found: impl Into<Option<u64>>, expected: u64, tolerance: u64) {
+    let found = found.into().unwrap_or_else(|| panic!("no figure, expected {expected} ns"));
+    assert!(found.abs_diff(expected) <= tolerance, "{found} ns, expected {expected} ± {tolerance}");
+}
+
+#[track_caller]
+pub fn assert_measured(row: &Row, expected: u64) {
+    assert_eq!(row.quality, Some(Quality::Measured), "{row:?}");
+    assert_near(row.gpu_ns, expected);
+}
+
+pub fn is_cupti(report: &Report) -> bool {
+    report.engine == "cupti"
+}
+
+pub fn sleep(ns: u64) {
+    std::thread::sleep(Duration::from_nanos(ns));
+}
