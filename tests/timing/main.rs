@@ -8,4 +8,15 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod capture;
 mod classic;
+mod driver_faults;
+mod exits;
+mod limits;
+mod numbers;
+mod random_trees;
+mod regions;
+mod sampling;
+mod settings;
+mod stalls;
+mod tasks;

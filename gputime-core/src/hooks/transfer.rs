@@ -42,10 +42,16 @@ impl Transfer {
     /// Timing starts when the last of `buffers` has been shown the stream.
     #[inline]
     pub fn new(site: OpSite, kind: OpKind, buffers: usize) -> Self {
+        // With no destination given, cudarc copies into a new `Vec`.
+        let blocks = kind == OpKind::D2h && buffers == 1;
         Self {
             site,
             kind,
-            progress: Mutex::new(Progress { buffers_to_come: buffers, ..Progress::default() }),
+            progress: Mutex::new(Progress {
+                buffers_to_come: buffers,
+                blocks,
+                ..Progress::default()
+            }),
         }
     }
 

@@ -1,0 +1,208 @@
+//! What kernels of known length read.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use cudarc::driver::{CudaStream, LaunchConfig, PushKernelArg};
+use gputime::__private::{Op, OpSite};
+use gputime::{AsStream, gpu_timed};
+use gputime_testkit::Gpu;
+use tracing::field::{Field, Visit};
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::prelude::*;
+
+use crate::support::*;
+
+const SAMPLES: usize = 201;
+
+/// The `gpu_ns` and `raw_ns` of each timed operation.
+static READINGS: Mutex<Vec<Reading>> = Mutex::new(Vec::new());
+
+#[derive(Default)]
+struct Reading {
+    gpu: f64,
+    raw: f64,
+    timed: bool,
+}
+
+impl Visit for Reading {
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        match field.name() {
+            "gpu_ns" => self.gpu = value as f64 / 1e3,
+            "raw_ns" => self.raw = value as f64 / 1e3,
+            "call_id" => self.timed = true,
+            _ => {}
+        }
+    }
+
+    fn record_debug(&mut self, _: &Field, _: &dyn std::fmt::Debug) {}
+}
+
+struct KeepReadings;
+
+impl<S: tracing::Subscriber> Layer<S> for KeepReadings {
+    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
+        let mut reading = Reading::default();
+        event.record(&mut reading);
+        READINGS.lock().unwrap().extend(reading.timed.then_some(reading));
+    }
+}
+
+/// The median reading and raw pair of `launch`, in microseconds, on a busy or an idle stream.
+fn read(gpu: &Gpu, stream: &CudaStream, busy: bool, mut launch: impl FnMut()) -> (f64, f64) {
+    if busy {
+        bare_spin(gpu, stream, 10_000_000);
+    }
+    for _ in 0..SAMPLES {
+        launch();
+        if !busy {
+            stream.synchronize().unwrap();
+            busy_wait(Duration::from_micros(20));
+        }
+    }
+    flush();
+    let (gpu, raw) =
+        READINGS.lock().unwrap().drain(..).map(|reading| (reading.gpu, reading.raw)).unzip();
+    (median(gpu), median(raw))
+}
+
+/// No user code runs between the start event and a launch, so this uses the hook itself.
+#[gpu_timed]
+fn stalled_spin(gpu: &Gpu, stall: Duration, ns: u64) {
+    Op::around_launch(OpSite::new("spin"), gpu.stream.as_stream(), || {
+        busy_wait(stall);
+        bare_spin(gpu, &gpu.stream, ns);
+    });
+}
+
+pub fn spins() {
+    tracing_subscriber::registry().with(KeepReadings).init();
+    let (gpu, tracking) = (Gpu::new().unwrap(), Gpu::new().unwrap());
+    let tracked = tracking.context.new_stream().unwrap();
+    let stalled = |us, ns| {
+        read(&gpu, &gpu.stream, false, || stalled_spin(&gpu, Duration::from_micros(us), ns))
+    };
+    let plain = |busy, ns| read(&gpu, &gpu.stream, busy, || timed_spin(&gpu, &gpu.stream, ns));
+    let with_tracking =
+        |busy, ns| read(&gpu, &tracked, busy, || timed_spin(&tracking, &tracked, ns));
+
+    for calibrated in [false, true] {
+        heading("Median error in µs on a spin (and that of the raw event pair)");
+        if calibrated {
+            println!("{:?}; target: 0.5 µs or 0.1%", gputime::calibrate(&gpu.stream).unwrap());
+        } else {
+            println!("Not calibrated; target: 8 µs");
+        }
+        let states =
+            ["idle", "busy", "stalled 200 µs", "stalled 2 ms", "tracked, idle", "tracked, busy"];
+        println!("{:>7}{}", "spin", states.map(|state| format!("{state:>17}")).concat());
+        for us in [2.0, 10.0, 100.0, 1000.0] {
+            let ns = (us * 1e3) as u64;
+            let readings = [
+                plain(false, ns),
+                plain(true, ns),
+                stalled(200, ns),
+                stalled(2000, ns),
+                with_tracking(false, ns),
+                with_tracking(true, ns),
+            ];
+            let limit = if calibrated { f64::max(0.5, us / 1e3) } else { 8.0 };
+            let met = verdict(readings.iter().all(|(gpu, _)| (gpu - us).abs() <= limit));
+            let cells = readings.map(|(gpu, raw)| {
+                format!("{:>17}", format!("{:+.2} ({:+.1})", gpu - us, raw - us))
+            });
+            println!("{us:>7}{}  {met}", cells.concat());
+        }
+    }
+}
+
+/// Each real kernel's name, and its median on an idle and on a busy stream.
+fn kernel_medians() -> Vec<(String, [f64; 2])> {
+    tracing_subscriber::registry().with(KeepReadings).init();
+    let gpu = Gpu::new().unwrap();
+    gputime::calibrate(&gpu.stream).unwrap();
+    let buffers = [(); 3].map(|()| gpu.stream.clone_htod(&vec![0.001f32; 1 << 24]).unwrap());
+    let cases = [
+        ("saxpy", 1 << 16),
+        ("saxpy", 1 << 20),
+        ("saxpy", 1 << 24),
+        ("reduce_sum", 1 << 22),
+        ("matmul", 256),
+        ("matmul", 1024),
+        ("convolve", 512),
+        ("convolve", 2048),
+    ];
+    let medians = cases.map(|(kernel, size)| {
+        let median =
+            |busy| read(&gpu, &gpu.stream, busy, || launch_real(&gpu, kernel, size, &buffers)).0;
+        (format!("{kernel}/{size}"), [false, true].map(median))
+    });
+    medians.into()
+}
+
+#[gpu_timed]
+fn launch_real(gpu: &Gpu, kernel: &str, n: u32, [a, b, c]: &[cudarc::driver::CudaSlice<f32>; 3]) {
+    let line = |blocks| LaunchConfig {
+        grid_dim: (blocks, 1, 1),
+        block_dim: (256, 1, 1),
+        shared_mem_bytes: 0,
+    };
+    let tiles = |side| LaunchConfig {
+        grid_dim: (n / side, n / side, 1),
+        block_dim: (side, side, 1),
+        shared_mem_bytes: 0,
+    };
+    let stream = &gpu.stream;
+    let launched = unsafe {
+        match kernel {
+            "saxpy" => stream
+                .launch_builder(&gpu.saxpy)
+                .arg(&0.5f32)
+                .arg(a)
+                .arg(c)
+                .arg(&n)
+                .launch(line(n / 256)),
+            "reduce_sum" => {
+                stream.launch_builder(&gpu.reduce_sum).arg(a).arg(c).arg(&n).launch(line(1024))
+            }
+            "matmul" => {
+                stream.launch_builder(&gpu.matmul).arg(a).arg(b).arg(c).arg(&n).launch(tiles(32))
+            }
+            _ => stream
+                .launch_builder(&gpu.convolve)
+                .arg(a)
+                .arg(b)
+                .arg(c)
+                .arg(&n)
+                .arg(&n)
+                .arg(&3u32)
+                .launch(tiles(16)),
+        }
+    };
+    launched.unwrap();
+}
+
+pub fn print_kernel_medians() {
+    kernel_medians().iter().for_each(|(_, [idle, busy])| println!("{idle} {busy}"));
+}
+
+pub fn real_kernels() {
+    heading("Real kernels in µs, calibrated, against CUPTI's records; target: 1.5 µs or 3%");
+    let cupti = crate::part("cupti-kernels").env("GPUTIME_ENGINE", "cupti").output().unwrap();
+    assert!(cupti.stderr.is_empty(), "{}", String::from_utf8_lossy(&cupti.stderr));
+    let records = String::from_utf8(cupti.stdout).unwrap();
+    let mut records = records.split_whitespace().map(|figure| figure.parse::<f64>().unwrap());
+    println!("{:<20}{:>10}{:>10}{:>10}{:>10}", "kernel/size", "idle", "CUPTI", "busy", "CUPTI");
+    for (name, ours) in kernel_medians() {
+        let pairs = ours.map(|ours| (ours, records.next().unwrap()));
+        let met = verdict(
+            pairs
+                .iter()
+                .all(|(ours, record)| (ours - record).abs() <= f64::max(1.5, 0.03 * record)),
+        );
+        println!(
+            "{name:<20}{}  {met}",
+            pairs.map(|(ours, record)| format!("{ours:>10.2}{record:>10.2}")).concat()
+        );
+    }
+}

@@ -1,0 +1,158 @@
+//! Over random call trees, streams and threads, the books balance.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use cudarc::driver::{CudaStream, PushKernelArg};
+use fastrand::Rng;
+use gputime::report::Loss;
+use gputime::{CallHandle, gpu_timed};
+
+use crate::common::*;
+
+struct World<'a> {
+    gpu: &'a Gpu,
+    timing: Timing,
+    streams: Vec<Arc<CudaStream>>,
+    calls: AtomicU64,
+    launches: AtomicU64,
+    spun_ns: AtomicU64,
+}
+
+#[gpu_timed]
+impl World<'_> {
+    fn red(&self, rng: &mut Rng, depth: u32) {
+        self.act(rng, depth);
+    }
+
+    fn green(&self, rng: &mut Rng, depth: u32) {
+        self.act(rng, depth);
+    }
+
+    #[gpu_timed(stream = self.streams[rng.usize(..3)])]
+    fn region(&self, rng: &mut Rng, depth: u32) {
+        self.act(rng, depth);
+    }
+
+    fn launch(&self, rng: &mut Rng) {
+        self.calls.fetch_add(1, Relaxed);
+        let (stream, ns) = (&self.streams[rng.usize(..3)], rng.u64(20 * US..80 * US));
+        unsafe { stream.launch_builder(&self.gpu.spin).arg(&ns).launch(ONE_THREAD) }.unwrap();
+        self.launches.fetch_add(1, Relaxed);
+        self.spun_ns.fetch_add(ns, Relaxed);
+    }
+
+    #[gpu_timed(skip)]
+    fn act(&self, rng: &mut Rng, depth: u32) {
+        self.calls.fetch_add(1, Relaxed);
+        (0..rng.u32(..5)).for_each(|_| self.step(rng, depth));
+    }
+
+    #[gpu_timed(skip)]
+    fn step(&self, rng: &mut Rng, depth: u32) {
+        match if depth == 0 { 0 } else { rng.u32(..8) } {
+            0..=2 => self.launch(rng),
+            3 => self.red(rng, depth - 1),
+            4 => self.green(rng, depth - 1),
+            5 => self.region(rng, depth - 1),
+            6 => self.streams[rng.usize(..3)].synchronize().unwrap(),
+            _ => {
+                let call = CallHandle::current();
+                let work = || self.timing.run(|| call.in_scope(|| self.step(rng, depth - 1)));
+                std::thread::scope(|threads| _ = threads.spawn(work));
+            }
+        }
+    }
+}
+
+fn run(gpu: &Gpu, seed: u64) -> World<'_> {
+    let world = World {
+        gpu,
+        timing: Timing::new(),
+        streams: (0..3).map(|_| gpu.context.new_stream().unwrap()).collect(),
+        calls: AtomicU64::new(0),
+        launches: AtomicU64::new(0),
+        spun_ns: AtomicU64::new(0),
+    };
+    std::thread::scope(|threads| {
+        for thread in 0..3 {
+            let (world, mut rng) = (&world, Rng::with_seed(seed * 3 + thread));
+            threads.spawn(move || world.timing.run(|| (0..5).for_each(|_| world.red(&mut rng, 5))));
+        }
+    });
+    world
+}
+
+/// Checks what holds whether or not anything was lost, and returns the report.
+fn balanced(world: &World<'_>, seed: u64) -> gputime::Report {
+    let report = world.timing.report();
+    let case = format!("seed {seed}\n{report}");
+    let counted: u64 = report.functions.iter().map(|row| row.calls).sum();
+    let dropped = report.losses.get(&Loss::DroppedCall).unwrap_or(&0);
+    assert_eq!((counted + dropped, report.pending), (world.calls.load(Relaxed), 0), "{case}");
+
+    let calls = world.timing.events.matching(|event| event.text("gputime") == "call");
+    let sum = |events: &mut dyn Iterator<Item = &Fields>, field| {
+        events.filter_map(|event| event.number(field)).sum::<u64>()
+    };
+    for call in &calls {
+        let callees = sum(
+            &mut calls.iter().filter(|callee| callee.number("parent_id") == call.number("id")),
+            "gpu_ns",
+        );
+        assert_eq!(
+            call.number("gpu_ns").unwrap_or(0),
+            call.number("gpu_self_ns").unwrap_or(0) + callees,
+            "{case}"
+        );
+        assert!(
+            call.number("total_ns") >= call.number("host_ns").max(call.number("busy_ns")),
+            "{call:?}"
+        );
+    }
+    assert_eq!(
+        sum(&mut calls.iter(), "gpu_self_ns"),
+        sum(&mut world.timing.events.ops().iter(), "gpu_ns"),
+        "{case}"
+    );
+    for rows in [&report.functions, &report.paths] {
+        assert_eq!(
+            rows.iter().filter_map(|row| row.gpu_self_ns).sum::<u64>(),
+            report.gpu_ns.unwrap_or(0),
+            "{case}"
+        );
+    }
+    report
+}
+
+#[test]
+fn self_times_add_up_and_every_launch_is_counted_once() {
+    let gpu = gpu();
+    for seed in 0..20 {
+        if seed == 10 {
+            unsafe { gpu.context.disable_event_tracking() };
+        }
+        let world = run(&gpu, seed);
+        let report = balanced(&world, seed);
+        let kernels =
+            world.timing.events.ops().into_iter().filter(|op| op.text("kind") == "kernel");
+        assert_eq!(
+            (kernels.count() as u64, report.lost),
+            (world.launches.load(Relaxed), 0),
+            "seed {seed}"
+        );
+        assert!(
+            row(&report, "launch").gpu_ns >= Some(world.spun_ns.load(Relaxed) * 8 / 10),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn under_a_tight_cap_every_call_is_counted_or_lost_exactly_once() {
+    own_process(&[("GPUTIME_MAX_PENDING", "20")], || {
+        let gpu = gpu();
+        let lost: u64 = (0..20).map(|seed| balanced(&run(&gpu, seed), seed).lost).sum();
+        assert!(lost > 0);
+    });
+}
