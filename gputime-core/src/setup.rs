@@ -78,6 +78,17 @@ impl Builder {
         Self(Settings { engine: Some(engine), ..self.0 })
     }
 
+    /// The CUPTI library, or its folder, in place of the usual search (`GPUTIME_CUPTI`).
+    pub fn cupti_path(self, path: impl Into<PathBuf>) -> Self {
+        Self(Settings { cupti_path: Some(path.into()), ..self.0 })
+    }
+
+    /// Under the CUPTI engine, reports each kernel of a graph replay instead of the whole
+    /// (`GPUTIME_SPLIT_GRAPHS`). That makes replays slower to launch.
+    pub fn split_graphs(self, split: bool) -> Self {
+        Self(Settings { split_graphs: Some(split), ..self.0 })
+    }
+
     /// Times a random one in `one_in` outermost calls, with their callees, and scales the totals
     /// (`GPUTIME_SAMPLE`). Zero counts as one.
     pub fn sample(self, one_in: u32) -> Self {
@@ -109,7 +120,15 @@ impl Builder {
 
     /// Puts the settings into force, for a program that has no gputime layer.
     pub fn apply(self) {
-        self.0.apply();
+        self.put_into_force();
+    }
+
+    fn put_into_force(self) -> Settings {
+        let settings = self.0.apply();
+        if settings.engine.is_some() && settings::is_enabled() {
+            crate::call::choose_engine();
+        }
+        settings
     }
 
     /// As [`layer`], with these settings.
@@ -117,7 +136,7 @@ impl Builder {
     where
         S: Subscriber + for<'a> LookupSpan<'a>,
     {
-        let settings = self.0.apply();
+        let settings = self.put_into_force();
         let (layer, handle) = layer::layer(settings.json);
         (layer::only_ours(layer), handle)
     }

@@ -70,7 +70,7 @@ fn the_programs_errors_and_panics_reach_it() {
 
 #[test]
 fn the_launch_goes_ahead_whichever_call_of_ours_fails() {
-    const OURS: [&str; 19] = [
+    const OURS: [&str; 18] = [
         "cuCtxGetDevice",
         "cuCtxGetId",
         "cuCtxPopCurrent",
@@ -88,7 +88,6 @@ fn the_launch_goes_ahead_whichever_call_of_ours_fails() {
         "cuStreamGetCtx",
         "cuStreamGetId",
         "cuStreamIsCapturing",
-        "cuStreamQuery",
         "cuThreadExchangeStreamCaptureMode",
     ];
     own_process(SIMULATOR, || {

@@ -19,11 +19,11 @@ fn a_sample_times_whole_trees_and_scales_the_totals() {
             timing.run(|| (0..4000).for_each(|_| step(&gpu)));
             let report = timing.report();
             let timed = timing.events.calls("step").len();
-            assert_within(timed as u64, 500, 100);
+            assert_within(timed as u64, 501, 1);
             assert_eq!(timing.events.calls("spin").len(), 2 * timed);
             let step = row(&report, "step");
             assert_eq!(step.quality, Some(Quality::Estimate));
-            assert_within(step.calls, 4000, 800);
+            assert_within(step.calls, 4000, 8);
             assert_near(step.gpu_ns.unwrap() / step.calls / 2, 100 * US);
             assert!(report.function("(untimed)").is_none(), "{report}");
             assert!(report.to_string().contains("1 in 8 outermost calls"), "{report}");

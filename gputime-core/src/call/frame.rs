@@ -9,8 +9,8 @@ use super::Entry;
 use crate::base::{Nanos, settings};
 use crate::collector::{CALLS, CallRecord, Lane, OPS, OpRecord, Owner, SUPPRESSED};
 use crate::driver::{AsStream, HeldStream, RawStream, os};
-use crate::engine::Miss;
 use crate::engine::events::{Pair, Shape, Stopwatch};
+use crate::engine::{Miss, cupti};
 use crate::schema::{Loss, OpKind};
 use crate::site::Path;
 
@@ -87,7 +87,9 @@ impl Frame {
         if let Some(cpu) = &mut record.cpu {
             *cpu -= os::thread_cpu_time();
         }
-        self.regions.iter_mut().for_each(Region::open);
+        if !self.regions.is_empty() && !cupti::is_attached() {
+            self.regions.iter_mut().for_each(Region::open);
+        }
     }
 
     #[inline]
@@ -124,10 +126,10 @@ fn admit(entry: &Entry, id: u64, dispatch: &Dispatch, active: &mut [Frame], lane
         Some(parent) => parent.map_or(1, |parent| parent.owner.weight),
         None => match settings::sample() {
             1 => 1,
-            // A cold first call is always timed, and stands only for itself.
-            _ if entry.site.is_first_call() => 1,
-            one_in if fastrand::u32(..one_in) == 0 => one_in,
-            _ => return State::Skipped,
+            one_in => match entry.site.sample(one_in) {
+                Some(weight) => weight,
+                None => return State::Skipped,
+            },
         },
     };
     let (path, recursive) = Path::step(active.last().and_then(Frame::path), entry.site, metadata);

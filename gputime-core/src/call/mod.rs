@@ -9,6 +9,7 @@ mod handle;
 #[cfg_attr(not(feature = "cudarc"), allow(dead_code))]
 mod op;
 mod stack;
+mod traced;
 
 pub use self::entry::{Entry, wanted};
 pub use self::future::Timed;
@@ -18,3 +19,4 @@ pub use self::handle::CallHandle;
 #[cfg(feature = "cudarc")]
 pub(crate) use self::op::may_time;
 pub use self::op::{Op, OpSite, Wait};
+pub(crate) use self::traced::choose_engine;

@@ -7,7 +7,7 @@ use super::{CallGuard, Entry, enter, stack, wanted};
 use crate::base::Nanos;
 use crate::driver::{self, EventHandle, FunctionHandle, RawStream, os};
 use crate::engine::events::{self, Pair, Shape, Stopwatch};
-use crate::engine::{self, Miss};
+use crate::engine::{self, Miss, cupti};
 use crate::schema::{Loss, OpKind};
 
 /// Where in the source an operation is enqueued.
@@ -28,9 +28,13 @@ impl OpSite {
         Self { text, outside: Some(outside) }
     }
 
-    /// `None` if there is no timed call to give an operation to. It holds the stand-in, if any.
+    /// `None` if there is no timed call to give an operation to, or CUPTI does that.
+    /// It holds the stand-in, if any.
     #[inline]
     fn owner(self) -> Option<Option<CallGuard>> {
+        if cupti::is_attached() {
+            return None;
+        }
         let outside = self.outside.filter(|_| stack::depth() == 0 && wanted());
         let stand_in = outside.map(|outside| enter(outside()));
         stack::with_call(|_| ()).map(|()| stand_in)
@@ -49,7 +53,8 @@ impl OpSite {
 /// Whether an operation enqueued here and now could be timed.
 #[inline]
 pub(crate) fn may_time() -> bool {
-    stack::with_call(|_| ()).is_some() || LevelFilter::current() != LevelFilter::OFF && wanted()
+    let in_call = || stack::with_call(|_| ()).is_some();
+    LevelFilter::current() != LevelFilter::OFF && !cupti::is_attached() && (wanted() || in_call())
 }
 
 /// An operation being enqueued. If this is dropped, as when the enqueue fails, nothing is counted.
@@ -127,10 +132,12 @@ pub struct Wait {
 }
 
 impl Wait {
-    /// `None` if no timed call is active.
+    /// `None` if no timed call is active, or CUPTI sees the wait.
     #[inline]
     pub(crate) fn begin() -> Option<Self> {
-        stack::with_call(|_| ()).map(|()| Self { began: os::now() - WAITED.get() })
+        stack::with_call(|_| ())
+            .filter(|()| !cupti::is_attached())
+            .map(|()| Self { began: os::now() - WAITED.get() })
     }
 }
 

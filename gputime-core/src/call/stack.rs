@@ -51,6 +51,7 @@ pub(super) fn with_call<T>(work: impl FnOnce(&mut CallRecord) -> T) -> Option<T>
 
 #[inline]
 pub(super) fn begin(entry: Entry) -> Option<Frame> {
+    super::choose_engine();
     if collector::start() { with(|frames| Frame::begin(entry, frames)) } else { None }
 }
 

@@ -9,11 +9,11 @@ use tracing_subscriber::Registry;
 
 use super::CALLS;
 use super::lane::{self, Dropped};
-use super::record::{CallRecord, OpRecord};
+use super::record::{CallRecord, Owner, Source};
 use super::tree::Sums;
 use crate::base::unsigned;
 use crate::driver::os::unix_time;
-use crate::engine::{self, Demangler, Reading};
+use crate::engine::{self, Demangler, Finished};
 use crate::schema::{CallEvent, DroppedEvent, EventSite, OpEvent, Quality};
 
 static OPS: EventSite<OpEvent> = EventSite::new();
@@ -48,25 +48,16 @@ impl Emitter {
         }
     }
 
-    pub(super) fn op(&mut self, op: &OpRecord, reading: &Reading) {
-        let owner = &op.owner;
-        let name = self.demangler.readable(op.name);
-        let event = || OpEvent {
-            name: name.into(),
-            kind: Some(op.kind),
-            bytes: op.bytes,
-            call_id: Some(owner.call),
-            path: owner.path.text.as_str().into(),
-            thread: op.thread.into(),
-            weight: owner.weight.into(),
-            ..op_event(reading)
+    pub(super) fn op(&mut self, source: &Source, thread: u32, op: &Finished) {
+        let (dispatch, owner) = match source {
+            Source::Call(owner) => (&owner.dispatch, Some(owner)),
+            Source::Untimed(dispatch) => (dispatch, None),
         };
-        self.under(&owner.dispatch, || {
-            OPS.describe("gputime::op", Level::TRACE, None).send(
-                &owner.dispatch,
-                owner.span.clone(),
-                event,
-            );
+        let name = self.demangler.readable(op.name);
+        self.under(dispatch, || {
+            let site = OPS.describe("gputime::op", Level::TRACE, None);
+            let parent = owner.and_then(|owner| owner.span.clone());
+            site.send(dispatch, parent, || op_event(name, owner, thread, op));
         });
     }
 
@@ -108,8 +99,20 @@ fn nonzero(number: u64) -> Option<u64> {
     (number > 0).then_some(number)
 }
 
-fn op_event(reading: &Reading) -> OpEvent {
+fn op_event(name: &'static str, owner: Option<&Owner>, thread: u32, op: &Finished) -> OpEvent {
+    let reading = &op.reading;
+    let shape = |shape: [[u32; 3]; 2]| shape.map(|[x, y, z]| format!("{x}x{y}x{z}").into());
+    let [grid, block] = op.launch.map(shape).unwrap_or_default();
     OpEvent {
+        name: name.into(),
+        kind: Some(op.kind),
+        bytes: op.bytes,
+        grid,
+        block,
+        call_id: owner.map(|owner| owner.call),
+        path: owner.map_or("", |owner| &owner.path.text).into(),
+        thread: thread.into(),
+        weight: owner.map_or(1, |owner| owner.weight.into()),
         gpu_ns: unsigned(reading.duration),
         raw_ns: reading.raw.map(unsigned),
         doubt_ns: nonzero(unsigned(reading.doubt)),
@@ -121,7 +124,6 @@ fn op_event(reading: &Reading) -> OpEvent {
         device_name: reading.device_name.into(),
         stream: reading.stream,
         engine: engine::name().into(),
-        ..OpEvent::default()
     }
 }
 

@@ -7,9 +7,10 @@ use std::sync::{Arc, Mutex};
 
 use tracing::Dispatch;
 
-use super::record::{CallRecord, OpRecord};
+use super::record::{CallRecord, OpRecord, Source};
 use super::{OPS, control};
 use crate::base::lock;
+use crate::engine::cupti::Ticket;
 use crate::engine::events::Pair;
 use crate::site::Path;
 
@@ -21,6 +22,8 @@ const ID_BATCH: u64 = 1024;
 pub(super) struct Batch {
     pub(super) calls: Vec<CallRecord>,
     pub(super) ops: Vec<(OpRecord, Pair)>,
+    /// Each with its thread.
+    pub(super) tickets: Vec<(Source, u32, Ticket)>,
     pub(super) dropped: Vec<Dropped>,
     /// How many of `calls` are calls and not handles.
     call_count: u64,
@@ -34,7 +37,10 @@ pub(super) struct Dropped {
 
 impl Batch {
     pub(super) fn is_empty(&self) -> bool {
-        self.calls.is_empty() && self.ops.is_empty() && self.dropped.is_empty()
+        self.calls.is_empty()
+            && self.ops.is_empty()
+            && self.tickets.is_empty()
+            && self.dropped.is_empty()
     }
 }
 
@@ -97,6 +103,12 @@ impl Lane {
     pub(crate) fn send_op(&self, record: OpRecord, pair: Pair) {
         OPS.spend();
         self.send(|batch| batch.ops.push((record, pair)));
+    }
+
+    #[inline]
+    pub(crate) fn send_ticket(&self, source: Source, ticket: Ticket) {
+        OPS.spend();
+        self.send(|batch| batch.tickets.push((source, self.thread, ticket)));
     }
 
     pub(crate) fn send_dropped(&self, path: &'static Path, dispatch: &Dispatch) {

@@ -81,8 +81,14 @@ impl CallRecord {
     }
 }
 
-/// An operation that has been enqueued.
-#[derive(Clone)]
+/// Whose work an operation is.
+pub(crate) enum Source {
+    Call(Owner),
+    /// No timed call was active. This was the thread's subscriber.
+    Untimed(Dispatch),
+}
+
+/// An operation that has been enqueued between two events.
 pub(crate) struct OpRecord {
     pub(crate) owner: Owner,
     pub(crate) thread: u32,

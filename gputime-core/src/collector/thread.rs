@@ -5,14 +5,12 @@ use std::time::Duration;
 
 use super::emit::Emitter;
 use super::lane::{self, Batches};
-use super::record::OpRecord;
+use super::record::{OpRecord, Source};
 use super::tree::Tree;
 use super::{OPS, control};
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock, unsigned};
 use crate::driver::{self, os, process};
-use crate::engine::Reading;
-use crate::engine::events::{self, Reader};
-use crate::schema::Loss;
+use crate::engine::{Finished, Outcome, cupti, events};
 
 /// How long a context may go without work before we let go of it, and the collector sleeps.
 const QUIET: Nanos = 250 * MILLISECOND;
@@ -21,17 +19,20 @@ const LONGEST_PAUSE: Nanos = 16 * MILLISECOND;
 const FLUSH_PAUSE: Nanos = 100 * MICROSECOND;
 
 struct Collector {
-    reader: Reader<OpRecord>,
+    pairs: events::Reader<OpRecord>,
+    tickets: cupti::Reader<(Source, u32)>,
     tree: Tree,
     emitter: Emitter,
     taken: Vec<Arc<Batches>>,
-    finished: Vec<(OpRecord, Result<Reading, Loss>)>,
+    /// Each with the thread that enqueued it.
+    finished: Vec<(Source, u32, Outcome)>,
 }
 
 pub(super) fn run() {
     control::SUPPRESSED.set(true);
     let mut collector = Collector {
-        reader: Reader::new(),
+        pairs: events::Reader::new(),
+        tickets: cupti::Reader::new(),
         tree: Tree::default(),
         emitter: Emitter::default(),
         taken: Vec::new(),
@@ -40,12 +41,12 @@ pub(super) fn run() {
     let mut last_progress = os::now();
     loop {
         let began = os::now();
-        if collector.pass() {
+        let flush = control::flush_asked_at();
+        if collector.pass(flush.is_some()) {
             last_progress = began;
         }
-        let oldest = collector.reader.oldest();
+        let oldest = collector.pairs.oldest().or_else(|| collector.tickets.oldest());
         let clear_before = oldest.map_or(began, |oldest| oldest.min(began));
-        let flush = control::flush_asked_at();
         let flushed = flush.is_some_and(|asked| asked < clear_before);
         with_driver(|driver| {
             events::release_contexts(driver, if flushed { os::now() } else { began - QUIET })
@@ -58,7 +59,7 @@ pub(super) fn run() {
         let idle_for = began - last_progress;
         let holds_context = || process::may_call_driver() && events::any_context();
         if flush.is_none() && oldest.is_none() && idle_for > QUIET && !holds_context() {
-            control::sleep(holds_context);
+            control::sleep(|| holds_context() || control::flush_asked_at().is_some());
             last_progress = os::now();
         } else {
             let pause = if flush.is_some() {
@@ -84,22 +85,40 @@ fn with_driver(work: impl FnOnce(&driver::Driver)) {
 
 impl Collector {
     /// Takes what the lanes hold and emits what has finished. Returns whether there was any.
-    fn pass(&mut self) -> bool {
-        let Self { reader, tree, emitter, taken, finished } = self;
+    fn pass(&mut self, hurry: bool) -> bool {
+        let Self { pairs, tickets, tree, emitter, taken, finished } = self;
         lane::take_all(taken);
         for lane in taken.iter() {
-            for (op, pair) in lock(&lane.emptying).ops.drain(..) {
-                reader.add(op.thread, pair, op);
-            }
+            let mut batch = lock(&lane.emptying);
+            batch.ops.drain(..).for_each(|(op, pair)| pairs.add(op.thread, pair, op));
+            batch
+                .tickets
+                .drain(..)
+                .for_each(|(source, thread, ticket)| tickets.add(ticket, (source, thread)));
         }
-        with_driver(|driver| reader.read(driver, |op, reading| finished.push((op, reading))));
+        with_driver(|driver| {
+            pairs.read(driver, |OpRecord { owner, thread, name, kind, bytes }, reading| {
+                let outcome = reading
+                    .map(|reading| [Finished { name, kind, bytes, launch: None, reading }].into());
+                finished.push((Source::Call(owner), thread, outcome));
+            });
+        });
+        tickets.read(hurry, |(source, thread), outcome| finished.push((source, thread, outcome)));
         let progress = !taken.is_empty() || !finished.is_empty();
 
         // Subscribers may block, so the driver is left before any of them is called.
-        finished.sort_by_key(|(_, reading)| reading.as_ref().map_or(0, |reading| reading.end));
+        let end = |(_, _, outcome): &(_, _, Outcome)| {
+            outcome.as_ref().ok()?.last().map(|op| op.reading.end)
+        };
+        if !finished.is_sorted_by_key(end) {
+            finished.sort_by_cached_key(end);
+        }
         OPS.repay(finished.len());
-        for (op, reading) in finished.drain(..) {
-            tree.add_op(&op, &reading, emitter);
+        for (source, thread, outcome) in finished.drain(..) {
+            outcome.iter().flatten().for_each(|op| emitter.op(&source, thread, op));
+            if let Source::Call(owner) = source {
+                tree.add_work(owner.node, &outcome, emitter);
+            }
         }
         for lane in taken.drain(..) {
             let mut batch = lock(&lane.emptying);

@@ -5,11 +5,11 @@ use std::collections::hash_map::Entry;
 use rustc_hash::FxHashMap;
 
 use super::emit::Emitter;
-use super::record::{CallRecord, OpRecord};
+use super::record::CallRecord;
 use crate::base::intervals::IntervalSet;
 use crate::base::unsigned;
-use crate::engine::Reading;
-use crate::schema::{Loss, Losses, OpKind};
+use crate::engine::{Finished, Outcome};
+use crate::schema::{Losses, OpKind};
 
 /// What has been reported to one call so far.
 #[derive(Default)]
@@ -31,15 +31,17 @@ pub(super) struct Sums {
 }
 
 impl Sums {
-    pub(super) fn add_op(&mut self, kind: OpKind, reading: &Result<Reading, Loss>) {
-        let reading = match reading {
-            Ok(reading) => reading,
+    fn add_work(&mut self, outcome: &Outcome) {
+        match outcome {
+            Ok(ops) => ops.iter().for_each(|op| self.add_op(op)),
             Err(loss) => {
                 self.own_losses.add(*loss, 1);
                 self.lost += 1;
-                return;
             }
-        };
+        }
+    }
+
+    fn add_op(&mut self, &Finished { kind, ref reading, .. }: &Finished) {
         let (time, end) = (unsigned(reading.duration), unsigned(reading.end));
         *self.by_kind[kind as usize].get_or_insert(0) += time;
         self.doubt += unsigned(reading.doubt);
@@ -87,17 +89,8 @@ pub(super) struct Tree {
 }
 
 impl Tree {
-    pub(super) fn add_op(
-        &mut self,
-        op: &OpRecord,
-        reading: &Result<Reading, Loss>,
-        emitter: &mut Emitter,
-    ) {
-        if let Ok(reading) = reading {
-            emitter.op(op, reading);
-        }
-        if let Some((call, sums)) = self.report(op.owner.node, |sums| sums.add_op(op.kind, reading))
-        {
+    pub(super) fn add_work(&mut self, node: u64, outcome: &Outcome, emitter: &mut Emitter) {
+        if let Some((call, sums)) = self.report(node, |sums| sums.add_work(outcome)) {
             self.complete(call, sums, emitter);
         }
     }

@@ -114,15 +114,6 @@ impl Driver {
         unsafe { self.symbols.cuStreamGetId(stream, &mut id) }.map(|()| id)
     }
 
-    pub(crate) fn query_stream(
-        &self,
-        stream: StreamHandle,
-        _: &Relaxed<'_>,
-    ) -> Result<Progress, CudaError> {
-        // SAFETY: the stream is alive.
-        progress(unsafe { self.symbols.cuStreamQuery(stream) })
-    }
-
     pub(crate) fn synchronize(&self, stream: StreamHandle) -> Result<(), CudaError> {
         // SAFETY: the stream is alive.
         unsafe { self.symbols.cuStreamSynchronize(stream) }
@@ -178,7 +169,7 @@ impl Driver {
     pub(crate) fn elapsed(&self, start: &EventHandle, end: &EventHandle) -> Result<f64, CudaError> {
         let mut milliseconds = 0.0;
         // SAFETY: both events are alive.
-        unsafe { self.symbols.cuEventElapsedTime(&mut milliseconds, start.0, end.0) }?;
+        unsafe { self.symbols.cuEventElapsedTime_v2(&mut milliseconds, start.0, end.0) }?;
         Ok(f64::from(milliseconds) * 1e6)
     }
 

@@ -62,13 +62,12 @@ symbols! {
     cuStreamGetCtx(stream: StreamHandle, context: &mut Pointer);
     cuStreamGetId(stream: StreamHandle, id: &mut u64);
     cuStreamIsCapturing(stream: StreamHandle, status: &mut c_int);
-    cuStreamQuery(stream: StreamHandle);
     cuStreamSynchronize(stream: StreamHandle);
     cuEventCreate(event: &mut Pointer, flags: c_uint);
     cuEventDestroy_v2(event: Pointer);
     cuEventRecord(event: Pointer, stream: StreamHandle);
     cuEventQuery(event: Pointer);
-    cuEventElapsedTime | cuEventElapsedTime_v2(milliseconds: &mut f32, start: Pointer, end: Pointer);
+    cuEventElapsedTime_v2 | cuEventElapsedTime(milliseconds: &mut f32, start: Pointer, end: Pointer);
     cuFuncGetName(name: &mut *const c_char, function: FunctionHandle);
     cuModuleLoadData(module: &mut Pointer, image: *const c_char);
     cuModuleUnload(module: Pointer);
@@ -111,6 +110,13 @@ pub(crate) fn driver() -> Option<&'static Driver> {
 pub(crate) fn status() -> DriverStatus {
     let found = FOUND.get().or_else(|| process::may_call_driver().then(find)?);
     found.map_or(DriverStatus::Missing, |(_, status)| *status)
+}
+
+/// Whether the program has called `cuInit`, and so may have a context.
+pub(crate) fn is_initialised() -> bool {
+    let mut context = std::ptr::null_mut();
+    // SAFETY: it writes one handle, or fails.
+    driver().is_some_and(|driver| unsafe { driver.symbols.cuCtxGetCurrent(&mut context) }.is_ok())
 }
 
 /// A miss is not remembered, because the program may load the driver later.

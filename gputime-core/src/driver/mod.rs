@@ -3,6 +3,7 @@
 mod cuda;
 #[cfg(feature = "cudarc")]
 pub(crate) mod cudarc;
+pub(crate) mod cupti;
 mod handles;
 mod load;
 mod module;
@@ -15,7 +16,7 @@ pub(crate) use self::handles::{
     ContextHandle, CudaError, EventHandle, FunctionHandle, StreamHandle,
 };
 pub use self::load::DriverStatus;
-pub(crate) use self::load::{driver, status};
+pub(crate) use self::load::{driver, is_initialised, status};
 pub(crate) use self::module::Spin;
 pub use self::stream::{AsStream, RawStream, Streams};
 pub(crate) use self::stream::{HeldStream, KeepAlive};

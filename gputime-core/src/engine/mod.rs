@@ -1,16 +1,17 @@
 //! The ways to learn when work ran on the GPU. An engine knows nothing of calls or subscribers.
 
+pub(crate) mod cupti;
 pub(crate) mod events;
 mod names;
 
 pub(crate) use self::names::{Demangler, kernel_name};
 use crate::base::Nanos;
 use crate::driver::CudaError;
-use crate::schema::Loss;
+use crate::schema::{Loss, OpKind};
 
 /// The name of the engine in use.
 pub(crate) fn name() -> &'static str {
-    "events"
+    if cupti::is_attached() { "cupti" } else { "events" }
 }
 
 /// When and where an operation ran. Times are on the host's clock.
@@ -29,6 +30,20 @@ pub(crate) struct Reading {
     pub(crate) device_name: &'static str,
     pub(crate) stream: u64,
 }
+
+/// An operation that has run.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Finished {
+    pub(crate) name: &'static str,
+    pub(crate) kind: OpKind,
+    pub(crate) bytes: Option<u64>,
+    /// A kernel's grid and block.
+    pub(crate) launch: Option<[[u32; 3]; 2]>,
+    pub(crate) reading: Reading,
+}
+
+/// What came of one enqueue. A graph replay may be many operations, and an empty copy none.
+pub(crate) type Outcome = Result<smallvec::SmallVec<[Finished; 1]>, Loss>;
 
 /// Why an operation will have no reading.
 #[derive(Clone, Copy, Debug, PartialEq)]

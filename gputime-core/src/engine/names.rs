@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::intern::Interner;
-use crate::driver::Driver;
+use crate::driver;
 
 static KERNELS: Interner = Interner::new(8192);
 
@@ -17,9 +17,9 @@ pub(crate) fn kernel_name(name: &str) -> Option<&'static str> {
     SEEN.try_with(|seen| KERNELS.get_cached(name, &mut seen.borrow_mut())).ok()?
 }
 
-pub(super) fn device_name(driver: &Driver, device: u32) -> &'static str {
+pub(super) fn device_name(device: u32) -> &'static str {
     static DEVICES: Interner = Interner::new(256);
-    let name = driver.device_name(device).ok();
+    let name = driver::driver().and_then(|driver| driver.device_name(device).ok());
     name.and_then(|name| DEVICES.get(&name)).unwrap_or_default()
 }
 

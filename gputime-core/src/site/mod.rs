@@ -2,8 +2,8 @@
 
 mod path;
 
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
 
 pub(crate) use self::path::Path;
 use crate::base::text::unqualified;
@@ -27,7 +27,7 @@ pub struct Site {
     /// method, but the compiler can.
     marker: fn() -> &'static str,
     id: OnceLock<String>,
-    called: AtomicBool,
+    outermost_calls: AtomicU64,
     pub(crate) calls: EventSite<CallEvent>,
     pub(crate) drops: EventSite<DroppedEvent>,
 }
@@ -46,7 +46,7 @@ impl Site {
             extent,
             marker,
             id: OnceLock::new(),
-            called: AtomicBool::new(false),
+            outermost_calls: AtomicU64::new(0),
             calls: EventSite::new(),
             drops: EventSite::new(),
         }
@@ -57,9 +57,19 @@ impl Site {
         self.id.get_or_init(|| id(self.extent, self.name, self.module, (self.marker)()))
     }
 
-    /// True once.
-    pub(crate) fn is_first_call(&self) -> bool {
-        !self.called.load(Relaxed) && !self.called.swap(true, Relaxed)
+    /// How many calls this outermost call stands for, or `None` to leave it out of the sample.
+    ///
+    /// One call is drawn at random from each run of `one_in`. Unlike a coin for each call, that
+    /// keeps the estimated count within `one_in` of the truth; unlike a fixed stride, it cannot
+    /// fall in step with the program. The cold first call is always timed, and stands for itself.
+    pub(crate) fn sample(&self, one_in: u32) -> Option<u32> {
+        static SEED: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
+        let Some(call) = self.outermost_calls.fetch_add(1, Relaxed).checked_sub(1) else {
+            return Some(1);
+        };
+        let (run, position) = (call / u64::from(one_in), call % u64::from(one_in));
+        let drawn = fastrand::Rng::with_seed(SEED.wrapping_add(run)).fork().u32(..one_in);
+        (position == u64::from(drawn)).then_some(one_in)
     }
 }
 

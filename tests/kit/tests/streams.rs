@@ -108,6 +108,7 @@ fn a_read_into_pinned_memory_does_not_block() {
     spin(&gpu, &gpu.stream, 200);
     gpu.stream.memcpy_dtoh(&buffer, &mut pinned).unwrap();
     assert_eq!(query(&mark(&gpu.stream)), CUresult::CUDA_ERROR_NOT_READY);
+    gpu.stream.synchronize().unwrap();
     assert_eq!(pinned.as_slice().unwrap(), [7; 64]);
 }
 

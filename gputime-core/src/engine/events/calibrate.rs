@@ -8,7 +8,7 @@ use super::correct::Bias;
 use super::stopwatch::{Pair, Shape, Stopwatch};
 use crate::base::{MICROSECOND, Nanos, lock, unsigned};
 use crate::driver::{self, CudaError, Driver, RawStream, Spin};
-use crate::engine::Miss;
+use crate::engine::{Miss, cupti};
 
 const SAMPLES: usize = 101;
 /// Long enough to enqueue all the samples behind it.
@@ -93,6 +93,9 @@ impl From<Miss> for CalibrateError {
 }
 
 pub(crate) fn calibrate(stream: RawStream<'_>) -> Result<Calibration, CalibrateError> {
+    if cupti::is_attached() {
+        return Ok(Calibration { idle: Duration::ZERO, busy: Duration::ZERO });
+    }
     let driver = driver::driver().ok_or(CalibrateError::NoDriver)?;
     let _current = driver.make_current(stream.context(driver)?)?;
     if driver.is_capturing(stream.handle)? {
@@ -135,7 +138,8 @@ impl Rig<'_> {
             let pair = self.empty_launch(shape)?;
             driver.synchronize(stream)?;
             let mut clock = lock(&pair.lease.context.clock);
-            clock.maintain(driver, &driver.relax_capture_mode()?);
+            let relaxed = driver.relax_capture_mode()?;
+            while !clock.maintain(driver, &relaxed) {}
             let end = pair.lease.events.as_ref().and_then(|[_, end]| clock.place(driver, end));
             starved.extend(end.map(|end| end.time - pair.enqueue.returned));
         }

@@ -9,7 +9,8 @@ use crate::base::{MICROSECOND, MILLISECOND, Nanos};
 use crate::driver::{CudaError, Driver, EventHandle, Progress, Relaxed, StreamHandle, os};
 
 const RENEW_AFTER: Nanos = 50 * MILLISECOND;
-const RETRY_AFTER: Nanos = 2 * MILLISECOND;
+const RETRY_AFTER: Nanos = MILLISECOND;
+const RETRIES: u32 = 4;
 const TRIALS: usize = 6;
 /// Our stream can share a hardware queue with a busy one, so an anchor may not come soon.
 const PATIENCE: Nanos = 500 * MICROSECOND;
@@ -34,15 +35,22 @@ pub(super) struct Clock {
     stream: Option<StreamHandle>,
     anchor: Option<(EventHandle, Mapping)>,
     next_renewal: Nanos,
+    /// Tries since the last precise anchor.
+    failures: u32,
 }
 
 impl Clock {
     /// Takes a new anchor if one is due. The context must be current.
-    pub(super) fn maintain(&mut self, driver: &Driver, relaxed: &Relaxed<'_>) {
+    ///
+    /// Returns false if readings would be better for waiting until the next try.
+    pub(super) fn maintain(&mut self, driver: &Driver, relaxed: &Relaxed<'_>) -> bool {
         if os::now() >= self.next_renewal {
             let precise = self.renew(driver, relaxed).unwrap_or(false);
-            self.next_renewal = os::now() + if precise { RENEW_AFTER } else { RETRY_AFTER };
+            self.failures = if precise { 0 } else { self.failures.saturating_add(1) };
+            let pause = if precise || self.failures > RETRIES { RENEW_AFTER } else { RETRY_AFTER };
+            self.next_renewal = os::now() + pause;
         }
+        !(1..=RETRIES).contains(&self.failures)
     }
 
     pub(super) fn place(&self, driver: &Driver, event: &EventHandle) -> Option<Placed> {

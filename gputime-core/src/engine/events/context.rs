@@ -83,7 +83,16 @@ impl Lease {
                 }
             };
             let share = &mut shares[position];
-            let events = with_events.then(|| share.next_pair(driver)).transpose()?;
+            let events = match share.next_pair() {
+                Some(pair) if with_events => Some(pair),
+                None if with_events => Some(create_pair(driver)?),
+                // Whoever brings two new events takes two away, or the pool would grow without
+                // end. On the collector that would contend for the driver's lock.
+                spare => {
+                    spare.into_iter().flatten().for_each(|event| driver.destroy_event(event));
+                    None
+                }
+            };
             Ok(Self { context: Arc::clone(&share.context), events })
         };
         let lease = SHARES.try_with(take).unwrap_or(Err(CudaError::NOT_SUPPORTED))?;
@@ -95,13 +104,13 @@ impl Lease {
 }
 
 impl Share {
-    fn next_pair(&mut self, driver: &Driver) -> Result<[EventHandle; 2], CudaError> {
+    fn next_pair(&mut self) -> Option<[EventHandle; 2]> {
         if self.pairs.is_empty() {
             let mut pool = lock(&self.context.pool);
             let keep = pool.len().saturating_sub(REFILL);
             self.pairs.extend(pool.drain(keep..));
         }
-        self.pairs.pop().map_or_else(|| create_pair(driver), Ok)
+        self.pairs.pop()
     }
 }
 
@@ -128,7 +137,7 @@ fn find_or_add(driver: &Driver, handle: ContextHandle, id: u64) -> Result<Arc<Co
         id,
         handle,
         device,
-        device_name: device_name(driver, device),
+        device_name: device_name(device),
         clock: Mutex::default(),
         last_used: AtomicI64::new(os::now()),
         pool: Mutex::default(),

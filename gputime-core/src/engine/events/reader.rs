@@ -11,7 +11,7 @@ use super::clock::Clock;
 use super::context::Context;
 use super::correct::correct;
 use super::sharing::{RegionId, StreamId};
-use super::stopwatch::{Pair, Shape};
+use super::stopwatch::Pair;
 use crate::base::{Nanos, lock};
 use crate::driver::{CudaError, Driver, Progress, Relaxed, os};
 use crate::engine::Reading;
@@ -105,22 +105,15 @@ impl<T> Queue<T> {
             return Ok(());
         }
         let mut clock = lock(&context.clock);
-        clock.maintain(driver, relaxed);
+        if !clock.maintain(driver, relaxed) {
+            return Ok(());
+        }
         let biases = calibrate::biases(context.device);
         for _ in 0..finished {
             let Some((mut pair, owner)) = self.pairs.pop_front() else {
                 break;
             };
             done(owner, self.read_one(driver, &clock, biases, &mut pair));
-            if pair.shape == Shape::Tracked {
-                // cudarc makes two for every launch, so the pool would grow without end.
-                pair.lease
-                    .events
-                    .take()
-                    .into_iter()
-                    .flatten()
-                    .for_each(|event| driver.destroy_event(event));
-            }
         }
         Ok(())
     }

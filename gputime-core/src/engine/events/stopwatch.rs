@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::context::Lease;
 use super::sharing::{RegionId, StreamId, Turn};
 use crate::base::{MICROSECOND, MILLISECOND, Nanos};
-use crate::driver::{self, CudaError, Driver, EventHandle, Progress, RawStream, StreamHandle, os};
+use crate::driver::{self, CudaError, Driver, EventHandle, RawStream, StreamHandle, os};
 use crate::engine::Miss;
 use crate::schema::Loss;
 
@@ -47,7 +47,6 @@ pub(super) struct Enqueue {
 
 /// An operation whose start event is recorded.
 pub(crate) struct Stopwatch {
-    driver: &'static Driver,
     lease: Lease,
     stream: StreamHandle,
     turn: Turn,
@@ -83,7 +82,7 @@ impl Stopwatch {
             driver.record(start, stream.handle)?;
         }
         let inserts_waits = shape == Shape::Region && stream.inserts_waits();
-        Ok(Self { driver, lease, stream: stream.handle, turn, shape, began, inserts_waits })
+        Ok(Self { lease, stream: stream.handle, turn, shape, began, inserts_waits })
     }
 
     #[inline]
@@ -100,38 +99,30 @@ impl Stopwatch {
                 return Err(Miss::Lost(Loss::CaptureBoundary));
             }
         }
-        let blocked = self.stalled(returned) && self.stream_is_idle();
         let [_, end] = self.lease.events.as_ref().ok_or(Miss::Lost(Loss::DriverError))?;
         driver.record(end, self.stream)?;
-        Ok(self.into_pair(returned, os::now(), blocked))
+        Ok(self.into_pair(returned, os::now()))
     }
 
     /// Ends a [`Shape::Tracked`] operation with the events that were recorded round it.
     pub(crate) fn stop_with(mut self, events: [EventHandle; 2]) -> Pair {
         let returned = os::now();
         self.lease.events = Some(events);
-        self.into_pair(returned, returned, false)
+        self.into_pair(returned, returned)
     }
 
     fn stalled(&self, returned: Nanos) -> bool {
         returned - self.began > SLOW_ENQUEUE && !matches!(self.shape, Shape::Loose | Shape::Region)
     }
 
-    #[cold]
-    fn stream_is_idle(&self) -> bool {
-        let relaxed = self.driver.relax_capture_mode();
-        relaxed.and_then(|relaxed| self.driver.query_stream(self.stream, &relaxed))
-            == Ok(Progress::Done)
-    }
-
     #[inline]
-    fn into_pair(self, returned: Nanos, closed: Nanos, blocked: bool) -> Pair {
+    fn into_pair(self, returned: Nanos, closed: Nanos) -> Pair {
         let enqueue = Enqueue {
             began: self.began,
             returned,
             closed,
             preempted: self.stalled(returned) && Preemptions::any_since_watch(),
-            blocked,
+            blocked: false,
             shared: self.inserts_waits || self.turn.was_shared(),
         };
         let Turn { stream, region, within, .. } = self.turn;

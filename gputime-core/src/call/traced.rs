@@ -1,0 +1,58 @@
+//! Under the CUPTI engine: gives each driver call to the timed call that made it.
+
+use tracing::Dispatch;
+
+use super::frame::{self, State, WAITED};
+use super::{stack, wanted};
+use crate::base::{MICROSECOND, Nanos};
+use crate::collector::{self, Lane, OPS, Source};
+use crate::driver::cupti::{ApiCall, Effect};
+use crate::driver::os;
+use crate::engine::Miss;
+use crate::engine::cupti::{self, Ticket};
+use crate::schema::Loss;
+
+/// A copy that takes this long to return has blocked. Its arguments do not say whether it will.
+const BLOCKING_COPY: Nanos = 20 * MICROSECOND;
+
+/// Settles which engine is used. To attach to CUPTI waits for the device, so earlier is better.
+#[inline]
+pub(crate) fn choose_engine() {
+    cupti::attach_if_chosen(returned, delivered);
+}
+
+fn delivered() {
+    if collector::start() {
+        collector::wake();
+    }
+}
+
+fn returned(call: &ApiCall) {
+    if matches!(call.effect, Effect::Sync | Effect::Transfer) {
+        let took = os::now() - call.began;
+        if call.effect == Effect::Sync || took > BLOCKING_COPY {
+            WAITED.set(WAITED.get() + took);
+        }
+    }
+    if call.result.is_err_and(|error| error.is_fault()) {
+        cupti::note_fault();
+    }
+    if call.effect == Effect::Sync || call.result.is_err() {
+        return;
+    }
+    let in_call = stack::with_top(|frame| match &mut frame.state {
+        State::Timed(record) if call.captured => frame::count_miss(record, Miss::Captured),
+        State::Timed(record) if OPS.has_room() => {
+            record.tally.children += 1;
+            Lane::with(|lane| {
+                lane.send_ticket(Source::Call(record.owner.clone()), Ticket::new(call))
+            });
+        }
+        State::Timed(record) => frame::count_miss(record, Miss::Lost(Loss::Backlog)),
+        State::Dropped(_) | State::Skipped => {}
+    });
+    if in_call.is_none() && !call.captured && wanted() && collector::start() && OPS.has_room() {
+        let source = Source::Untimed(tracing::dispatcher::get_default(Dispatch::clone));
+        Lane::with(|lane| lane.send_ticket(source, Ticket::new(call)));
+    }
+}

@@ -1,0 +1,11 @@
+//! Bindings to CUPTI, which is loaded at run time.
+
+mod api;
+mod buffers;
+mod find;
+mod records;
+
+pub(crate) use self::api::{ApiCall, Cupti, Effect, Listener};
+pub(crate) use self::buffers::{Delivery, SerialRange};
+pub use self::find::find_cupti;
+pub(crate) use self::records::Activity;

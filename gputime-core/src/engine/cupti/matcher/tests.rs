@@ -1,0 +1,148 @@
+use proptest::prelude::*;
+
+use super::*;
+
+const LEAD: Nanos = 1_700_000_000 * SECOND;
+const SECOND: Nanos = 1000 * MILLISECOND;
+
+/// For each ticket, the start and duration of its operations.
+type Results = Vec<(u32, Result<Vec<(Nanos, Nanos)>, Loss>)>;
+
+struct Rig {
+    matcher: Matcher<u32>,
+    delivery: Delivery,
+    now: Nanos,
+    fault_seen: Nanos,
+    split: bool,
+}
+
+impl Rig {
+    fn new() -> Self {
+        Self {
+            matcher: Matcher::new(),
+            delivery: Delivery::default(),
+            now: SECOND,
+            fault_seen: 0,
+            split: false,
+        }
+    }
+
+    fn call(&mut self, correlation: u32, effect: Effect) {
+        let buffers = SerialRange { first: 4, last: 5 };
+        self.matcher
+            .add(Ticket { correlation, function: "cu", effect, began: 100, buffers }, correlation);
+    }
+
+    fn record(&mut self, correlation: u32, start: Nanos, duration: Nanos) -> &mut Activity {
+        let activity = Activity {
+            correlation,
+            kind: OpKind::Kernel,
+            start: (LEAD + start) as u64,
+            end: (LEAD + start + duration) as u64,
+            device: 0,
+            stream: 7,
+            bytes: None,
+            name: None,
+            launch: None,
+        };
+        self.delivery.activities.push((activity, LEAD));
+        &mut self.delivery.activities.last_mut().unwrap().0
+    }
+
+    fn resolve(&mut self) -> Results {
+        let mut results = Results::new();
+        let times = |op: &Finished| (op.reading.start, op.reading.duration);
+        self.matcher.resolve(
+            &mut self.delivery,
+            self.now,
+            self.fault_seen,
+            self.split,
+            |id, outcome| {
+                results.push((id, outcome.map(|ops| ops.iter().map(times).collect())));
+            },
+        );
+        results
+    }
+}
+
+proptest! {
+    #[test]
+    fn records_find_their_calls_in_any_order_and_across_the_wrap(
+        order in Just((0..40u32).collect::<Vec<_>>()).prop_shuffle(),
+        early in 0..40usize,
+    ) {
+        let id = |call: u32| (u32::MAX - 19).wrapping_add(call);
+        let mut rig = Rig::new();
+        order[..early].iter().for_each(|call| _ = rig.record(id(*call), 200, (call + 1).into()));
+        prop_assert_eq!(rig.resolve(), []);
+        (0..40).for_each(|call| rig.call(id(call), Effect::Launch));
+        order[early..].iter().for_each(|call| _ = rig.record(id(*call), 200, (call + 1).into()));
+        let expected: Results = (0..40).map(|call| (id(call), Ok(vec![(200, (call + 1).into())]))).collect();
+        prop_assert_eq!(rig.resolve(), expected);
+    }
+}
+
+#[test]
+fn a_stale_record_is_not_given_to_a_call_that_reuses_its_id() {
+    let mut rig = Rig::new();
+    rig.record(1, 200, 999);
+    for _ in 0..3 {
+        rig.resolve();
+        rig.now += SECOND;
+    }
+    rig.call(1, Effect::Launch);
+    rig.record(1, 300, 5);
+    assert_eq!(rig.resolve(), [(1, Ok(vec![(300, 5)]))]);
+}
+
+#[test]
+fn a_replay_waits_for_all_its_buffers_and_is_one_operation_unless_split() {
+    for (split, expected) in [(false, vec![(200, 150)]), (true, vec![(300, 50), (200, 60)])] {
+        let mut rig = Rig { split, ..Rig::new() };
+        rig.call(1, Effect::Replay);
+        rig.record(1, 300, 50);
+        rig.delivery.outstanding = vec![1, 5, 9];
+        assert_eq!(rig.resolve(), []);
+        rig.record(1, 200, 60);
+        rig.delivery.outstanding = vec![1, 9];
+        assert_eq!(rig.resolve(), [(1, Ok(expected))]);
+    }
+}
+
+#[test]
+fn a_zero_timestamp_is_a_loss_and_names_a_fault_if_there_was_one() {
+    for (fault_seen, loss) in [(0, Loss::NoRecord), (500, Loss::DeviceFault)] {
+        let mut rig = Rig { fault_seen, ..Rig::new() };
+        rig.call(1, Effect::Launch);
+        rig.record(1, 200, 5).end = 0;
+        assert_eq!(rig.resolve(), [(1, Err(loss))]);
+    }
+}
+
+#[test]
+fn dropped_records_are_losses_but_an_empty_copy_is_not() {
+    let mut rig = Rig::new();
+    rig.call(1, Effect::Transfer);
+    assert_eq!(rig.resolve(), [(1, Ok(vec![]))]);
+
+    rig.delivery.dropped_at = Some(5);
+    [(2, Effect::Transfer), (3, Effect::Launch), (4, Effect::Replay)]
+        .into_iter()
+        .for_each(|(id, effect)| rig.call(id, effect));
+    rig.record(4, 200, 5);
+    assert_eq!(rig.resolve(), [2, 3, 4].map(|id| (id, Err(Loss::NoRecord))));
+}
+
+#[test]
+fn a_step_of_the_wall_clock_moves_no_work_outside_its_call() {
+    let mut rig = Rig::new();
+    (1..=4).for_each(|id| rig.call(id, Effect::Launch));
+    rig.record(1, -3600 * SECOND, 50);
+    rig.record(2, 3600 * SECOND, 50);
+    rig.record(3, 200, 3600 * SECOND);
+    rig.record(4, 200, -3600 * SECOND);
+    let bad = Err(Loss::BadReading);
+    let expected =
+        [(1, Ok(vec![(100, 50)])), (2, Ok(vec![(SECOND - 50, 50)])), (3, bad.clone()), (4, bad)];
+    assert_eq!(rig.resolve(), expected);
+}
