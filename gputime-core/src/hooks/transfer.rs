@@ -42,11 +42,10 @@ impl Transfer {
     /// Timing starts when the last of `buffers` has been shown the stream.
     #[inline]
     pub fn new(site: OpSite, kind: OpKind, buffers: usize) -> Self {
-        Self {
-            site,
-            kind,
-            progress: Mutex::new(Progress { buffers_to_come: buffers, ..Progress::default() }),
-        }
+        // A copy to the host with no destination makes a `Vec`, which is pageable.
+        let blocks = kind == OpKind::D2h && buffers == 1;
+        let progress = Progress { buffers_to_come: buffers, blocks, ..Progress::default() };
+        Self { site, kind, progress: Mutex::new(progress) }
     }
 
     pub(super) fn site(&self) -> OpSite {
