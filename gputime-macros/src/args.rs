@@ -5,10 +5,11 @@ use quote::{quote, ToTokens};
 use syn::ext::IdentExt;
 use syn::meta::ParseNestedMeta;
 use syn::parse::{Parse, ParseStream, Parser};
-use syn::{Error, Expr, Lit, LitStr, Path, Token};
+use syn::{Attribute, Error, Expr, Lit, LitStr, Path, Token};
 
 const KNOWN: &str = "`name`, `target`, `level`, `fields(..)`, `stream`, `bytes`, `flops`, `cpu`, \
                      `crate` or `skip`";
+const A_FIELD: &str = "expected a name and a value, as in `fields(batch = input.len())`";
 const LEVELS: [&str; 5] = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR"];
 
 #[derive(Default)]
@@ -47,6 +48,12 @@ pub(crate) enum Format {
 
 impl Args {
     pub(crate) fn parse(tokens: TokenStream) -> syn::Result<Self> {
+        if let Some(TokenTree::Literal(literal)) = tokens.clone().into_iter().next() {
+            return Err(Error::new(
+                literal.span(),
+                r#"a value needs a key, as in `name = "forward"`"#,
+            ));
+        }
         let mut args = Self::default();
         syn::meta::parser(|meta| args.parse_one(&meta)).parse2(tokens)?;
         match args.written.iter().find(|(key, _)| key != "skip") {
@@ -59,7 +66,7 @@ impl Args {
     }
 
     /// The path of the `gputime` crate.
-    pub(crate) fn krate(&self) -> TokenStream {
+    fn krate(&self) -> TokenStream {
         self.krate.as_ref().map_or_else(|| quote!(::gputime), ToTokens::to_token_stream)
     }
 
@@ -67,6 +74,15 @@ impl Args {
     pub(crate) fn private(&self) -> TokenStream {
         let krate = self.krate();
         quote!(#krate::__private)
+    }
+
+    /// Our attribute, with these arguments.
+    pub(crate) fn attribute<'a>(
+        &self,
+        arguments: impl IntoIterator<Item = &'a (Ident, TokenStream)>,
+    ) -> Attribute {
+        let (krate, list) = (self.krate(), join(arguments));
+        syn::parse_quote!(#[#krate::gpu_timed(#list)])
     }
 
     fn parse_one(&mut self, meta: &ParseNestedMeta) -> syn::Result<()> {
@@ -85,7 +101,7 @@ impl Args {
             "stream" => self.stream = Some(code(meta, "stream = self.stream")?),
             "bytes" => self.bytes = Some(code(meta, "bytes = 4 * x.len()")?),
             "flops" => self.flops = Some(code(meta, "flops = 2 * n * n * n")?),
-            "crate" => self.krate = Some(value(meta, "crate = path::to::gputime")?),
+            "crate" => self.krate = Some(path(meta, "crate = path::to::gputime")?),
             "cpu" => self.cpu = flag(meta, "`cpu` takes no value: write `cpu`")?,
             "skip" => self.skip = flag(meta, NO_ARGUMENTS_RECORDED)?,
             "skip_all" => return Err(meta.error(NO_ARGUMENTS_RECORDED)),
@@ -104,14 +120,21 @@ impl Args {
     }
 }
 
+pub(crate) fn join<'a>(
+    arguments: impl IntoIterator<Item = &'a (Ident, TokenStream)>,
+) -> TokenStream {
+    let arguments = arguments.into_iter().map(|(_, tokens)| tokens);
+    quote!(#(#arguments),*)
+}
+
 const NO_ARGUMENTS_RECORDED: &str = "`#[gpu_timed]` records no parameters, so there are none to \
     skip: remove this, and name what you want recorded in `fields(..)`";
 
 fn flag(meta: &ParseNestedMeta, complaint: &str) -> syn::Result<bool> {
-    if meta.input.is_empty() || meta.input.peek(Token![,]) {
-        Ok(true)
-    } else {
+    if meta.input.peek(Token![=]) || meta.input.peek(syn::token::Paren) {
         Err(meta.error(complaint))
+    } else {
+        Ok(true)
     }
 }
 
@@ -137,13 +160,20 @@ fn text(meta: &ParseNestedMeta, example: &str) -> syn::Result<Expr> {
     }
 }
 
+fn path(meta: &ParseNestedMeta, example: &str) -> syn::Result<Path> {
+    let expr = code(meta, example)?;
+    match ungrouped(&expr) {
+        Expr::Path(named) => Ok(named.path.clone()),
+        other => Err(Error::new_spanned(other, format!("expected a path, as in `{example}`"))),
+    }
+}
+
 fn code(meta: &ParseNestedMeta, example: &str) -> syn::Result<Expr> {
     let expr = value(meta, example)?;
     match string(&expr) {
-        Some(quoted) => Err(Error::new(
-            quoted.span(),
-            format!("write the expression without quotes, as in `{example}`"),
-        )),
+        Some(quoted) => {
+            Err(Error::new(quoted.span(), format!("write it without quotes, as in `{example}`")))
+        }
         None => Ok(expr),
     }
 }
@@ -198,7 +228,11 @@ impl Parse for Field {
         let shorthand = input.parse::<Format>()?;
         let key = field_key(input)?;
         let value = if input.parse::<Option<Token![=]>>()?.is_some() {
-            Some((input.parse()?, input.parse::<Expr>()?.into_token_stream()))
+            let format = input.parse()?;
+            let value = input.parse::<Expr>().map_err(|error| Error::new(error.span(), A_FIELD))?;
+            Some((format, value.into_token_stream()))
+        } else if !input.is_empty() && !input.peek(Token![,]) {
+            return Err(input.error(A_FIELD));
         } else {
             // As in `#[instrument]`, a bare name declares a field to be recorded later.
             (shorthand != Format::Value).then(|| (shorthand, key.clone()))
@@ -225,7 +259,7 @@ fn field_key(input: ParseStream) -> syn::Result<TokenStream> {
         return Ok(input.parse::<TokenTree>()?.into());
     }
     if !input.peek(Ident::peek_any) {
-        return Err(input.error("expected a field, as in `fields(batch = input.len())`"));
+        return Err(input.error(A_FIELD));
     }
     let parts = syn::punctuated::Punctuated::<Ident, Token![.]>::parse_separated_nonempty_with(
         input,

@@ -1,11 +1,11 @@
 //! On an `impl` block, a trait or a module: hands the attribute on to each function inside.
 
-use proc_macro2::{Ident, TokenStream};
-use quote::{quote, ToTokens};
+use proc_macro2::TokenStream;
+use quote::ToTokens;
 use syn::{parse_quote, Attribute, Error, ImplItem, Item, Meta, Signature, TraitItem};
 
-use crate::args::Args;
-use crate::tokens::mentions;
+use crate::args::{join, Args};
+use crate::tokens::{is_named, mentions};
 
 pub(crate) fn expand(args: &Args, item: &mut Item) -> syn::Result<()> {
     if let Some((key, _)) = args.written.iter().find(|(key, _)| key == "name") {
@@ -66,14 +66,8 @@ fn mark_function(args: &Args, attrs: &mut Vec<Attribute>, signature: &Signature)
 fn mark(args: &Args, attrs: &mut Vec<Attribute>, may_use_self: bool) {
     let inherited =
         args.written.iter().filter(|(_, tokens)| may_use_self || !mentions(tokens.clone(), "self"));
-    let is_ours = |attr: &&mut Attribute| {
-        let last = attr.path().segments.last();
-        last.is_some_and(|segment| segment.ident == "gpu_timed")
-    };
-    let Some(own) = attrs.iter_mut().find(is_ours) else {
-        let krate = args.krate();
-        let list = join(inherited);
-        attrs.push(parse_quote!(#[#krate::gpu_timed(#list)]));
+    let Some(own) = attrs.iter_mut().find(|attr| is_named(attr, "gpu_timed")) else {
+        attrs.push(args.attribute(inherited));
         return;
     };
     let own_tokens = match &own.meta {
@@ -90,9 +84,4 @@ fn mark(args: &Args, attrs: &mut Vec<Attribute>, may_use_self: bool) {
         let path = own.path().to_token_stream();
         own.meta = parse_quote!(#path(#list));
     }
-}
-
-fn join<'a>(arguments: impl Iterator<Item = &'a (Ident, TokenStream)>) -> TokenStream {
-    let arguments = arguments.map(|(_, tokens)| tokens);
-    quote!(#(#arguments),*)
 }

@@ -7,7 +7,7 @@ use syn::spanned::Spanned;
 use syn::Ident;
 
 use crate::args::{Args, Field, Format, Level};
-use crate::tokens::local;
+use crate::tokens::{local, shown_at};
 
 /// An expression of type `Option<Entry>`. The user's expressions in it run only if some
 /// subscriber wants the span.
@@ -28,7 +28,7 @@ pub(crate) fn entry(args: &Args, function: &Ident) -> TokenStream {
     let stream = args.stream.iter().map(|expr| {
         let borrowed: syn::Expr = syn::Expr::Reference(syn::ExprReference {
             expr: Box::new(expr.clone()),
-            ..syn::parse_quote!(&0)
+            ..syn::parse_quote_spanned!(shown_at(expr.span())=> &0)
         });
         quote!(.streams(#borrowed))
     });
@@ -78,11 +78,14 @@ fn field(private: &TokenStream, field: &Field) -> TokenStream {
     let Some((format, value)) = &field.value else {
         return quote!(#key = #private::tracing::field::Empty);
     };
+    let span = shown_at(value.span());
+    let borrowed = quote_spanned!(span=> &(#value));
+    let shown = |how| quote!(&#private::tracing::field::#how(#borrowed));
     let value = match format {
-        Format::Value => quote!((#value)),
-        Format::Display => quote!(#private::tracing::field::display(&(#value))),
-        Format::Debug => quote!(#private::tracing::field::debug(&(#value))),
+        Format::Value => borrowed.clone(),
+        Format::Display => shown(quote!(display)),
+        Format::Debug => shown(quote!(debug)),
     };
     let name = field.name();
-    quote!(#key = #private::field(#name, &#value))
+    quote!(#key = #private::field(#name, &#private::value(#value)))
 }

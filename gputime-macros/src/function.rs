@@ -8,8 +8,8 @@ use quote::quote;
 use syn::{Block, Error, ItemFn, Stmt};
 
 use crate::args::Args;
-use crate::tokens::local;
-use crate::{entry, future, rewrite};
+use crate::tokens::{is_named, local};
+use crate::{async_fn, entry, future, rewrite};
 
 pub(crate) fn expand(args: &Args, function: &mut ItemFn) -> syn::Result<()> {
     if let Some(constness) = function.sig.constness {
@@ -18,12 +18,16 @@ pub(crate) fn expand(args: &Args, function: &mut ItemFn) -> syn::Result<()> {
             "a `const fn` cannot read a clock: remove `const`, or `#[gpu_timed]`",
         ));
     }
+    if must_follow_instrument(function) {
+        function.attrs.push(args.attribute(&args.written));
+        return Ok(());
+    }
     let private = args.private();
     let entry = entry::entry(args, &function.sig.ident);
     let needs_outside = rewrite::body(&private, &function.sig, &mut function.block);
 
     if function.sig.asyncness.is_some() {
-        future::wrap_body(&private, &entry, function);
+        async_fn::wrap_body(&private, &entry, function);
     } else if !future::wrap_lone_async_block(&private, &entry, function) {
         let call = local("call");
         future::hand_over(&private, &call, function);
@@ -36,6 +40,17 @@ pub(crate) fn expand(args: &Args, function: &mut ItemFn) -> syn::Result<()> {
         function.block.stmts.insert(0, item);
     }
     Ok(())
+}
+
+/// Whether an `#[instrument]` is yet to expand, and would no longer find the parameters or the
+/// async block that it looks for. We then wait for our turn after it.
+fn must_follow_instrument(function: &ItemFn) -> bool {
+    let hides_something = if function.sig.asyncness.is_some() {
+        async_fn::renames_parameters(function)
+    } else {
+        future::is_returned_by(function)
+    };
+    hides_something && function.attrs.iter().any(|attr| is_named(attr, "instrument"))
 }
 
 /// Inserts after any leading items, which clippy wants to stay first.

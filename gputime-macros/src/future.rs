@@ -1,86 +1,18 @@
-//! Functions whose work goes on in a future.
+//! A function that is not `async`, but returns a future in which its call goes on.
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, ToTokens};
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    parse_quote, Block, Expr, FnArg, Item, ItemFn, Pat, ReturnType, Stmt, Type, TypeParamBound,
+    Block, Expr, GenericArgument, Item, ItemFn, Macro, PathArguments, PathSegment, ReturnType,
+    Stmt, Type, TypeParamBound,
 };
 
-use crate::bindings::Bindings;
-use crate::tokens::{local, mentions};
+use crate::tokens::mentions;
 
-/// ```text
-/// async fn f(a: A, (b, _): B) -> R { BODY }
-///     =>
-/// async fn f(a: A, arg1: B) -> R {
-///     Timed::new(ENTRY, async move { let a = a; let mut arg1 = arg1; let (b, _) = arg1; BODY }).await
-/// }
-/// ```
-///
-/// Binding every parameter again, as the compiler does for an `async fn`, keeps their drop order.
-pub(crate) fn wrap_body(private: &TokenStream, entry: &TokenStream, function: &mut ItemFn) {
-    let (entry_var, output) = (local("entry"), local("output"));
-    let mut before_entry = TokenStream::new();
-    let mut rebind = TokenStream::new();
-    for (position, input) in function.sig.inputs.iter_mut().enumerate() {
-        let typed = match input {
-            FnArg::Receiver(receiver) => {
-                let this = receiver.self_token;
-                rebind.extend(quote!(let _ = &#this;));
-                continue;
-            }
-            FnArg::Typed(typed) => typed,
-        };
-        let attrs = &typed.attrs;
-        match &mut *typed.pat {
-            Pat::Ident(binding) if binding.by_ref.is_none() && binding.subpat.is_none() => {
-                let (mutability, name) = (binding.mutability.take(), &binding.ident);
-                rebind.extend(quote! {
-                    #(#attrs)*
-                    #[allow(clippy::used_underscore_binding, clippy::no_effect_underscore_binding)]
-                    let #mutability #name = #name;
-                });
-            }
-            pattern => {
-                let whole = local(&format!("arg{position}"));
-                // The attribute's expressions may name what the pattern binds.
-                if Bindings::of(pattern).any_in(entry) {
-                    let borrowing = Bindings::borrowing(pattern);
-                    before_entry.extend(quote! {
-                    #(#attrs)* #[allow(unused_variables)] let #borrowing = #whole;
-                    });
-                }
-                rebind.extend(quote! {
-                    #(#attrs)* let mut #whole = #whole;
-                    #(#attrs)* let #pattern = #whole;
-                });
-                *pattern = parse_quote!(#whole);
-            }
-        }
-    }
-
-    // An async block has no declared type, so `?` and coercions in the body need a hint.
-    let mut declared = match &function.sig.output {
-        ReturnType::Default => parse_quote!(()),
-        ReturnType::Type(_, declared) => (**declared).clone(),
-    };
-    EraseUnnameable.visit_type_mut(&mut declared);
-    let body = &function.block;
-    let wrapped = quote! {
-        let #entry_var = { #before_entry #entry };
-        #private::Timed::new(#entry_var, async move {
-            #rebind
-            if let #private::Some(#output) = #private::None::<#declared> {
-                return #output;
-            }
-            let #output: #declared = #body;
-            #[allow(unreachable_code)]
-            #output
-        })
-        .await
-    };
-    function.block.stmts = vec![Stmt::Expr(Expr::Verbatim(wrapped), None)];
+/// Whether the signature shows that the function returns a future.
+pub(crate) fn is_returned_by(function: &ItemFn) -> bool {
+    matches!(Returned::by(function), Some(Returned::Opaque | Returned::Boxed))
 }
 
 /// Handles a body that only builds a future, such as async-trait's `Box::pin(async move { .. })`.
@@ -136,21 +68,15 @@ impl Returned {
         let ReturnType::Type(_, declared) = &function.sig.output else {
             return None;
         };
-        let mut declared = &**declared;
-        while let Type::Group(group) = declared {
-            declared = &group.elem;
+        if let Type::ImplTrait(opaque) = ungrouped(declared) {
+            return is_only_future(&opaque.bounds).then_some(Self::Opaque);
         }
-        if let Type::ImplTrait(opaque) = declared {
-            let names = opaque.bounds.iter().filter_map(|bound| match bound {
-                TypeParamBound::Trait(bound) => Some(bound.path.segments.last()?.ident.to_string()),
-                _ => None,
-            });
-            let names = names.filter(|name| !["Send", "Sync", "Unpin"].contains(&name.as_str()));
-            return names.eq(["Future"]).then_some(Self::Opaque);
-        }
-        let says = |word| mentions(declared.to_token_stream(), word);
-        let boxed = says("BoxFuture") || says("LocalBoxFuture") || says("dyn") && says("Future");
-        Some(if boxed { Self::Boxed } else { Self::Unknown })
+        let is_alias = last_segment(declared)
+            .is_some_and(|last| last.ident == "BoxFuture" || last.ident == "LocalBoxFuture");
+        let pointee = argument_of("Pin", declared).and_then(|pointer| argument_of("Box", pointer));
+        let is_spelled_out =
+            matches!(pointee, Some(Type::TraitObject(object)) if is_only_future(&object.bounds));
+        Some(if is_alias || is_spelled_out { Self::Boxed } else { Self::Unknown })
     }
 
     /// The part of a returned expression that is the future.
@@ -166,6 +92,40 @@ impl Returned {
             _ => return None,
         };
         (self == Self::Boxed || matches!(inner, Expr::Async(_))).then_some(inner)
+    }
+}
+
+fn is_only_future<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>) -> bool {
+    let names = bounds.into_iter().filter_map(|bound| match bound {
+        TypeParamBound::Trait(bound) => Some(bound.path.segments.last()?.ident.to_string()),
+        _ => None,
+    });
+    names.filter(|name| !["Send", "Sync", "Unpin"].contains(&name.as_str())).eq(["Future"])
+}
+
+fn ungrouped(ty: &Type) -> &Type {
+    match ty {
+        Type::Group(group) => ungrouped(&group.elem),
+        other => other,
+    }
+}
+
+fn last_segment(ty: &Type) -> Option<&PathSegment> {
+    match ungrouped(ty) {
+        Type::Path(named) => named.path.segments.last(),
+        _ => None,
+    }
+}
+
+/// The `T` of `name<T>`.
+fn argument_of<'a>(name: &str, ty: &'a Type) -> Option<&'a Type> {
+    let last = last_segment(ty).filter(|last| last.ident == name)?;
+    let PathArguments::AngleBracketed(list) = &last.arguments else {
+        return None;
+    };
+    match list.args.first()? {
+        GenericArgument::Type(argument) => Some(ungrouped(argument)),
+        _ => None,
     }
 }
 
@@ -187,17 +147,36 @@ struct Exits<'a> {
 
 impl Exits<'_> {
     fn wrap(&self, returned: &mut Expr) {
-        let Self { private, call, .. } = self;
-        if let Some(future) = self.returned.future_in(returned) {
-            *future = Expr::Verbatim(quote!(#private::Timed::resume(#call, #future)));
+        // Each branch boxes a future of its own type, whereas an `impl Future` is wrapped whole.
+        let by_branch = self.returned != Returned::Opaque;
+        match returned {
+            _ if diverges(returned) => {}
+            Expr::Block(inner) if by_branch => self.wrap_tail(&mut inner.block),
+            Expr::Match(choice) if by_branch => {
+                choice.arms.iter_mut().for_each(|arm| self.wrap(&mut arm.body));
+            }
+            Expr::If(branch) if by_branch => {
+                self.wrap_tail(&mut branch.then_branch);
+                branch.else_branch.iter_mut().for_each(|(_, otherwise)| self.wrap(otherwise));
+            }
+            _ => {
+                let Self { private, call, .. } = self;
+                if let Some(future) = self.returned.future_in(returned) {
+                    *future = Expr::Verbatim(quote!(#private::resume(#future, #call)));
+                }
+            }
         }
     }
 
     fn wrap_tail(&self, block: &mut Block) {
-        match block.stmts.last_mut() {
-            Some(Stmt::Expr(Expr::Return(_) | Expr::Loop(_), None)) => {}
-            Some(Stmt::Expr(tail, None)) => self.wrap(tail),
-            _ => {}
+        let Some(last) = block.stmts.last_mut() else {
+            return;
+        };
+        if matches!(last, Stmt::Macro(braced) if braced.semi_token.is_none()) {
+            *last = Stmt::Expr(syn::parse_quote!(#last), None);
+        }
+        if let Stmt::Expr(tail, None) = last {
+            self.wrap(tail);
         }
     }
 }
@@ -206,27 +185,49 @@ impl VisitMut for Exits<'_> {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         match expr {
             Expr::Closure(_) | Expr::Async(_) => {}
-            Expr::Return(exit) => exit.expr.iter_mut().for_each(|value| self.wrap(value)),
+            Expr::Return(exit) => {
+                if let Some(value) = &mut exit.expr {
+                    self.visit_expr_mut(value);
+                    self.wrap(value);
+                }
+            }
             Expr::Verbatim(tokens) => self.hidden |= mentions(tokens.clone(), "return"),
             _ => visit_mut::visit_expr_mut(self, expr),
         }
     }
 
-    fn visit_macro_mut(&mut self, invocation: &mut syn::Macro) {
+    fn visit_macro_mut(&mut self, invocation: &mut Macro) {
         self.hidden |= mentions(invocation.tokens.clone(), "return");
     }
 
     fn visit_item_mut(&mut self, _: &mut Item) {}
 }
 
-/// Replaces `impl Trait` and `!`, which a `let` cannot name, by `_`.
-struct EraseUnnameable;
-
-impl VisitMut for EraseUnnameable {
-    fn visit_type_mut(&mut self, declared: &mut Type) {
-        match declared {
-            Type::ImplTrait(_) | Type::Never(_) => *declared = parse_quote!(_),
-            _ => visit_mut::visit_type_mut(self, declared),
+/// Whether it is plain that `expr` has no value. Wrapping it would add unreachable code.
+fn diverges(expr: &Expr) -> bool {
+    match expr {
+        Expr::Return(_) => true,
+        Expr::Loop(repeat) => !mentions(repeat.body.to_token_stream(), "break"),
+        Expr::Macro(invocation) => panics(&invocation.mac),
+        Expr::Block(inner) => inner.label.is_none() && block_diverges(&inner.block),
+        Expr::Match(choice) => choice.arms.iter().all(|arm| diverges(&arm.body)),
+        Expr::If(branch) => {
+            block_diverges(&branch.then_branch)
+                && branch.else_branch.as_ref().is_some_and(|(_, otherwise)| diverges(otherwise))
         }
+        _ => false,
     }
+}
+
+fn block_diverges(block: &Block) -> bool {
+    match block.stmts.last() {
+        Some(Stmt::Expr(last, _)) => diverges(last),
+        Some(Stmt::Macro(last)) => panics(&last.mac),
+        _ => false,
+    }
+}
+
+fn panics(invocation: &Macro) -> bool {
+    let names = ["panic", "todo", "unimplemented", "unreachable"];
+    names.iter().any(|name| invocation.path.is_ident(name))
 }

@@ -1,6 +1,7 @@
 //! The `#[gpu_timed]` attribute. Use it through the `gputime` crate, which documents it.
 
 mod args;
+mod async_fn;
 mod bindings;
 mod container;
 mod entry;

@@ -20,3 +20,15 @@ pub use crate::site::{Extent, Site};
 
 /// `str`, which the user's code may have shadowed.
 pub type Str = str;
+
+/// Erases a field's type, so that one that cannot be recorded gives a single error.
+#[inline]
+pub fn value(value: &impl tracing::Value) -> &dyn tracing::Value {
+    value
+}
+
+/// Lets `call` go on in `future`, which comes first because making it may `return` with the call.
+#[inline]
+pub fn resume<F: Future>(future: F, call: crate::CallGuard) -> Timed<F> {
+    Timed::resume(call, future)
+}

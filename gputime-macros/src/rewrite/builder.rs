@@ -112,7 +112,9 @@ impl Uses<'_> {
         let count = statements.len();
         for (position, statement) in statements.iter_mut().enumerate() {
             if let Some((alias, init)) = simple_let(statement) {
-                if self.take_chain(init) {
+                let borrows = matches!(init, Expr::Reference(borrow)
+                    if borrow.mutability.is_some() && self.is_variable(&borrow.expr));
+                if borrows || self.take_chain(init) {
                     self.names.push(alias);
                     continue;
                 }
@@ -180,6 +182,7 @@ impl Uses<'_> {
         for (position, token) in tokens.iter().enumerate() {
             match token {
                 TokenTree::Group(group) => self.scan(group.stream()),
+                TokenTree::Ident(_) if is_member(&tokens[..position]) => {}
                 TokenTree::Ident(ident) if self.names.contains(ident) => {
                     match &tokens[position + 1..] {
                         [TokenTree::Punct(dot), TokenTree::Ident(method), ..]
@@ -195,6 +198,13 @@ impl Uses<'_> {
             }
         }
     }
+}
+
+/// Whether the identifier after these tokens is a method or a field, and so not a variable.
+fn is_member(before: &[TokenTree]) -> bool {
+    let is_dot =
+        |token: &&TokenTree| matches!(token, TokenTree::Punct(mark) if mark.as_char() == '.');
+    before.iter().rev().take_while(is_dot).count() == 1
 }
 
 impl VisitMut for Uses<'_> {

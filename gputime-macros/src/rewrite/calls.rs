@@ -1,14 +1,14 @@
 //! The hooks for each of cudarc's methods.
 
 use proc_macro2::TokenStream;
-use quote::{quote, ToTokens};
+use quote::{quote, quote_spanned, ToTokens};
 use syn::visit_mut::VisitMut;
 use syn::{Expr, ExprMethodCall, GenericArgument, Type};
 
 use super::builder::Escapes;
 use super::receiver::Then;
 use super::Rewriter;
-use crate::tokens::local;
+use crate::tokens::{local, relocated, shown_at};
 
 /// How a copy uses a buffer; the name of the hook that takes it.
 const READS: &str = "reads";
@@ -35,7 +35,8 @@ impl Rewriter<'_> {
             ("memcpy_dtod", 2) => self.copy(call, "D2d", &[READS, WRITES]),
             _ => return None,
         };
-        Some(Expr::Verbatim(quote!(#(#attrs)* ({ #hooked }))))
+        let span = shown_at(call.method.span());
+        Some(Expr::Verbatim(quote_spanned!(span=> #(#attrs)* ({ #hooked }))))
     }
 
     /// ```text
@@ -52,7 +53,7 @@ impl Rewriter<'_> {
         let function = &call.args[0];
         call.args[0] = Expr::Verbatim(quote!(#ty.kernel(#function, &mut #kernel)));
         let escapes = escapes == Escapes::Yes;
-        Expr::Verbatim(quote!(({
+        Expr::Verbatim(quote_spanned!(shown_at(call.method.span())=> ({
             let #origin;
             let mut #kernel = #private::None;
             #before
@@ -81,11 +82,12 @@ impl Rewriter<'_> {
         let before = self.prepare(call, Then::NoteStream);
         let length = &call.args[0];
         call.args[0] = Expr::Verbatim(quote!(#ty.zeroes(#length, #origin, &#transfer)));
+        let call = self.with_outcome(call);
         quote! {
             let #origin;
             let #transfer = #private::Transfer::new(#site, #private::OpKind::Memset, 1);
             #before
-            #private::finish(#call, #ty.outcome(&#transfer))
+            #call
         }
     }
 
@@ -108,12 +110,13 @@ impl Rewriter<'_> {
             let hook = quote::format_ident!("{hook}");
             *arg = Expr::Verbatim(quote!(#ty.#hook(#arg, &#transfer, &mut #slot)));
         }
+        let call = self.with_outcome(call);
         let (kind, buffers) = (quote::format_ident!("{kind}"), uses.len());
         quote! {
             let #transfer = #private::Transfer::new(#site, #private::OpKind::#kind, #buffers);
             #(let mut #slots = #private::None;)*
             #before
-            #private::finish(#call, #ty.outcome(&#transfer))
+            #call
         }
     }
 
@@ -123,6 +126,14 @@ impl Rewriter<'_> {
         let before = self.inspect(call, then);
         call.args.iter_mut().for_each(|arg| self.visit_expr_mut(arg));
         before
+    }
+
+    /// Runs the hook for the result of a copy or a fill.
+    fn with_outcome(&self, call: &ExprMethodCall) -> TokenStream {
+        let (private, ty, transfer) = (self.private, local("type"), local("transfer"));
+        let span = shown_at(call.method.span());
+        let finish = relocated(quote!(#private::finish), span);
+        quote_spanned!(span=> #finish(#call, #ty.outcome(&#transfer)))
     }
 
     fn site(&mut self, text: &str) -> TokenStream {

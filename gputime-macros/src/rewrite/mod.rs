@@ -10,7 +10,7 @@ mod receiver;
 
 use proc_macro2::{Ident, TokenStream};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, FnArg, Item, Pat, ReceiverKind, Signature, Stmt, Type};
+use syn::{Block, Expr, FnArg, Item, Pat, PatType, ReceiverKind, Signature, Stmt, Type};
 
 use self::builder::Escapes;
 
@@ -18,7 +18,7 @@ use self::builder::Escapes;
 pub(crate) fn body(private: &TokenStream, signature: &Signature, block: &mut Block) -> bool {
     let mut rewriter = Rewriter {
         private,
-        mutable_references: signature.inputs.iter().filter_map(mutable_reference).collect(),
+        mutable_references: signature.inputs.iter().filter_map(mutable_parameter).collect(),
         deferred: false,
         needs_outside: false,
     };
@@ -28,7 +28,7 @@ pub(crate) fn body(private: &TokenStream, signature: &Signature, block: &mut Blo
 
 struct Rewriter<'a> {
     private: &'a TokenStream,
-    /// The parameters declared as `&mut T` and not since shadowed.
+    /// The variables in scope that are plainly of a type `&mut T`.
     mutable_references: Vec<Ident>,
     /// Inside a closure or an async block, which may run on another thread or after the return.
     deferred: bool,
@@ -37,13 +37,16 @@ struct Rewriter<'a> {
 
 impl VisitMut for Rewriter<'_> {
     fn visit_block_mut(&mut self, block: &mut Block) {
+        let outer = self.mutable_references.clone();
         let mut rest = block.stmts.as_mut_slice();
         while let Some((statement, later)) = rest.split_first_mut() {
             if !self.follow_variable(statement, later) {
                 self.visit_stmt_mut(statement);
             }
+            self.mutable_references.extend(mutable_local(statement));
             rest = later;
         }
+        self.mutable_references = outer;
     }
 
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
@@ -87,10 +90,11 @@ impl Rewriter<'_> {
         if !builder::starts_at_stream(init) {
             return false;
         }
-        let Some(escapes) = builder::follow(self.private, name, later) else {
+        let Some(escapes) = builder::follow(self.private, name.clone(), later) else {
             return false;
         };
         self.follow_chain(init, escapes);
+        self.mutable_references.retain(|shadowed| *shadowed != name);
         true
     }
 
@@ -109,17 +113,34 @@ impl Rewriter<'_> {
     }
 }
 
-fn mutable_reference(input: &FnArg) -> Option<Ident> {
+fn mutable_parameter(input: &FnArg) -> Option<Ident> {
     match input {
         FnArg::Receiver(receiver) => {
             matches!(receiver.kind, ReceiverKind::Reference(_, _, Some(_)))
                 .then(|| Ident::new("self", receiver.self_token.span))
         }
-        FnArg::Typed(typed) => match (&*typed.pat, &*typed.ty) {
-            (Pat::Ident(binding), Type::Reference(reference)) if reference.mutability.is_some() => {
-                Some(binding.ident.clone())
-            }
+        FnArg::Typed(typed) => declared_mutable(typed),
+    }
+}
+
+/// The name in `let NAME = &mut ..` or `let NAME: &mut T`.
+fn mutable_local(statement: &mut Stmt) -> Option<Ident> {
+    match statement {
+        // A `#[cfg]` may remove it.
+        Stmt::Local(local) if !local.attrs.is_empty() => None,
+        Stmt::Local(syn::Local { pat: Pat::Type(typed), .. }) => declared_mutable(typed),
+        _ => match builder::simple_let(statement)? {
+            (name, Expr::Reference(borrow)) if borrow.mutability.is_some() => Some(name),
             _ => None,
         },
+    }
+}
+
+fn declared_mutable(typed: &PatType) -> Option<Ident> {
+    match (&*typed.pat, &*typed.ty) {
+        (Pat::Ident(binding), Type::Reference(reference)) if reference.mutability.is_some() => {
+            Some(binding.ident.clone())
+        }
+        _ => None,
     }
 }

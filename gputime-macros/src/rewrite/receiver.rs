@@ -1,12 +1,12 @@
 //! Learns a receiver's type, and at need its value, without changing how the call uses it.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{quote, quote_spanned};
 use syn::visit_mut::VisitMut;
 use syn::{BinOp, Expr, ExprMethodCall, UnOp};
 
 use super::Rewriter;
-use crate::tokens::local;
+use crate::tokens::{local, shown_at};
 
 /// What a hook does once the receiver is known.
 pub(super) enum Then {
@@ -53,7 +53,7 @@ impl Rewriter<'_> {
                 Then::Run(statement) => statement,
                 _ => quote!(#origin = #ty.origin(&#value);),
             };
-            *call.receiver = Expr::Verbatim(quote! {
+            *call.receiver = Expr::Verbatim(quote_spanned! {shown_at(call.method.span())=>
                 (match #private::Receiver::pass(#ty, #borrow #receiver) {
                     #value => { #then #value }
                 })
@@ -63,7 +63,8 @@ impl Rewriter<'_> {
 
         // A method call borrows through a `&T` as the user's call does, so a closure captures
         // the same place. For a `&mut T` that takes an explicit `*`.
-        let is_mutable_reference = matches!(&*written, Expr::Path(path)
+        let is_mutable_reference = self.deferred
+            && matches!(&*written, Expr::Path(path)
             if self.mutable_references.iter().any(|name| path.path.is_ident(name)));
         let mut borrowed: ExprMethodCall = syn::parse_quote!(place.__gputime_borrow());
         borrowed.receiver =
