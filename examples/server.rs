@@ -28,6 +28,7 @@ async fn generate(
         {
             // Without the lock, another thread's launch could fall between this one's events.
             let turn = stream.lock().await;
+            // The attribute knows a stream by its type, and does not see through this guard.
             let stream: &CudaStream = &turn;
             // SAFETY: `spin` takes one `u64`, and touches no memory.
             unsafe { stream.launch_builder(&gpu.spin).arg(&TOKEN_NS).launch(ONE_THREAD) }?;
