@@ -1,10 +1,9 @@
 //! What the attribute knows as a call begins.
 
-use smallvec::SmallVec;
 use tracing::Span;
 
-use super::frame::Region;
 use super::group;
+use super::region::Regions;
 use crate::base::settings;
 use crate::collector::SUPPRESSED;
 use crate::driver::Streams;
@@ -18,13 +17,17 @@ pub fn wanted() -> bool {
 
 /// A call that some subscriber wants, about to begin.
 pub struct Entry {
-    pub(super) site: &'static Site,
     pub(super) span: Span,
+    pub(super) regions: Regions,
+    pub(super) arguments: Arguments,
+}
+
+pub(super) struct Arguments {
+    pub(super) site: &'static Site,
     pub(super) group: Option<&'static str>,
     pub(super) cpu: bool,
     pub(super) bytes: Option<u64>,
     pub(super) flops: Option<u64>,
-    pub(super) regions: SmallVec<[Region; 1]>,
 }
 
 impl Entry {
@@ -32,34 +35,39 @@ impl Entry {
     #[inline]
     pub fn new(site: &'static Site, span: Span) -> Option<Self> {
         (!span.is_disabled()).then(|| Self {
-            site,
             span,
-            group: group::take(),
-            cpu: false,
-            bytes: None,
-            flops: None,
-            regions: SmallVec::new(),
+            regions: Regions::default(),
+            arguments: Arguments {
+                site,
+                group: group::take(),
+                cpu: false,
+                bytes: None,
+                flops: None,
+            },
         })
     }
 
     /// The `cpu` argument.
-    pub fn cpu(self) -> Self {
-        Self { cpu: true, ..self }
+    pub fn cpu(mut self) -> Self {
+        self.arguments.cpu = true;
+        self
     }
 
     /// The `bytes` argument.
-    pub fn bytes(self, bytes: impl Amount) -> Self {
-        Self { bytes: Some(bytes.amount()), ..self }
+    pub fn bytes(mut self, bytes: impl Amount) -> Self {
+        self.arguments.bytes = Some(bytes.amount());
+        self
     }
 
     /// The `flops` argument.
-    pub fn flops(self, flops: impl Amount) -> Self {
-        Self { flops: Some(flops.amount()), ..self }
+    pub fn flops(mut self, flops: impl Amount) -> Self {
+        self.arguments.flops = Some(flops.amount());
+        self
     }
 
     /// The `stream` argument.
     pub fn streams(mut self, streams: &(impl Streams + ?Sized)) -> Self {
-        streams.each(&mut |stream| self.regions.push(Region::new(stream)));
+        streams.each(&mut |stream| self.regions.add(stream));
         self
     }
 }

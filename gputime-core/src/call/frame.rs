@@ -2,16 +2,13 @@
 
 use std::cell::Cell;
 
-use smallvec::SmallVec;
-use tracing::{Dispatch, Span};
+use tracing::Span;
 
-use super::Entry;
+use super::entry::{Arguments, Entry};
+use super::region::Regions;
 use crate::base::{Nanos, settings};
-use crate::collector::{CALLS, CallRecord, Lane, OPS, OpRecord, Owner, SUPPRESSED};
-use crate::driver::{AsStream, HeldStream, RawStream, os};
-use crate::engine::events::{Pair, Shape, Stopwatch};
-use crate::engine::{Miss, cupti};
-use crate::schema::{Loss, OpKind};
+use crate::collector::{CALLS, CallRecord, Lane, Owner, SUPPRESSED};
+use crate::driver::os;
 use crate::site::Path;
 
 thread_local! {
@@ -33,29 +30,24 @@ pub(super) struct Frame {
     pub(super) id: u64,
     pub(super) span: Span,
     pub(super) state: State,
-    regions: SmallVec<[Region; 1]>,
+    regions: Regions,
 }
 
 impl Frame {
     pub(super) fn new(id: u64, span: Span, state: State) -> Self {
-        Self { id, span, state, regions: SmallVec::new() }
+        Self { id, span, state, regions: Regions::default() }
     }
 
-    /// Begins a call under the active ones, outermost first.
+    /// Begins a call on top of the active ones. The frame is large, so it is filled in in place.
     #[inline]
-    pub(super) fn begin(entry: Entry, active: &mut [Self]) -> Self {
+    pub(super) fn begin(entry: Entry, frames: &mut Vec<Self>) {
+        let Entry { span, regions, arguments } = entry;
         Lane::with(|lane| {
-            let id = lane.new_id();
-            let state = entry
-                .span
-                .with_subscriber(|(_, dispatch)| admit(&entry, id, dispatch, active, lane));
-            Self {
-                id,
-                span: entry.span,
-                state: state.unwrap_or(State::Skipped),
-                regions: entry.regions,
+            frames.push(Self { id: lane.new_id(), span, state: State::Skipped, regions });
+            if let [active @ .., frame] = frames.as_mut_slice() {
+                frame.admit(&arguments, active, lane);
             }
-        })
+        });
     }
 
     pub(super) fn record(&mut self) -> Option<&mut CallRecord> {
@@ -76,7 +68,6 @@ impl Frame {
     /// The call starts to run on this thread: at entry, and at each poll.
     #[inline]
     pub(super) fn resume(&mut self) {
-        self.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
         let State::Timed(record) = &mut self.state else {
             return;
         };
@@ -87,154 +78,79 @@ impl Frame {
         if let Some(cpu) = &mut record.cpu {
             *cpu -= os::thread_cpu_time();
         }
-        if !self.regions.is_empty() && !cupti::is_attached() {
-            self.regions.iter_mut().for_each(Region::open);
-        }
+        self.regions.open();
     }
 
     #[inline]
     pub(super) fn suspend(&mut self) {
         if let State::Timed(record) = &mut self.state {
-            self.regions.iter_mut().rev().for_each(|region| region.close(record));
+            self.regions.close(record);
             record.wait += WAITED.get();
             if let Some(cpu) = &mut record.cpu {
                 *cpu += os::thread_cpu_time();
             }
             record.end = os::now();
         }
-        self.span.with_subscriber(|(id, dispatch)| dispatch.exit(id));
     }
 
     /// Hands a suspended call to the collector.
     #[inline]
     pub(super) fn end(self) {
-        if let State::Timed(mut record) = self.state {
-            if record.owner.span.is_some() {
-                record.span = self.span;
-            }
-            Lane::with(|lane| lane.send_call(record));
+        if let State::Timed(record) = self.state {
+            let span = if record.owner.span.is_some() { self.span } else { Span::none() };
+            Lane::with(|lane| lane.send_call(record, span));
         }
     }
-}
 
-#[inline]
-fn admit(entry: &Entry, id: u64, dispatch: &Dispatch, active: &mut [Frame], lane: &Lane) -> State {
-    let Some(metadata) = entry.span.metadata().filter(|_| !SUPPRESSED.get()) else {
-        return State::Skipped;
-    };
-    let weight = match active.last_mut().map(Frame::record) {
-        Some(parent) => parent.map_or(1, |parent| parent.owner.weight),
-        None => match settings::sample() {
-            1 => 1,
-            one_in => match entry.site.sample(one_in) {
-                Some(weight) => weight,
-                None => return State::Skipped,
-            },
-        },
-    };
-    let (path, recursive) = Path::step(active.last().and_then(Frame::path), entry.site, metadata);
-    let in_dropped_call =
-        active.last().is_some_and(|parent| matches!(parent.state, State::Dropped(_)));
-    if in_dropped_call || !CALLS.has_room() {
-        if let Some(caller) = active.iter_mut().rev().find_map(Frame::record) {
-            caller.tally.dropped_callees += 1;
-        }
-        lane.send_dropped(path, dispatch);
-        return State::Dropped(path);
-    }
-    CALLS.spend();
-
-    let recursive = recursive.unwrap_or_else(|| {
-        active.iter().filter_map(Frame::path).any(|caller| std::ptr::eq(caller.site, entry.site))
-    });
-    let parent = active.last_mut().and_then(Frame::record).map(|parent| {
-        parent.tally.children += 1;
-        &parent.owner
-    });
-    let owner = Owner {
-        node: id,
-        call: id,
-        path,
-        weight,
-        group: entry.group.or_else(|| parent?.group),
-        dispatch: dispatch.clone(),
-        span: entry.span.id().filter(|_| !settings::detach()),
-    };
-    State::Timed(CallRecord {
-        thread: lane.thread,
-        cpu: entry.cpu.then_some(0),
-        bytes: entry.bytes,
-        flops: entry.flops,
-        recursive,
-        ..CallRecord::new(owner, parent)
-    })
-}
-
-/// Gives an operation to `call`, or counts why it has no pair.
-#[inline]
-pub(super) fn submit(
-    call: &mut CallRecord,
-    name: &'static str,
-    kind: OpKind,
-    bytes: Option<u64>,
-    pair: Result<Pair, Miss>,
-) {
-    match pair {
-        Ok(pair) => Lane::with(|lane| {
-            call.tally.children += 1;
-            lane.send_op(
-                OpRecord { owner: call.owner.clone(), thread: lane.thread, name, kind, bytes },
-                pair,
-            );
-        }),
-        Err(miss) => count_miss(call, miss),
-    }
-}
-
-pub(super) fn count_miss(call: &mut CallRecord, miss: Miss) {
-    match miss {
-        Miss::Captured => call.tally.captured += 1,
-        Miss::Lost(loss) => call.tally.losses.add(loss, 1),
-    }
-}
-
-/// Starts to time an operation, if there is room for it.
-#[inline]
-pub(super) fn start_stopwatch(stream: RawStream<'_>, shape: Shape) -> Result<Stopwatch, Miss> {
-    if OPS.has_room() { Stopwatch::start(stream, shape) } else { Err(Miss::Lost(Loss::Backlog)) }
-}
-
-/// A stream that is timed as a whole while the call runs.
-pub(super) struct Region {
-    stream: HeldStream,
-    open: Option<Result<Stopwatch, Miss>>,
-}
-
-impl Region {
-    pub(super) fn new(stream: RawStream<'_>) -> Self {
-        Self { stream: HeldStream::new(stream), open: None }
-    }
-
-    fn open(&mut self) {
-        self.open = Some(start_stopwatch(self.stream.as_stream(), Shape::Region));
-    }
-
-    fn close(&mut self, call: &mut CallRecord) {
-        let Some(open) = self.open.take() else {
-            return;
+    /// Decides whether the call is timed, dropped or, as it stands, skipped.
+    #[inline]
+    fn admit(&mut self, arguments: &Arguments, active: &mut [Self], lane: &Lane) -> Option<()> {
+        let site = arguments.site;
+        let metadata = self.span.metadata().filter(|_| !SUPPRESSED.get())?;
+        let weight = match (active.last_mut().map(Self::record), settings::sample()) {
+            (Some(parent), _) => parent.map_or(1, |parent| parent.owner.weight),
+            (None, 1) => 1,
+            (None, one_in) => site.sample(one_in)?,
         };
-        // If the capture has ended since, the work that followed it was not timed.
-        if matches!(open, Err(Miss::Captured))
-            && Stopwatch::start(self.stream.as_stream(), Shape::Region).is_ok()
-        {
-            count_miss(call, Miss::Lost(Loss::CaptureBoundary));
+        let (span, dispatch) =
+            self.span.with_subscriber(|(id, dispatch)| (id.clone(), dispatch.clone()))?;
+        let (path, recursive) = Path::step(active.last().and_then(Self::path), site, metadata);
+        let in_dropped_call =
+            active.last().is_some_and(|parent| matches!(parent.state, State::Dropped(_)));
+        if in_dropped_call || !CALLS.has_room() {
+            if let Some(caller) = active.iter_mut().rev().find_map(Self::record) {
+                caller.tally.dropped_callees += 1;
+            }
+            lane.send_dropped(path, &dispatch);
+            self.state = State::Dropped(path);
+            return None;
         }
-        submit(
-            call,
-            call.owner.path.site.name,
-            OpKind::Region,
-            None,
-            open.and_then(Stopwatch::stop),
-        );
+        CALLS.spend();
+
+        let recursive = recursive.unwrap_or_else(|| {
+            active.iter().filter_map(Self::path).any(|caller| std::ptr::eq(caller.site, site))
+        });
+        let parent = active.last_mut().and_then(Self::record).map(|parent| {
+            parent.tally.children += 1;
+            &parent.owner
+        });
+        let owner = Owner {
+            node: self.id,
+            call: self.id,
+            path,
+            weight,
+            group: arguments.group.or_else(|| parent?.group),
+            dispatch,
+            span: (!settings::detach()).then_some(span),
+        };
+        self.state = State::Timed(CallRecord {
+            thread: lane.thread,
+            cpu: arguments.cpu.then_some(0),
+            bytes: arguments.bytes,
+            flops: arguments.flops,
+            recursive,
+            ..CallRecord::new(owner, parent)
+        });
+        Some(())
     }
 }

@@ -25,23 +25,21 @@ struct Running<'a> {
 
 impl Task {
     fn run(&mut self) -> Running<'_> {
-        if let Some(frame) = self.entry.take().and_then(stack::begin) {
-            self.frames.push(frame);
-        }
         let depth = stack::depth();
-        for mut frame in self.frames.drain(..).rev() {
-            if let Some(record) = frame.record() {
-                record.future = true;
-            }
-            stack::push(frame);
+        if let Some(entry) = self.entry.take() {
+            stack::begin(entry);
         }
+        self.frames.drain(..).rev().for_each(stack::push);
         Running { task: self, depth }
     }
 }
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        self.task.frames.extend(std::iter::from_fn(|| stack::pop_above(self.depth)));
+        while let Some(mut frame) = stack::pop_above(self.depth) {
+            frame.record().into_iter().for_each(|record| record.future = true);
+            self.task.frames.push(frame);
+        }
     }
 }
 

@@ -23,10 +23,7 @@ pub fn enter(entry: Option<Entry>) -> CallGuard {
 }
 
 fn begin(entry: Entry) -> Option<NonZeroU64> {
-    let frame = stack::begin(entry)?;
-    let id = NonZeroU64::new(frame.id);
-    stack::push(frame);
-    id
+    stack::begin(entry).and_then(NonZeroU64::new)
 }
 
 fn end(frame: NonZeroU64) {

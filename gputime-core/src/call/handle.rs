@@ -70,7 +70,7 @@ impl Drop for Carried {
         {
             let record =
                 CallRecord { tally: *lock(tally), ..CallRecord::new(owner.clone(), Some(parent)) };
-            Lane::with(|lane| lane.send_call(record));
+            Lane::with(|lane| lane.send_call(record, Span::none()));
         }
     }
 }

@@ -8,7 +8,9 @@ mod guard;
 mod handle;
 #[cfg_attr(not(feature = "cudarc"), allow(dead_code))]
 mod op;
+mod region;
 mod stack;
+mod submit;
 mod traced;
 
 pub use self::entry::{Entry, wanted};

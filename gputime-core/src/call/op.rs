@@ -2,7 +2,8 @@
 
 use tracing::level_filters::LevelFilter;
 
-use super::frame::{self, WAITED};
+use super::frame::{Frame, WAITED};
+use super::submit::{count_miss, start_stopwatch, submit};
 use super::{CallGuard, Entry, enter, stack, wanted};
 use crate::base::Nanos;
 use crate::driver::{self, EventHandle, FunctionHandle, RawStream, os};
@@ -45,7 +46,7 @@ impl OpSite {
         if !events::in_region()
             && let Some(_stand_in) = self.owner()
         {
-            stack::with_call(|call| frame::count_miss(call, Miss::Lost(Loss::UnknownStream)));
+            stack::with_call(|call| count_miss(call, Miss::Lost(Loss::UnknownStream)));
         }
     }
 }
@@ -70,7 +71,7 @@ struct StandIn(Option<u64>);
 
 impl Drop for StandIn {
     fn drop(&mut self) {
-        self.0.and_then(stack::remove).into_iter().for_each(frame::Frame::end);
+        self.0.and_then(stack::remove).into_iter().for_each(Frame::end);
     }
 }
 
@@ -87,7 +88,7 @@ impl Op {
         let stand_in = StandIn(site.owner()?.and_then(CallGuard::into_id));
         let name =
             kernel.and_then(|kernel| driver::driver()?.function_name(kernel, engine::kernel_name));
-        let stopwatch = frame::start_stopwatch(stream, shape);
+        let stopwatch = start_stopwatch(stream, shape);
         Some(Self { stopwatch, name: name.unwrap_or(site.text), kind, stand_in })
     }
 
@@ -120,7 +121,7 @@ impl Op {
     #[inline]
     fn finish(self, bytes: Option<u64>, stop: impl FnOnce(Stopwatch) -> Result<Pair, Miss>) {
         let pair = self.stopwatch.and_then(stop);
-        stack::with_call(|call| frame::submit(call, self.name, self.kind, bytes, pair));
+        stack::with_call(|call| submit(call, self.name, self.kind, bytes, pair));
         drop(self.stand_in);
     }
 }

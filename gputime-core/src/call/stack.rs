@@ -49,18 +49,33 @@ pub(super) fn with_call<T>(work: impl FnOnce(&mut CallRecord) -> T) -> Option<T>
     with(|frames| frames.last_mut()?.record().map(work))?
 }
 
+/// Begins a call, and returns the id of its frame.
 #[inline]
-pub(super) fn begin(entry: Entry) -> Option<Frame> {
+pub(super) fn begin(entry: Entry) -> Option<u64> {
     super::choose_engine();
-    if collector::start() { with(|frames| Frame::begin(entry, frames)) } else { None }
+    with(|_| ()).filter(|()| collector::start())?;
+    entry.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
+    with(|frames| {
+        Frame::begin(entry, frames);
+        resume_top(frames)
+    })?
 }
 
-/// Makes `frame` the innermost call.
+/// Makes a suspended frame the innermost call again.
+pub(super) fn push(frame: Frame) {
+    frame.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
+    with(|frames| {
+        frames.push(frame);
+        resume_top(frames);
+    });
+}
+
 #[inline]
-pub(super) fn push(mut frame: Frame) {
-    frame.resume();
-    SUPPRESSED.set(matches!(frame.state, State::Skipped));
-    with(|frames| frames.push(frame));
+fn resume_top(frames: &mut [Frame]) -> Option<u64> {
+    let top = frames.last_mut()?;
+    SUPPRESSED.set(matches!(top.state, State::Skipped));
+    top.resume();
+    Some(top.id)
 }
 
 /// Suspends the frame with this id. Guards can be dropped out of order, so it may not be the top.
@@ -74,13 +89,17 @@ pub(super) fn pop_above(depth: usize) -> Option<Frame> {
     take(|frames| (depth..frames.len()).next_back())
 }
 
-#[inline]
+#[inline(always)]
 fn take(position: impl FnOnce(&[Frame]) -> Option<usize>) -> Option<Frame> {
-    let mut frame = with(|frames| {
-        let frame = frames.remove(position(frames)?);
+    let mut taken = None;
+    with(|frames| {
+        let position = position(frames)?;
+        frames[position..].rotate_left(1);
+        frames.last_mut()?.suspend();
+        taken = frames.pop();
         SUPPRESSED.set(frames.last().is_some_and(|top| matches!(top.state, State::Skipped)));
-        Some(frame)
-    })??;
-    frame.suspend();
-    Some(frame)
+        Some(())
+    });
+    taken.as_ref()?.span.with_subscriber(|(id, dispatch)| dispatch.exit(id));
+    taken
 }

@@ -2,7 +2,8 @@
 
 use tracing::Dispatch;
 
-use super::frame::{self, State, WAITED};
+use super::frame::{State, WAITED};
+use super::submit::count_miss;
 use super::{stack, wanted};
 use crate::base::{MICROSECOND, Nanos};
 use crate::collector::{self, Lane, OPS, Source};
@@ -41,14 +42,14 @@ fn returned(call: &ApiCall) {
         return;
     }
     let in_call = stack::with_top(|frame| match &mut frame.state {
-        State::Timed(record) if call.captured => frame::count_miss(record, Miss::Captured),
+        State::Timed(record) if call.captured => count_miss(record, Miss::Captured),
         State::Timed(record) if OPS.has_room() => {
             record.tally.children += 1;
             Lane::with(|lane| {
                 lane.send_ticket(Source::Call(record.owner.clone()), Ticket::new(call))
             });
         }
-        State::Timed(record) => frame::count_miss(record, Miss::Lost(Loss::Backlog)),
+        State::Timed(record) => count_miss(record, Miss::Lost(Loss::Backlog)),
         State::Dropped(_) | State::Skipped => {}
     });
     if in_call.is_none() && !call.captured && wanted() && collector::start() && OPS.has_room() {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use tracing::dispatcher::{self, DefaultGuard};
-use tracing::{Dispatch, Level};
+use tracing::{Dispatch, Level, Span};
 use tracing_subscriber::Registry;
 
 use super::CALLS;
@@ -22,23 +22,24 @@ static OPS: EventSite<OpEvent> = EventSite::new();
 pub(super) struct Emitter {
     /// Makes some subscriber other than the global one this thread's default.
     scope: Option<DefaultGuard>,
+    /// The address of the registry that is now this thread's default, if that is known.
+    current: Option<*const Registry>,
     demangler: Demangler,
     /// Calls emitted since their share of the budget was last given back.
     unpaid: usize,
 }
 
 impl Emitter {
-    pub(super) fn call(&mut self, mut call: CallRecord, sums: &Sums) {
-        let span = std::mem::replace(&mut call.span, tracing::Span::none());
+    pub(super) fn call(&mut self, call: &CallRecord, span: Span, sums: &Sums) {
         let (owner, is_call) = (&call.owner, call.is_call());
         self.under(&owner.dispatch, || {
             if is_call {
                 let at = owner.path.span;
                 let site = owner.path.site.calls.describe(at.target(), *at.level(), Some(at));
-                site.send(&owner.dispatch, owner.span.clone(), || call_event(&call, sums));
+                site.send(&owner.dispatch, owner.span.clone(), || call_event(call, sums));
             }
+            drop(span);
         });
-        self.under(&owner.dispatch, || drop(span));
         if is_call {
             lane::note_emitted();
             self.unpaid += 1;
@@ -76,7 +77,7 @@ impl Emitter {
     /// Lets go of the subscriber between passes.
     pub(super) fn rest(&mut self) {
         CALLS.repay(std::mem::take(&mut self.unpaid));
-        self.scope = None;
+        (self.scope, self.current) = (None, None);
     }
 
     /// A registry closes a span's parent through the thread's default subscriber, so that must be
@@ -86,10 +87,12 @@ impl Emitter {
         let registry =
             |dispatch: &Dispatch| dispatch.downcast_ref::<Registry>().map(std::ptr::from_ref);
         let wanted = registry(dispatch);
-        if wanted.is_none() || wanted != dispatcher::get_default(registry) {
+        if wanted.is_none() || wanted != self.current && wanted != dispatcher::get_default(registry)
+        {
             self.scope = None;
             self.scope = Some(dispatcher::set_default(dispatch));
         }
+        self.current = wanted;
         // A layer's panic is reported by the panic hook, and must not end timing for the others.
         let _ = catch_unwind(AssertUnwindSafe(work));
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-use tracing::Dispatch;
+use tracing::{Dispatch, Span};
 
 use super::record::{CallRecord, OpRecord, Source};
 use super::{OPS, control};
@@ -20,7 +20,8 @@ const ID_BATCH: u64 = 1024;
 /// nothing is allocated, and the lock is held for a few instructions.
 #[derive(Default)]
 pub(super) struct Batch {
-    pub(super) calls: Vec<CallRecord>,
+    /// Each with the span that it holds open.
+    pub(super) calls: Vec<(CallRecord, Span)>,
     pub(super) ops: Vec<(OpRecord, Pair)>,
     /// Each with its thread.
     pub(super) tickets: Vec<(Source, u32, Ticket)>,
@@ -92,10 +93,10 @@ impl Lane {
     }
 
     #[inline]
-    pub(crate) fn send_call(&self, record: CallRecord) {
+    pub(crate) fn send_call(&self, record: CallRecord, span: Span) {
         self.send(|batch| {
             batch.call_count += u64::from(record.is_call());
-            batch.calls.push(record);
+            batch.calls.push((record, span));
         });
     }
 

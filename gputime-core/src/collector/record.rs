@@ -1,6 +1,6 @@
 //! What a caller's thread tells the collector.
 
-use tracing::{Dispatch, Span, span};
+use tracing::{Dispatch, span};
 
 use crate::base::Nanos;
 use crate::schema::{Losses, OpKind};
@@ -44,7 +44,6 @@ pub(crate) struct CallRecord {
     pub(crate) owner: Owner,
     /// The node that it reports to, and that node's call.
     pub(crate) parent: Option<(u64, u64)>,
-    pub(crate) span: Span,
     pub(crate) tally: Tally,
     pub(crate) thread: u32,
     pub(crate) start: Nanos,
@@ -62,7 +61,6 @@ impl CallRecord {
         Self {
             owner,
             parent: parent.map(|parent| (parent.node, parent.call)),
-            span: Span::none(),
             tally: Tally::default(),
             thread: 0,
             start: 0,

@@ -1,8 +1,7 @@
 //! Adds up each call's operations and callees, which arrive in any order.
 
-use std::collections::hash_map::Entry;
-
 use rustc_hash::FxHashMap;
+use tracing::Span;
 
 use super::emit::Emitter;
 use super::record::CallRecord;
@@ -80,58 +79,95 @@ impl Sums {
     }
 }
 
+/// A call that has returned, with the span that it holds open.
+type Returned = (CallRecord, Span);
+
+#[derive(Default)]
+struct Node {
+    sums: Sums,
+    /// Only a call that has returned knows how many reports to expect.
+    returned: Option<Box<Returned>>,
+}
+
 /// The calls that are not yet complete.
 #[derive(Default)]
 pub(super) struct Tree {
-    sums: FxHashMap<u64, Sums>,
-    /// Those that have returned, and so have said how many reports to expect.
-    returned: FxHashMap<u64, CallRecord>,
+    /// Nodes are large, so they stay in place and are used again.
+    nodes: Vec<Node>,
+    free: Vec<usize>,
+    by_id: FxHashMap<u64, usize>,
 }
 
 impl Tree {
-    pub(super) fn add_work(&mut self, node: u64, outcome: &Outcome, emitter: &mut Emitter) {
-        if let Some((call, sums)) = self.report(node, |sums| sums.add_work(outcome)) {
-            self.complete(call, sums, emitter);
+    pub(super) fn add_work(&mut self, id: u64, outcome: &Outcome, emitter: &mut Emitter) {
+        let index = self.node(id);
+        self.nodes[index].sums.add_work(outcome);
+        if let Some(returned) = self.nodes[index].count_report() {
+            self.complete(index, &returned.0, returned.1, emitter);
         }
     }
 
-    pub(super) fn add_call(&mut self, call: CallRecord, emitter: &mut Emitter) {
-        if call.tally.children == 0 {
-            return self.complete(call, Sums::default(), emitter);
-        }
-        match self.sums.entry(call.owner.node) {
-            Entry::Occupied(sums) if sums.get().reports == call.tally.children => {
-                let sums = sums.remove();
-                self.complete(call, sums, emitter);
-            }
-            _ => _ = self.returned.insert(call.owner.node, call),
+    pub(super) fn add_call(&mut self, (call, span): Returned, emitter: &mut Emitter) {
+        let index = self.node(call.owner.node);
+        if self.nodes[index].sums.reports == call.tally.children {
+            self.complete(index, &call, span, emitter);
+        } else {
+            self.nodes[index].returned = Some(Box::new((call, span)));
         }
     }
 
-    /// Adds one report to `node`, and takes the node out if that was its last.
-    fn report(&mut self, node: u64, add: impl FnOnce(&mut Sums)) -> Option<(CallRecord, Sums)> {
-        let sums = self.sums.entry(node).or_default();
-        add(sums);
-        sums.reports += 1;
-        if self.returned.get(&node)?.tally.children != sums.reports {
-            return None;
-        }
-        self.returned.remove(&node).zip(self.sums.remove(&node))
+    fn node(&mut self, id: u64) -> usize {
+        *self.by_id.entry(id).or_insert_with(|| {
+            self.free.pop().unwrap_or_else(|| {
+                self.nodes.push(Node::default());
+                self.nodes.len() - 1
+            })
+        })
     }
 
     /// Emits a call, and then each caller that waited only for it.
-    fn complete(&mut self, mut call: CallRecord, mut sums: Sums, emitter: &mut Emitter) {
-        loop {
-            sums.captured += call.tally.captured;
-            sums.lost += call.tally.losses.total() + call.tally.dropped_callees;
-            sums.own_losses.extend(&call.tally.losses);
-            let add = if call.is_call() { Sums::add_callee } else { Sums::add_handle };
-            let parent = call.parent;
-            emitter.call(call, &sums);
-            match parent.and_then(|(node, _)| self.report(node, |parent| add(parent, &sums))) {
-                Some(next) => (call, sums) = next,
-                None => return,
-            }
+    fn complete(&mut self, index: usize, call: &CallRecord, span: Span, emitter: &mut Emitter) {
+        let mut next = self.emit(index, call, span, emitter);
+        while let Some((index, caller)) = next {
+            next = self.emit(index, &caller.0, caller.1, emitter);
         }
+    }
+
+    /// Returns the caller, if that is now complete.
+    fn emit(
+        &mut self,
+        index: usize,
+        call: &CallRecord,
+        span: Span,
+        emitter: &mut Emitter,
+    ) -> Option<(usize, Box<Returned>)> {
+        let sums = &mut self.nodes[index].sums;
+        sums.captured += call.tally.captured;
+        sums.lost += call.tally.dropped_callees;
+        if call.tally.losses != Losses::default() {
+            sums.lost += call.tally.losses.total();
+            sums.own_losses.extend(&call.tally.losses);
+        }
+        emitter.call(call, span, sums);
+
+        let caller = call.parent.and_then(|(id, _)| {
+            let parent_index = self.node(id);
+            let [parent, child] = self.nodes.get_disjoint_mut([parent_index, index]).ok()?;
+            let add = if call.is_call() { Sums::add_callee } else { Sums::add_handle };
+            add(&mut parent.sums, &child.sums);
+            Some((parent_index, parent.count_report()?))
+        });
+        self.nodes[index].sums = Sums::default();
+        self.by_id.remove(&call.owner.node);
+        self.free.push(index);
+        caller
+    }
+}
+
+impl Node {
+    /// Returns the call, if that was the last report that it expected.
+    fn count_report(&mut self) -> Option<Box<Returned>> {
+        self.sums.reports += 1;
+        self.returned.take_if(|returned| returned.0.tally.children == self.sums.reports)
     }
 }

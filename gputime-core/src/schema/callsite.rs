@@ -26,7 +26,7 @@ pub(crate) struct EventSite<S> {
     schema: PhantomData<fn(S)>,
 }
 
-impl<S: Schema + 'static> EventSite<S> {
+impl<S: Schema> EventSite<S> {
     pub(crate) const fn new() -> Self {
         Self { metadata: OnceLock::new(), interest: AtomicU8::new(SOMETIMES), schema: PhantomData }
     }
@@ -72,12 +72,18 @@ impl<S: Schema + 'static> EventSite<S> {
                 ALWAYS => true,
                 _ => dispatch.enabled(metadata),
             };
-        if wanted {
-            event().with_values(|values| {
-                let values = metadata.fields().value_set_all(values);
-                dispatch.event(&Event::new_child_of(parent, metadata, &values));
-            });
+        if !wanted {
+            return;
         }
+        S::in_flight().with(|in_flight| {
+            *in_flight.borrow_mut() = Some((std::ptr::from_ref(metadata).addr(), event()));
+            if let Some((_, event)) = &*in_flight.borrow() {
+                event.with_values(|values| {
+                    let values = metadata.fields().value_set_all(values);
+                    dispatch.event(&Event::new_child_of(parent, metadata, &values));
+                });
+            }
+        });
     }
 }
 

@@ -1,6 +1,8 @@
 //! The events, field by field. A field that is `None`, empty or false is left out.
 
+use std::cell::RefCell;
 use std::fmt;
+use std::thread::LocalKey;
 
 use tracing::field::{Field, Visit};
 
@@ -225,8 +227,15 @@ impl EventReader {
     /// `None` for an event that is not gputime's.
     pub fn read(&mut self, event: &tracing::Event<'_>) -> Option<Event<'_>> {
         fn fill<'a, S: Schema>(target: &'a mut S, event: &tracing::Event<'_>) -> &'a S {
-            target.clear();
-            event.record(&mut Filler(target));
+            let address = std::ptr::from_ref(event.metadata()).addr();
+            let _ = S::in_flight().try_with(|in_flight| match &*in_flight.borrow() {
+                Some((sent_at, sent)) if *sent_at == address => target.clone_from(sent),
+                // Another copy of gputime in the program sent it.
+                _ => {
+                    target.clear();
+                    event.record(&mut Filler(target));
+                }
+            });
             target
         }
         match event.metadata().name() {

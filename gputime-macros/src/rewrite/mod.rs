@@ -59,9 +59,10 @@ impl VisitMut for Rewriter<'_> {
             }
             Expr::MethodCall(call) => {
                 if builder::is_launch(call) && builder::starts_at_stream(&mut call.receiver) {
+                    // If the stream turns out not to be one we know, the next hook counts the loss.
                     self.follow_chain(&mut call.receiver, Escapes::No);
-                    call.args.iter_mut().for_each(|arg| self.visit_expr_mut(arg));
-                } else if let Some(hooked) = self.hook(call) {
+                }
+                if let Some(hooked) = self.hook(call) {
                     *expr = hooked;
                 } else {
                     visit_mut::visit_expr_method_call_mut(self, call);

@@ -1,0 +1,90 @@
+//! The streams that are timed as a whole while a call runs.
+
+use std::cell::RefCell;
+
+use super::submit::{count_miss, start_stopwatch, submit};
+use crate::collector::CallRecord;
+use crate::driver::{AsStream, HeldStream, RawStream};
+use crate::engine::events::{Shape, Stopwatch};
+use crate::engine::{Miss, cupti};
+use crate::schema::{Loss, OpKind};
+
+const MOST_SPARE: usize = 64;
+
+thread_local! {
+    /// Empty lists to use again, so that a call with a region allocates nothing.
+    static SPARE: RefCell<Vec<Vec<Region>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Kept on the heap, because most calls have none and a call's data is moved several times.
+#[derive(Default)]
+pub(super) struct Regions(Vec<Region>);
+
+struct Region {
+    stream: HeldStream,
+    open: Option<Result<Stopwatch, Miss>>,
+}
+
+impl Regions {
+    pub(super) fn add(&mut self, stream: RawStream<'_>) {
+        if self.0.capacity() == 0 {
+            self.0 =
+                SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default();
+        }
+        self.0.push(Region { stream: HeldStream::new(stream), open: None });
+    }
+
+    #[inline]
+    pub(super) fn open(&mut self) {
+        for region in self.0.iter_mut().filter(|_| !cupti::is_attached()) {
+            region.open = Some(region.start());
+        }
+    }
+
+    #[inline]
+    pub(super) fn close(&mut self, call: &mut CallRecord) {
+        self.0.iter_mut().rev().for_each(|region| region.close(call));
+    }
+
+    fn recycle(&mut self) {
+        self.0.clear();
+        let _ = SPARE.try_with(|spare| {
+            let mut spare = spare.borrow_mut();
+            if spare.len() < MOST_SPARE {
+                spare.push(std::mem::take(&mut self.0));
+            }
+        });
+    }
+}
+
+impl Drop for Regions {
+    #[inline]
+    fn drop(&mut self) {
+        if self.0.capacity() > 0 {
+            self.recycle();
+        }
+    }
+}
+
+impl Region {
+    fn start(&self) -> Result<Stopwatch, Miss> {
+        start_stopwatch(self.stream.as_stream(), Shape::Region)
+    }
+
+    fn close(&mut self, call: &mut CallRecord) {
+        let Some(open) = self.open.take() else {
+            return;
+        };
+        // If the capture has ended since, the work that followed it was not timed.
+        if matches!(open, Err(Miss::Captured)) && self.start().is_ok() {
+            count_miss(call, Miss::Lost(Loss::CaptureBoundary));
+        }
+        submit(
+            call,
+            call.owner.path.site.name,
+            OpKind::Region,
+            None,
+            open.and_then(Stopwatch::stop),
+        );
+    }
+}
