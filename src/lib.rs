@@ -3,6 +3,12 @@
 
 #[doc(hidden)]
 pub use gputime_core::hooks as __private;
+#[cfg(feature = "nvtx")]
+pub use gputime_core::nvtx_layer;
+#[cfg(feature = "opentelemetry")]
+pub use gputime_core::opentelemetry_layer;
+#[cfg(feature = "prometheus")]
+pub use gputime_core::prometheus_layer;
 pub use gputime_core::{
     AsStream, Builder, CalibrateError, Calibration, CallGuard, CallHandle, Engine, Flushed, Handle,
     RawStream, ReportGuard, builder, calibrate, flush, init, is_enabled, layer, set_enabled,
@@ -16,8 +22,8 @@ pub use gputime_macros::gpu_timed;
 /// The data of a [`Report`].
 pub mod report {
     pub use gputime_core::{
-        Device, Distribution, DriverStatus, FirstCall, Loss, OpKind, Operation, Overhead, Quality,
-        ReadError, Report, Row,
+        Device, Distribution, DriverStatus, FirstCall, Idle, Loss, OpKind, Operation, Overhead,
+        Quality, ReadError, Report, Row,
     };
 }
 

@@ -23,6 +23,8 @@ mod report;
 
 mod layer;
 
+mod export;
+
 mod setup;
 
 pub use crate::base::settings::{Engine, is_enabled, set_enabled};
@@ -30,9 +32,15 @@ pub use crate::call::{CallGuard, CallHandle};
 pub use crate::collector::{Flushed, flush};
 pub use crate::driver::{AsStream, DriverStatus, RawStream};
 pub use crate::engine::events::{CalibrateError, Calibration};
+#[cfg(feature = "nvtx")]
+pub use crate::export::nvtx_layer;
+#[cfg(feature = "opentelemetry")]
+pub use crate::export::opentelemetry_layer;
+#[cfg(feature = "prometheus")]
+pub use crate::export::prometheus_layer;
 pub use crate::layer::Handle;
 pub use crate::report::{
-    Device, Distribution, FirstCall, Operation, Overhead, ReadError, Report, Row,
+    Device, Distribution, FirstCall, Idle, Operation, Overhead, ReadError, Report, Row,
 };
 pub use crate::schema::{Loss, OpKind, Quality};
 pub use crate::setup::{Builder, ReportGuard, builder, calibrate, init, layer};

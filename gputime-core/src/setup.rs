@@ -13,6 +13,7 @@ use crate::base::warn_once;
 use crate::collector;
 use crate::driver::AsStream;
 use crate::engine::events::{self, CalibrateError, Calibration};
+use crate::export::Timeline;
 use crate::layer::{self, Handle};
 use crate::report::Table;
 
@@ -107,6 +108,12 @@ impl Builder {
         Self(Settings { json: Some(path.into()), ..self.0 })
     }
 
+    /// Streams a timeline to this file, in the Chrome trace format that Perfetto opens
+    /// (`GPUTIME_TRACE`).
+    pub fn trace(self, path: impl Into<PathBuf>) -> Self {
+        Self(Settings { trace: Some(path.into()), ..self.0 })
+    }
+
     /// Puts the settings into force, for a program that has no gputime layer.
     pub fn apply(self) {
         self.0.apply();
@@ -119,7 +126,7 @@ impl Builder {
     {
         let settings = self.0.apply();
         let (layer, handle) = layer::layer(settings.json);
-        (layer::only_ours(layer), handle)
+        (layer::only_ours(layer.and_then(Timeline::new(settings.trace))), handle)
     }
 
     /// As [`init`], with these settings.

@@ -2,18 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use super::idle::IdleSums;
 use super::rows::Rows;
 use super::sums::{DeviceSums, add, add_some};
-use crate::report::{Overhead, Report, UNTIMED, VERSION};
+use crate::report::{Idle, Overhead, Report, UNTIMED, VERSION};
 use crate::schema::{CallEvent, DroppedEvent, Event, Loss, OpEvent};
 
 const MOST_DEVICES: usize = 1024;
+/// The one engine that sees all work, and so can tell that there was none.
+const SEES_ALL: &str = "cupti";
 
 /// Adds up events, live or from a log, in bounded memory.
 #[derive(Default)]
 pub struct Aggregator {
     rows: Rows,
     devices: BTreeMap<u64, DeviceSums>,
+    idle: IdleSums,
     engine: String,
     /// The first start and the last end.
     wall: Option<(u64, u64)>,
@@ -38,6 +42,11 @@ impl Aggregator {
         }
     }
 
+    /// An empty one, for the events that follow.
+    pub(super) fn next(&self) -> Self {
+        Self { idle: self.idle.next(), ..Self::default() }
+    }
+
     fn add_call(&mut self, call: &CallEvent) {
         let weight = call.weight.max(1);
         self.note(&call.engine, call.start_ns, call.start_ns.saturating_add(call.total_ns));
@@ -59,6 +68,9 @@ impl Aggregator {
         if !call.group.is_empty() {
             self.rows.group(&call.group, function).add_call(call);
         }
+        if call.engine == SEES_ALL {
+            self.idle.add_call(call, function, self.began());
+        }
     }
 
     fn add_op(&mut self, op: &OpEvent) {
@@ -70,6 +82,9 @@ impl Aggregator {
         add(&mut self.doubt_in_ops, op.doubt_ns.unwrap_or(0), weight);
         if self.devices.len() < MOST_DEVICES {
             self.devices.entry(op.device).or_default().add(op);
+        }
+        if op.engine == SEES_ALL {
+            self.idle.add_op(op, self.began());
         }
 
         let path = self.rows.path(if op.path.is_empty() { UNTIMED } else { &op.path });
@@ -106,6 +121,24 @@ impl Aggregator {
         self.wall = Some((first.min(start), last.max(end)));
     }
 
+    fn began(&self) -> u64 {
+        self.wall.map_or(0, |(first, _)| first)
+    }
+
+    fn idle_rows(&self) -> Vec<Idle> {
+        // The calls that a sample leaves out would look like gaps, or like untimed code.
+        let Some(wall) = self.wall.filter(|_| self.sample <= 1) else {
+            return Vec::new();
+        };
+        let row = |(function, idle_ns): (Option<usize>, u64)| {
+            let id = function.map_or(UNTIMED, |index| &self.rows.functions[index].row.id);
+            Idle { function: id.to_owned(), idle_ns }
+        };
+        let mut rows: Vec<_> = self.idle.charges(wall).into_iter().map(row).collect();
+        rows.sort_by(|a, b| b.idle_ns.cmp(&a.idle_ns).then_with(|| a.function.cmp(&b.function)));
+        rows
+    }
+
     /// The report so far. Events do not tell what is pending, or what driver was loaded.
     pub fn report(&self) -> Report {
         let wall_ns = self.wall.map_or(0, |(first, last)| last.saturating_sub(first));
@@ -131,6 +164,7 @@ impl Aggregator {
             paths: self.rows.path_rows(wall_ns),
             groups: self.rows.group_rows(wall_ns),
             operations: (self.timed_ops == 0 || !operations.is_empty()).then_some(operations),
+            idle: self.idle_rows(),
             ..Report::default()
         }
     }

@@ -1,17 +1,93 @@
 //! Lets a layer ask for gputime's spans and events, and for nothing else.
 
-use tracing::Subscriber;
-use tracing_subscriber::Layer;
-use tracing_subscriber::filter::filter_fn;
+use std::any::TypeId;
+
+use tracing::subscriber::Interest;
+use tracing::{Event, Metadata, Subscriber, span};
+use tracing_subscriber::filter::{FilterFn, Filtered, filter_fn};
+use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::schema::MARKER;
 
 /// A layer with no filter would turn on every span in the program, and one that overrode
 /// `Layer::enabled` would silence its siblings. A per-layer filter does neither.
+///
+/// `layer` hears of events, and of spans being entered and left.
 pub(crate) fn only_ours<S>(layer: impl Layer<S> + Send + Sync) -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    layer.with_filter(filter_fn(|metadata| metadata.fields().field(MARKER).is_some()))
+    let filter: FilterFn = filter_fn(is_ours);
+    OnlyOurs { filtered: layer.with_filter(filter), has_id: false }
+}
+
+fn is_ours(metadata: &Metadata<'_>) -> bool {
+    metadata.fields().field(MARKER).is_some()
+}
+
+/// A per-layer filter gets its id as the subscriber is built, and panics without one. A layer that
+/// `reload` puts in later never gets one, so it goes round the filter and sorts for itself.
+struct OnlyOurs<L, S> {
+    filtered: Filtered<L, FilterFn, S>,
+    has_id: bool,
+}
+
+impl<L, S> Layer<S> for OnlyOurs<L, S>
+where
+    L: Layer<S>,
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    fn on_layer(&mut self, subscriber: &mut S) {
+        self.filtered.on_layer(subscriber);
+        self.has_id = true;
+    }
+
+    fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
+        if self.has_id { self.filtered.register_callsite(metadata) } else { Interest::always() }
+    }
+
+    fn enabled(&self, metadata: &Metadata<'_>, context: Context<'_, S>) -> bool {
+        !self.has_id || self.filtered.enabled(metadata, context)
+    }
+
+    fn event_enabled(&self, event: &Event<'_>, context: Context<'_, S>) -> bool {
+        !self.has_id || self.filtered.event_enabled(event, context)
+    }
+
+    fn on_new_span(&self, new: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
+        if self.has_id {
+            self.filtered.on_new_span(new, id, context);
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        if self.has_id {
+            self.filtered.on_event(event, context);
+        } else if is_ours(event.metadata()) {
+            self.filtered.inner().on_event(event, context);
+        }
+    }
+
+    fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
+        if self.has_id {
+            self.filtered.on_enter(id, context);
+        } else if context.metadata(id).is_some_and(is_ours) {
+            self.filtered.inner().on_enter(id, context);
+        }
+    }
+
+    fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {
+        if self.has_id {
+            self.filtered.on_exit(id, context);
+        } else if context.metadata(id).is_some_and(is_ours) {
+            self.filtered.inner().on_exit(id, context);
+        }
+    }
+
+    /// The subscriber learns by a downcast that a layer has a filter of its own.
+    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        // SAFETY: the pointer is to a part of `self`, of the type that `filtered` vouches for.
+        unsafe { self.filtered.downcast_raw(id) }
+    }
 }

@@ -74,8 +74,10 @@ impl Handle {
     /// waits for the GPU.
     pub fn interval(&self) -> Report {
         self.0.read(|state| {
-            let since_mark = state.since_mark.replace(Aggregator::default());
-            since_mark.as_ref().unwrap_or(&state.since_start).report()
+            let ending = state.since_mark.as_ref().unwrap_or(&state.since_start);
+            let report = ending.report();
+            state.since_mark = Some(ending.next());
+            report
         })
     }
 

@@ -3,6 +3,7 @@
 mod aggregator;
 mod filter;
 mod handle;
+mod idle;
 mod rows;
 mod sums;
 

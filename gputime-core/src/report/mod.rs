@@ -2,6 +2,7 @@
 
 mod distribution;
 mod file;
+mod findings;
 mod label;
 mod model;
 mod notes;
@@ -12,7 +13,7 @@ pub use self::distribution::Distribution;
 pub(crate) use self::distribution::Recorder;
 pub use self::file::ReadError;
 pub use self::label::Labels;
-pub use self::model::{Device, FirstCall, Operation, Overhead, Report, Row};
+pub use self::model::{Device, FirstCall, Idle, Operation, Overhead, Report, Row};
 pub use self::table::Table;
 
 /// The version of the saved format.

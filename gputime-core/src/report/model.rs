@@ -57,6 +57,10 @@ pub struct Report {
     /// The operations, most GPU time first. `None` if operation events did not reach the layer.
     #[serde(default)]
     pub operations: Option<Vec<Operation>>,
+    /// Where the host was while a device had nothing to do, longest first. Empty unless the CUPTI
+    /// engine timed every call, since nothing else sees all the work.
+    #[serde(default)]
+    pub idle: Vec<Idle>,
 }
 
 impl Report {
@@ -196,6 +200,16 @@ pub struct Device {
     pub gpu_ns: u64,
     /// The union of their intervals.
     pub busy_ns: u64,
+}
+
+/// The time for which devices were idle while the host was in one function.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Idle {
+    /// The id of the innermost timed function, or `(untimed)` if there was none.
+    pub function: String,
+    /// Summed over the devices.
+    pub idle_ns: u64,
 }
 
 /// What timing added: the numbers of timed calls and operations, times their typical costs.

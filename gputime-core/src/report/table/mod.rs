@@ -8,7 +8,7 @@ use std::fmt;
 use std::io::IsTerminal;
 
 use self::grid::{Ink, WIDTH, paint};
-use super::{Labels, Report, notes};
+use super::{Labels, Report, findings, notes};
 use crate::base::text::{printable, wrapped};
 use crate::base::units::{Time, percent};
 use crate::schema::Quality;
@@ -62,6 +62,19 @@ impl<'a> Table<'a> {
         Ok(())
     }
 
+    fn list(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        ink: Ink,
+        bullet: &str,
+        items: &[String],
+    ) -> fmt::Result {
+        if !items.is_empty() {
+            writeln!(f)?;
+        }
+        items.iter().try_for_each(|item| self.paragraph(f, ink, bullet, item))
+    }
+
     fn headline(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let report = self.report;
         let gpu = report.gpu_ns.map_or_else(
@@ -96,11 +109,9 @@ impl fmt::Display for Table<'_> {
         self.latencies(f)?;
         self.groups(f)?;
         self.operations(f)?;
-        let notes = notes::notes(self.report, &self.labels);
-        if !notes.is_empty() {
-            writeln!(f)?;
-        }
-        notes.iter().try_for_each(|note| self.paragraph(f, Ink::Yellow, "• ", note))
+        self.idle(f)?;
+        self.list(f, Ink::Yellow, "• ", &notes::notes(self.report, &self.labels))?;
+        self.list(f, Ink::Cyan, "→ ", &findings::findings(self.report, &self.labels))
     }
 }
 

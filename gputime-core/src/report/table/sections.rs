@@ -153,6 +153,27 @@ impl Table<'_> {
         self.section(f, columns.into_iter().chain(rates), rows.len(), all.len())
     }
 
+    pub(super) fn idle(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all = &self.report.idle;
+        let rows = &all[..all.len().min(self.most_rows)];
+        let whole = all.iter().map(|row| row.idle_ns).reduce(u64::saturating_add);
+        // Work that is lost or still to be reported looks like a gap.
+        let bound = self.report.lost > 0 || self.report.pending > 0;
+        let columns = [
+            Column::names(
+                "GPU idle while in",
+                rows.iter().map(|row| self.labels.of(&row.function)),
+            ),
+            Column::figures(
+                "idle",
+                rows.iter().map(|row| cells::marked(row.idle_ns, bound, false, false)),
+            ),
+            Column::figures("share", rows.iter().map(|row| share(Some(row.idle_ns), whole)))
+                .in_ink(Ink::Cyan),
+        ];
+        self.section(f, columns.into_iter(), rows.len(), all.len())
+    }
+
     fn section(
         &self,
         f: &mut fmt::Formatter<'_>,

@@ -1,0 +1,17 @@
+//! Passes the events on to other tools. Like the layer, each knows nothing but the spans and events.
+
+#[cfg(feature = "nvtx")]
+mod nvtx;
+#[cfg(feature = "opentelemetry")]
+mod opentelemetry;
+#[cfg(feature = "prometheus")]
+mod prometheus;
+mod timeline;
+
+#[cfg(feature = "nvtx")]
+pub use self::nvtx::nvtx_layer;
+#[cfg(feature = "opentelemetry")]
+pub use self::opentelemetry::opentelemetry_layer;
+#[cfg(feature = "prometheus")]
+pub use self::prometheus::prometheus_layer;
+pub(crate) use self::timeline::Timeline;

@@ -1,0 +1,87 @@
+//! GPU operations as OpenTelemetry spans.
+//!
+//! A `tracing` span cannot be backdated, so these are made with the tracer itself.
+
+use std::time::{Duration, SystemTime};
+
+use opentelemetry::KeyValue;
+use opentelemetry::trace::{Span, TraceContextExt, Tracer};
+use tracing::{Dispatch, Subscriber, span};
+use tracing_subscriber::Registry;
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::base::text::printable;
+use crate::layer::only_ours;
+use crate::schema::{Event, EventReader, OpEvent, Quality, function_of};
+
+/// A layer that gives `tracer` a span for each GPU operation, with its true start and end, as a
+/// child of the timed call's span.
+///
+/// It needs the feature `opentelemetry`, and tracing-opentelemetry's layer in the same subscriber.
+/// Work has no span if its trace is not sampled, if it is outside any timed call, or under
+/// [`Builder::detach`](crate::Builder::detach).
+pub fn opentelemetry_layer<S, T>(tracer: T) -> impl Layer<S> + Send + Sync
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    T: Tracer + Send + Sync + 'static,
+{
+    only_ours(GpuSpans(tracer))
+}
+
+struct GpuSpans<T>(T);
+
+impl<S: Subscriber, T: Tracer + 'static> Layer<S> for GpuSpans<T> {
+    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
+        // A shared reader would need a lock, held while the program's exporter runs.
+        let mut reader = EventReader::default();
+        let Some(Event::Op(op)) = reader.read(event) else {
+            return;
+        };
+        let Some(parent) = event.parent().and_then(sampled_context) else {
+            return;
+        };
+        let time = |ns| SystemTime::UNIX_EPOCH + Duration::from_nanos(ns);
+        self.0
+            .span_builder(printable(&op.name))
+            .with_start_time(time(op.start_ns))
+            .with_attributes(attributes(op))
+            .start_with_context(&self.0, &parent)
+            .end_with_timestamp(time(op.end_ns));
+    }
+}
+
+/// The context of the nearest span that tracing-opentelemetry knows: its filter may hide the call's.
+fn sampled_context(call: &span::Id) -> Option<opentelemetry::Context> {
+    let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
+    // The layer's own view of the spans holds only gputime's.
+    let mut spans = dispatch.downcast_ref::<Registry>()?.span(call)?.scope();
+    let context =
+        spans.find_map(|span| tracing_opentelemetry::get_otel_context(&span.id(), &dispatch))?;
+    let is_sampled = context.span().span_context().is_sampled();
+    is_sampled.then_some(context)
+}
+
+fn attributes(op: &OpEvent) -> Vec<KeyValue> {
+    let quality = Quality::of(Some(op.gpu_ns), op.doubt_ns.unwrap_or(0), false, 0);
+    let numbers = [
+        ("gputime.gpu_ns", Some(op.gpu_ns)),
+        ("gputime.queue_ns", Some(op.start_ns.saturating_sub(op.enqueue_ns))),
+        ("gputime.device", Some(op.device)),
+        ("gputime.stream", Some(op.stream)),
+        ("gputime.bytes", op.bytes),
+    ];
+    let texts = [
+        ("gputime.kind", op.kind.map_or("", |kind| kind.as_str())),
+        ("gputime.quality", quality.map_or("", Quality::as_str)),
+        ("gputime.function", function_of(&op.path)),
+        ("gputime.device_name", &op.device_name),
+        ("gputime.grid", &op.grid),
+        ("gputime.block", &op.block),
+    ];
+    let numbers = numbers
+        .into_iter()
+        .filter_map(|(key, number)| Some(KeyValue::new(key, i64::try_from(number?).ok()?)));
+    let texts = texts.into_iter().filter(|(_, text)| !text.is_empty());
+    numbers.chain(texts.map(|(key, text)| KeyValue::new(key, printable(text)))).collect()
+}

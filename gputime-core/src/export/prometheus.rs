@@ -1,0 +1,205 @@
+//! Calls as Prometheus counters and histograms.
+
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::{Registry, Unit};
+use rustc_hash::FxHashMap;
+use tracing::Subscriber;
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::base::lock;
+use crate::base::text::printable;
+use crate::layer::only_ours;
+use crate::report::{OTHER, UNTIMED};
+use crate::schema::{CallEvent, Event, EventReader, Loss, function_of};
+
+/// Pairs of a function and a device. Later ones share one pair, labelled [`OTHER`].
+const MOST_PAIRS: usize = 512;
+
+const BUCKETS: [f64; 15] =
+    [1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0];
+
+type Labels = Vec<(&'static str, String)>;
+type Seconds = Family<Labels, Counter<f64, AtomicU64>>;
+type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
+
+/// A layer that keeps counters and histograms of timed calls, by function and device, in
+/// prometheus-client's `registry`. Their names begin with `gputime_`.
+///
+/// It needs the feature `prometheus`. The program serves the registry, as it does for its own metrics.
+pub fn prometheus_layer<S>(registry: &mut Registry) -> impl Layer<S> + Send + Sync + use<S>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    let metrics = Metrics::register(registry.sub_registry_with_prefix("gputime"));
+    only_ours(Counting { metrics, state: Mutex::default() })
+}
+
+struct Counting {
+    metrics: Metrics,
+    state: Mutex<(EventReader, LabelSets)>,
+}
+
+impl<S: Subscriber> Layer<S> for Counting {
+    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
+        let (reader, sets) = &mut *lock(&self.state);
+        match reader.read(event) {
+            Some(Event::Call(call)) => {
+                let device = match call.device {
+                    Some(device) => Device::One(device),
+                    None if call.gpu_ns.is_some() => Device::Several,
+                    None => Device::None,
+                };
+                self.metrics.add_call(sets.of(function_of(&call.path), device), call);
+            }
+            Some(Event::Op(op)) if op.path.is_empty() => {
+                let labels = sets.of(UNTIMED, Device::One(op.device));
+                for family in [&self.metrics.gpu, &self.metrics.gpu_self] {
+                    family.get_or_create(labels).inc_by(seconds(op.gpu_ns));
+                }
+            }
+            Some(Event::Dropped(dropped)) => {
+                let labels = sets.of(function_of(&dropped.path), Device::None);
+                self.metrics.add_loss(labels, Loss::DroppedCall, dropped.calls);
+            }
+            _ => {}
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Device {
+    None,
+    One(u64),
+    Several,
+    Other,
+}
+
+/// The label sets in use, each built once.
+#[derive(Default)]
+struct LabelSets {
+    sets: Vec<Labels>,
+    index: FxHashMap<String, FxHashMap<Device, usize>>,
+}
+
+impl LabelSets {
+    fn of(&mut self, function: &str, device: Device) -> &Labels {
+        if let Some(index) = self.index.get(function).and_then(|sets| sets.get(&device)) {
+            return &self.sets[*index];
+        } else if self.sets.len() >= MOST_PAIRS && device != Device::Other {
+            return self.of(OTHER, Device::Other);
+        }
+        let index = self.sets.len();
+        self.index.entry(function.to_owned()).or_default().insert(device, index);
+        let device = match device {
+            Device::None => "none".to_owned(),
+            Device::One(ordinal) => ordinal.to_string(),
+            Device::Several => "several".to_owned(),
+            Device::Other => OTHER.to_owned(),
+        };
+        self.sets.push(vec![("function", printable(function)), ("device", device)]);
+        &self.sets[index]
+    }
+}
+
+struct Metrics {
+    calls: Family<Labels, Counter>,
+    lost: Family<Labels, Counter>,
+    gpu: Seconds,
+    gpu_self: Seconds,
+    doubt: Seconds,
+    host: Seconds,
+    wait: Seconds,
+    call_gpu: Histograms,
+    call_latency: Histograms,
+}
+
+impl Metrics {
+    fn register(registry: &mut Registry) -> Self {
+        let histograms = || Histograms::new_with_constructor(|| Histogram::new(BUCKETS));
+        let metrics = Self {
+            calls: Family::default(),
+            lost: Family::default(),
+            gpu: Family::default(),
+            gpu_self: Family::default(),
+            doubt: Family::default(),
+            host: Family::default(),
+            wait: Family::default(),
+            call_gpu: histograms(),
+            call_latency: histograms(),
+        };
+        registry.register("calls", "Timed calls", metrics.calls.clone());
+        registry.register("lost", "Operations and calls with no figure", metrics.lost.clone());
+        for (name, help, family) in [
+            ("gpu", "GPU-only time, with that of callees", &metrics.gpu),
+            ("gpu_self", "GPU-only time without callees, which adds up", &metrics.gpu_self),
+            ("doubt", "The part of the GPU-only time that may not be GPU work", &metrics.doubt),
+            ("host", "Time from entry to return", &metrics.host),
+            ("wait", "Host time spent blocked on the GPU", &metrics.wait),
+        ] {
+            registry.register_with_unit(name, help, Unit::Seconds, family.clone());
+        }
+        for (name, help, family) in [
+            ("call_gpu", "The GPU-only time of each call", &metrics.call_gpu),
+            ("call_latency", "The host-inclusive time of each call", &metrics.call_latency),
+        ] {
+            registry.register_with_unit(name, help, Unit::Seconds, family.clone());
+        }
+        metrics
+    }
+
+    fn add_call(&self, labels: &Labels, call: &CallEvent) {
+        let weight = call.weight.max(1);
+        let add = |family: &Seconds, ns: Option<u64>| {
+            if let Some(ns) = ns {
+                family.get_or_create(labels).inc_by(seconds(ns) * weight as f64);
+            }
+        };
+        self.calls.get_or_create(labels).inc_by(weight);
+        add(&self.gpu_self, call.gpu_self_ns);
+        for (loss, count) in call.own_losses().iter() {
+            self.add_loss(labels, loss, count.into());
+        }
+        // The enclosing call of the same function counts the rest.
+        if call.recursive {
+            return;
+        }
+        add(&self.gpu, call.gpu_ns);
+        add(&self.doubt, call.gpu_ns.map(|_| call.doubt_ns.unwrap_or(0)));
+        add(&self.host, Some(call.host_ns));
+        add(&self.wait, Some(call.wait_ns));
+        self.call_latency.get_or_create(labels).observe(seconds(call.total_ns));
+        if let Some(gpu_ns) = call.gpu_ns.filter(|_| call.lost == 0) {
+            self.call_gpu.get_or_create(labels).observe(seconds(gpu_ns));
+        }
+    }
+
+    fn add_loss(&self, labels: &Labels, loss: Loss, count: u64) {
+        let mut labels = labels.clone();
+        labels.push(("reason", loss.as_str().to_owned()));
+        self.lost.get_or_create(&labels).inc_by(count);
+    }
+}
+
+fn seconds(ns: u64) -> f64 {
+    ns as f64 / 1e9
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn label_sets_are_capped() {
+        let mut sets = LabelSets::default();
+        (0..5000).for_each(|n| _ = sets.of(&format!("f{}", n / 4), Device::One(n % 4)));
+        assert_eq!(sets.sets.len(), MOST_PAIRS + 1);
+        assert_eq!(sets.of("new", Device::None)[0].1, OTHER);
+        assert_eq!(sets.of("f0", Device::One(1))[0].1, "f0");
+    }
+}
