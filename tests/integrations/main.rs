@@ -1,0 +1,22 @@
+//! gputime fits the subscriber, the viewers and the dashboards that a program already has.
+
+#![allow(
+    clippy::undocumented_unsafe_blocks,
+    reason = "each is a launch with its kernel's arguments"
+)]
+
+#[path = "../common/mod.rs"]
+mod common;
+mod support;
+
+mod filters;
+mod findings;
+#[cfg(feature = "nvtx")]
+mod nvtx;
+#[cfg(feature = "opentelemetry")]
+mod otel;
+#[cfg(feature = "prometheus")]
+mod prometheus;
+mod reports;
+mod subscribers;
+mod timeline;

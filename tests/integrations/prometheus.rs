@@ -1,0 +1,102 @@
+//! The metrics, as text. `.ci/prometheus` has a real server read them.
+
+use gputime::{Report, gpu_timed};
+use prometheus_client::registry::Registry;
+use tracing_subscriber::prelude::*;
+
+use crate::common::*;
+use crate::support::*;
+
+fn scrape(work: impl FnOnce()) -> (String, Report) {
+    let (mut metrics, (layer, handle)) = (Registry::default(), gputime::layer());
+    let counting = gputime::prometheus_layer(&mut metrics);
+    under(tracing_subscriber::registry().with(layer).with(counting), work);
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &metrics).unwrap();
+    (text, handle.snapshot())
+}
+
+/// The sum of the series of `metric` whose labels hold `labels`.
+fn sum(text: &str, metric: &str, labels: &str) -> f64 {
+    let start = format!("gputime_{metric}{{");
+    let series = text.lines().filter(|line| line.starts_with(&start) && line.contains(labels));
+    series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
+fn ns(seconds: f64) -> u64 {
+    (seconds * 1e9).round() as u64
+}
+
+#[test]
+fn the_counters_agree_with_the_report_through_recursion() {
+    #[gpu_timed]
+    fn descend(gpu: &Gpu, depth: u32) {
+        spin(gpu, &gpu.stream, 2 * MS);
+        match depth {
+            1 => gpu.stream.synchronize().unwrap(),
+            _ => descend(gpu, depth - 1),
+        }
+    }
+    let gpu = gpu();
+    let (text, report) = scrape(|| descend(&gpu, 3));
+    let (labels, row) = (r#"descend",device="0""#, row(&report, "descend"));
+    assert_gpu(&report, "descend", 6 * MS);
+    assert_eq!(Some(ns(sum(&text, "gpu_self_seconds_total", ""))), report.gpu_ns, "{text}");
+    assert_eq!(Some(ns(sum(&text, "gpu_seconds_total", labels))), row.gpu_ns);
+    assert_eq!(Some(ns(sum(&text, "call_gpu_seconds_sum", labels))), row.gpu_ns);
+    assert_eq!(ns(sum(&text, "call_latency_seconds_sum", labels)), row.latency_ns);
+    assert_eq!(ns(sum(&text, "host_seconds_total", labels)), row.host_ns);
+    assert_eq!(ns(sum(&text, "wait_seconds_total", labels)), row.wait_ns);
+    assert_eq!(sum(&text, "calls_total", labels), 3.0);
+}
+
+#[test]
+fn a_function_with_no_gpu_work_has_no_gpu_series() {
+    #[gpu_timed]
+    fn parse() {}
+    let _gpu = gpu();
+    let (text, _) = scrape(parse);
+    assert_eq!(sum(&text, "calls_total", r#"parse",device="none""#), 1.0);
+    assert!(!text.lines().any(|line| line.starts_with("gputime_gpu") && line.contains("parse")));
+}
+
+#[test]
+fn losses_are_counted_by_reason() {
+    own_process(&[("GPUTIME_MAX_PENDING", "8")], || {
+        let gpu = gpu();
+        let (text, report) = scrape(|| {
+            spin(&gpu, &gpu.stream, 200 * MS);
+            (0..500).for_each(|_| spin(&gpu, &gpu.stream, US));
+        });
+        assert!(report.lost > 0);
+        for (reason, count) in &report.losses {
+            assert_eq!(sum(&text, "lost_total", &format!("reason=\"{reason}\"")), *count as f64);
+        }
+    });
+}
+
+#[test]
+fn lost_operations_are_counted_and_stay_out_of_the_histogram() {
+    use cudarc::driver::{LaunchArgs, PushKernelArg};
+    #[gpu_timed]
+    fn launch_given(mut builder: LaunchArgs<'_>) {
+        unsafe { builder.launch(ONE_THREAD) }.unwrap();
+    }
+    let gpu = gpu();
+    let (text, report) = scrape(|| {
+        let mut builder = gpu.stream.launch_builder(&gpu.spin);
+        builder.arg(&US);
+        launch_given(builder);
+    });
+    let lost = if is_cupti(&report) { 0.0 } else { 1.0 };
+    assert_eq!(sum(&text, "lost_total", r#"reason="unknown_stream""#), lost, "{text}");
+    assert_eq!(sum(&text, "call_gpu_seconds_count", ""), 1.0 - lost);
+}
+
+#[test]
+fn an_awkward_name_stays_text() {
+    let gpu = gpu();
+    let (text, _) = scrape(|| awkward(&gpu));
+    assert!(is_plain(&text) && text.contains(r#"say \"hi\"\\\\n"#), "{text}");
+    assert!(text.lines().all(|line| line.starts_with("gputime_") || line.starts_with("# ")));
+}
