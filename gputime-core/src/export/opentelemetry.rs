@@ -66,7 +66,10 @@ fn attributes(op: &OpEvent) -> Vec<KeyValue> {
     let quality = Quality::of(Some(op.gpu_ns), op.doubt_ns.unwrap_or(0), false, 0);
     let numbers = [
         ("gputime.gpu_ns", Some(op.gpu_ns)),
-        ("gputime.queue_ns", Some(op.start_ns.saturating_sub(op.enqueue_ns))),
+        (
+            "gputime.queue_ns",
+            (op.enqueue_ns > 0).then(|| op.start_ns.saturating_sub(op.enqueue_ns)),
+        ),
         ("gputime.device", Some(op.device)),
         ("gputime.stream", Some(op.stream)),
         ("gputime.bytes", op.bytes),

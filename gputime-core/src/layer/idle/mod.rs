@@ -1,16 +1,16 @@
 //! Charges each idle gap of a device to the timed function that the host was in.
 //!
 //! "The host" is the thread that ended the gap by enqueueing work. Operations come in no strict
-//! order, so they wait in a window and are then read by start time, which gives the gaps. Calls wait
-//! until the gaps round them are known. A callee's event precedes its caller's, so if each call
-//! claims whatever is left of the gaps that it spans, the innermost gets them.
+//! order, and calls later still, so both wait in a window and are then read in order of time.
+//! Operations leave gaps. A callee returns before its caller, so if each call claims whatever is left
+//! of the gaps that it spans, the innermost gets them.
 
 mod gaps;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -28,28 +28,29 @@ const MOST_THREADS_A_CALL: usize = 16;
 
 type Threads = SmallVec<[u64; 2]>;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Op {
     start: u64,
     end: u64,
-    device: u64,
     thread: u64,
 }
 
-#[derive(Clone)]
+/// Ordered by return. Of two that return together, the callee began later.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Call {
-    start: u64,
     end: u64,
+    start: Reverse<u64>,
     function: usize,
     threads: Threads,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Device {
+    waiting: BinaryHeap<Reverse<Op>>,
     /// Its gaps are known up to here.
     known_until: u64,
-    last_thread: u64,
-    waiting_ops: usize,
+    /// The operation that ends last.
+    last: Op,
 }
 
 /// Idle time by the index of a function, or under `None` where the host was in no timed call.
@@ -60,11 +61,10 @@ pub(super) struct IdleSums {
     /// Work before this time went to an earlier report, so its absence means nothing.
     since: u64,
     last_end: u64,
-    ops: BinaryHeap<Reverse<Op>>,
-    calls: VecDeque<Call>,
+    devices: BTreeMap<u64, Device>,
+    calls: BinaryHeap<Reverse<Call>>,
     /// The threads that have worked for each call whose event is still to come.
     workers: FxHashMap<u64, Threads>,
-    devices: BTreeMap<u64, Device>,
     /// By thread, then device.
     gaps: BTreeMap<(u64, u64), Gaps>,
     charges: Charges,
@@ -77,21 +77,27 @@ impl IdleSums {
     }
 
     /// `began` is the earliest time in any event so far.
-    pub(super) fn add_op(&mut self, op: &OpEvent, began: u64) {
-        if self.devices.len() >= MOST_DEVICES && !self.devices.contains_key(&op.device) {
+    pub(super) fn add_op(&mut self, event: &OpEvent, began: u64) {
+        if self.devices.len() >= MOST_DEVICES && !self.devices.contains_key(&event.device) {
             return;
         }
-        let new = Device { known_until: self.since, last_thread: op.thread, waiting_ops: 0 };
-        self.devices.entry(op.device).or_insert(new).waiting_ops += 1;
-        self.last_end = self.last_end.max(op.end_ns);
-        let (start, end) = (op.start_ns, op.end_ns.max(op.start_ns));
-        self.ops.push(Reverse(Op { start, end, device: op.device, thread: op.thread }));
-        self.note_workers(op.call_id, &[op.thread]);
-        if self.ops.len() > WINDOW {
-            self.read_op(began);
-            while self.calls.front().is_some_and(|call| self.is_known(call.end)) {
-                self.charge_call();
-            }
+        let op = Op {
+            start: event.start_ns,
+            end: event.end_ns.max(event.start_ns),
+            thread: event.thread,
+        };
+        let new = Device { known_until: self.since, ..Device::default() };
+        let device = self.devices.entry(event.device).or_insert(new);
+        device.waiting.push(Reverse(op));
+        if op.end >= device.last.end {
+            device.last = op;
+        }
+        self.last_end = self.last_end.max(op.end);
+        self.note_workers(event.call_id, &[op.thread]);
+        if self.waiting_ops() > WINDOW {
+            let heads = self.devices.values().filter_map(|device| device.waiting.peek());
+            let earliest = heads.map(|Reverse(op)| op.start).min().unwrap_or(0);
+            self.settle(earliest, began);
         }
     }
 
@@ -103,34 +109,29 @@ impl IdleSums {
         self.note_workers(call.parent_id, &threads);
         let end = call.start_ns.saturating_add(call.host_ns);
         self.last_end = self.last_end.max(end);
-        self.calls.push_back(Call { start: call.start_ns, end, function, threads });
+        self.calls.push(Reverse(Call { end, start: Reverse(call.start_ns), function, threads }));
         if self.calls.len() > WINDOW {
-            // A gap that is still open goes to this call's caller: the device may yet prove busy.
-            let end = self.calls[0].end;
-            while !self.ops.is_empty() && !self.is_known(end) {
-                self.read_op(began);
-            }
-            self.charge_call();
+            let earliest = self.calls.peek().map_or(0, |Reverse(call)| call.end);
+            self.settle(earliest, began);
         }
     }
 
     /// The charges so far, for the time from `began` to `ended`.
     pub(super) fn charges(&self, (began, ended): (u64, u64)) -> Charges {
         let mut rest = self.clone();
-        while !rest.ops.is_empty() {
-            rest.read_op(began);
+        // No operation ends the last gap, so it stays with the thread that fed the device last.
+        for device in rest.devices.values_mut() {
+            device.waiting.push(Reverse(Op { start: ended, end: ended, ..device.last }));
         }
-        for (index, device) in &rest.devices {
-            let gaps = rest.gaps.entry((device.last_thread, *index)).or_default();
-            gaps.push(device.known_until, ended);
-        }
-        while !rest.calls.is_empty() {
-            rest.charge_call();
-        }
+        rest.settle(u64::MAX, began);
         for gaps in rest.gaps.values_mut() {
             charge(&mut rest.charges, None, gaps.claim(began, ended));
         }
         rest.charges
+    }
+
+    fn waiting_ops(&self) -> usize {
+        self.devices.values().map(|device| device.waiting.len()).sum()
     }
 
     fn note_workers(&mut self, call: Option<u64>, threads: &[u64]) {
@@ -149,40 +150,43 @@ impl IdleSums {
         }
     }
 
-    /// Whether no waiting operation can show a gap before `time`.
-    fn is_known(&self, time: u64) -> bool {
-        let mut devices = self.devices.values();
-        devices.all(|device| device.known_until >= time || device.waiting_ops == 0)
+    /// Charges the calls that had returned by `time`, each before later gaps can crowd out its own.
+    fn settle(&mut self, time: u64, began: u64) {
+        while self.calls.peek().is_some_and(|Reverse(call)| call.end <= time)
+            && let Some(Reverse(Call { end, start: Reverse(start), function, threads })) =
+                self.calls.pop()
+        {
+            self.find_gaps(end, began);
+            for thread in threads {
+                for (_, gaps) in self.gaps.range_mut((thread, 0)..=(thread, u64::MAX)) {
+                    charge(&mut self.charges, Some(function), gaps.claim(start, end));
+                }
+            }
+        }
+        self.find_gaps(time, began);
     }
 
-    /// Takes the earliest operation, and keeps the gap before it.
-    fn read_op(&mut self, began: u64) {
-        let Some(Reverse(op)) = self.ops.pop() else {
-            return;
-        };
-        let Some(device) = self.devices.get_mut(&op.device) else {
-            return;
-        };
-        self.gaps.entry((op.thread, op.device)).or_default().push(device.known_until, op.start);
-        device.waiting_ops -= 1;
-        if op.end >= device.known_until {
-            (device.known_until, device.last_thread) = (op.end, op.thread);
+    /// Reads the operations that had begun by `time`. A device with none waiting has no gap yet: it
+    /// may be running something long.
+    fn find_gaps(&mut self, time: u64, began: u64) {
+        for (index, device) in &mut self.devices {
+            while let Some(&Reverse(op)) = device.waiting.peek() {
+                let gap_end = op.start.min(time);
+                if device.known_until < gap_end {
+                    let gaps = self.gaps.entry((op.thread, *index)).or_default();
+                    gaps.push(std::mem::replace(&mut device.known_until, gap_end), gap_end);
+                }
+                if op.start > time {
+                    break;
+                }
+                device.known_until = device.known_until.max(op.end);
+                device.waiting.pop();
+            }
         }
-        if self.gaps.len() > MOST_FEEDS {
+        while self.gaps.len() > MOST_FEEDS {
             let stalest = self.gaps.iter().min_by_key(|(_, gaps)| gaps.end()).map(|(key, _)| *key);
             if let Some(mut gaps) = stalest.and_then(|key| self.gaps.remove(&key)) {
                 charge(&mut self.charges, None, gaps.claim(began, u64::MAX));
-            }
-        }
-    }
-
-    fn charge_call(&mut self) {
-        let Some(call) = self.calls.pop_front() else {
-            return;
-        };
-        for thread in call.threads {
-            for (_, gaps) in self.gaps.range_mut((thread, 0)..=(thread, u64::MAX)) {
-                charge(&mut self.charges, Some(call.function), gaps.claim(call.start, call.end));
             }
         }
     }

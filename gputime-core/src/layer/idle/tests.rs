@@ -85,6 +85,15 @@ fn each_device_has_its_own_gaps() {
 }
 
 #[test]
+fn a_quiet_device_does_not_blur_the_gaps_of_a_busy_one() {
+    const STEPS: u64 = 10_000;
+    let mut ops: Vec<_> = (0..STEPS).map(|step| op(step * 100 + 30, step * 100 + 100)).collect();
+    ops.push(OpEvent { device: 1, ..op(STEPS * 100 - 10, STEPS * 100) });
+    let calls: Vec<_> = (0..STEPS).map(|step| call("load", step * 100, step * 100 + 20)).collect();
+    assert_idle(&sums(&ops, &calls), &[("(untimed)", 90 * STEPS - 10), ("load", 40 * STEPS)]);
+}
+
+#[test]
 fn nothing_is_idle_where_work_may_be_unseen() {
     let timed = |op| OpEvent { engine: "events".into(), ..op };
     let outer = CallEvent { engine: "events".into(), ..call("f", 0, 300) };
@@ -131,7 +140,7 @@ fn memory_is_bounded_when_threads_come_and_go_and_calls_never_end() {
     for n in 0..150_000 {
         sums.add_op(&OpEvent { thread: n / 100, call_id: Some(n), ..op(n * 10, n * 10 + 4) }, T);
     }
-    assert!(sums.ops.len() <= WINDOW && sums.gaps.len() <= MOST_FEEDS);
+    assert!(sums.waiting_ops() <= WINDOW && sums.gaps.len() <= MOST_FEEDS);
     assert!(sums.workers.len() <= MOST_OPEN_CALLS);
     assert_eq!(sums.charges((T, T + 1_500_000))[&None], 900_000);
 }
