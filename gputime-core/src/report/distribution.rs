@@ -27,6 +27,26 @@ pub struct Distribution {
     pub buckets: Vec<(u64, u64)>,
 }
 
+impl Distribution {
+    /// The shortest and longest durations that the bucket listed as `ns` may hold.
+    ///
+    /// A live run lists the middles of a histogram's buckets. A list with any other value in it is
+    /// of exact durations.
+    #[doc(hidden)]
+    pub fn bucket_edges(&self, ns: u64) -> (u64, u64) {
+        // A histogram of two significant digits has 128 buckets to each power of two.
+        let width = |ns: u64| 1 << ns.max(1).ilog2().saturating_sub(7);
+        let is_middle =
+            |ns| ns % width(ns) == width(ns) / 2 || ns == self.min_ns || ns == self.max_ns;
+        if !self.buckets.iter().all(|(ns, _)| is_middle(*ns)) {
+            return (ns, ns);
+        }
+        let low = ns - ns % width(ns);
+        let high = low + (width(ns) - 1);
+        (low.max(self.min_ns).min(ns), high.min(self.max_ns).max(ns))
+    }
+}
+
 /// Builds a [`Distribution`].
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Recorder {
@@ -55,6 +75,25 @@ impl Recorder {
             self.sum_of_squares =
                 self.sum_of_squares.saturating_add((ns * ns).saturating_mul(count));
         }
+    }
+
+    /// Records all that `other` holds. Its buckets give the percentiles, but not the extremes and
+    /// the moments, which it knows better.
+    pub(crate) fn absorb(&mut self, other: &Distribution) {
+        let held = |recorder: &Self| recorder.histogram.as_ref().map_or(0, Histogram::len);
+        let (before, min, max) = (held(self), self.min, self.max);
+        let (sum, sum_of_squares) = (self.sum, self.sum_of_squares);
+        other.buckets.iter().for_each(|(ns, count)| self.record_many(*ns, *count));
+        let count = u128::from(held(self) - before);
+        if count == 0 {
+            return;
+        }
+        self.min = if before == 0 { other.min_ns } else { min.min(other.min_ns) };
+        self.max = max.max(other.max_ns).max(self.min);
+        let (mean, deviation) = (u128::from(other.mean_ns), u128::from(other.stddev_ns));
+        let square = (mean * mean).saturating_add(deviation * deviation);
+        self.sum = sum.saturating_add(mean * count);
+        self.sum_of_squares = sum_of_squares.saturating_add(square.saturating_mul(count));
     }
 
     /// `None` if nothing was recorded.
@@ -88,6 +127,12 @@ mod tests {
 
     use super::*;
 
+    fn distribution_of(samples: &[u64]) -> Distribution {
+        let mut recorder = Recorder::default();
+        samples.iter().for_each(|ns| recorder.record(*ns));
+        recorder.distribution().unwrap()
+    }
+
     proptest! {
         #[test]
         fn percentiles_are_within_the_stated_error(mut samples in prop::collection::vec(1..10_000_000_000u64, 1..300)) {
@@ -100,6 +145,29 @@ mod tests {
                 prop_assert!(found.abs_diff(exact) <= exact / 250, "p{percent}: {found} for {exact}");
             }
             prop_assert_eq!((found.min_ns, found.max_ns), (samples[0], samples[samples.len() - 1]));
+        }
+
+        #[test]
+        fn each_sample_is_within_the_edges_of_its_bucket(mut samples in prop::collection::vec(0..10_000_000u64, 1..100)) {
+            let found = distribution_of(&samples);
+            samples.sort_unstable();
+            let listed = found.buckets.iter().flat_map(|(ns, count)| (0..*count).map(|_| *ns));
+            for (sample, listed) in samples.iter().zip(listed) {
+                let (low, high) = found.bucket_edges(listed);
+                prop_assert!((low..=high).contains(sample) && high - low <= low / 128);
+            }
+        }
+
+        #[test]
+        fn absorbing_the_parts_is_like_recording_the_whole(
+            parts in prop::collection::vec(prop::collection::vec(1..10_000_000u64, 1..50), 1..6),
+        ) {
+            let mut recorder = Recorder::default();
+            parts.iter().for_each(|part| recorder.absorb(&distribution_of(part)));
+            let (found, whole) = (recorder.distribution().unwrap(), distribution_of(&parts.concat()));
+            prop_assert!(found.mean_ns.abs_diff(whole.mean_ns) <= 1);
+            prop_assert!(found.stddev_ns.abs_diff(whole.stddev_ns) <= 2);
+            prop_assert_eq!(Distribution { mean_ns: whole.mean_ns, stddev_ns: whole.stddev_ns, ..found }, whole);
         }
     }
 }

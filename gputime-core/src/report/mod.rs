@@ -3,6 +3,7 @@
 mod distribution;
 mod file;
 mod label;
+mod merge;
 mod model;
 mod notes;
 mod order;

@@ -1,0 +1,254 @@
+//! Joins the reports of many processes into one.
+//!
+//! A report holds no clock readings and no identities of cards, so nothing here takes a union
+//! across processes, or takes two devices for the same one.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::{OTHER, Operation, Recorder, Report, Row, VERSION};
+use crate::schema::{OpKind, Quality};
+
+const MOST_ROWS: usize = 4096;
+const MOST_DEVICES: usize = 1024;
+
+impl Report {
+    /// Joins the reports of processes that ran side by side, holding one at a time.
+    ///
+    /// Rows are summed and their distributions pooled. The wall time, the overhead and each first
+    /// call are the largest of any process, and each process's devices are listed apart.
+    #[doc(hidden)]
+    pub fn merge(reports: impl IntoIterator<Item = Self>) -> Self {
+        let mut merger = Merger::default();
+        reports.into_iter().for_each(|report| merger.add(report));
+        merger.finish()
+    }
+}
+
+#[derive(Default)]
+struct Merger {
+    /// The figures that are not in rows.
+    totals: Report,
+    started: bool,
+    functions: BTreeMap<String, RowSum>,
+    paths: BTreeMap<Vec<String>, RowSum>,
+    /// By value, then function.
+    groups: BTreeMap<(Option<String>, String), RowSum>,
+    /// By function, name and kind.
+    operations: BTreeMap<(String, String, OpKind), OpSum>,
+    lacks_operations: bool,
+}
+
+impl Merger {
+    fn add(&mut self, report: Report) {
+        self.add_totals(&report);
+        for row in &report.functions {
+            let id = self.function(&row.id);
+            self.functions.entry(id.clone()).or_default().add(id, row);
+        }
+        report.paths.iter().for_each(|row| self.add_path(row));
+        for row in &report.groups {
+            let mut key = (row.group.clone(), self.function(&row.id));
+            if !has_room(&self.groups, &key) {
+                key.0 = Some(OTHER.to_owned());
+            }
+            self.groups.entry(key.clone()).or_default().add(key.1, row);
+        }
+        self.lacks_operations |= report.operations.is_none();
+        report.operations.into_iter().flatten().for_each(|op| self.add_operation(op));
+    }
+
+    fn add_totals(&mut self, report: &Report) {
+        let totals = &mut self.totals;
+        if !std::mem::replace(&mut self.started, true) {
+            (totals.engine, totals.driver) = (report.engine.clone(), report.driver);
+        }
+        if totals.engine != report.engine {
+            "mixed".clone_into(&mut totals.engine);
+        }
+        totals.driver = totals.driver.filter(|driver| Some(*driver) == report.driver);
+        add_some(&mut totals.gpu_ns, report.gpu_ns);
+        add(&mut totals.doubt_ns, report.doubt_ns);
+        add(&mut totals.lost, report.lost);
+        add(&mut totals.pending, report.pending);
+        add_each(&mut totals.losses, &report.losses);
+        // The overhead is read as a share of the wall time, so it is no more summed than that is.
+        let (ours, theirs) = (&mut totals.overhead, report.overhead);
+        for (largest, figure) in [
+            (&mut totals.wall_ns, report.wall_ns),
+            (&mut totals.sample, report.sample),
+            (&mut ours.host_ns, theirs.host_ns),
+            (&mut ours.device_ns, theirs.device_ns),
+            (&mut ours.sample_for_one_percent, theirs.sample_for_one_percent),
+        ] {
+            *largest = figure.max(*largest);
+        }
+        let room = MOST_DEVICES - totals.devices.len();
+        totals.devices.extend(report.devices.iter().take(room).cloned());
+    }
+
+    /// The id under which a function is counted.
+    fn function(&self, id: &str) -> String {
+        let fits = self.functions.len() < MOST_ROWS || self.functions.contains_key(id);
+        if fits { id } else { OTHER }.to_owned()
+    }
+
+    fn add_path(&mut self, row: &Row) {
+        let id = self.function(&row.id);
+        let mut path: Vec<_> = row.path.iter().map(|id| self.function(id)).collect();
+        // Callers come before their callees, so no path that is kept loses its caller.
+        if !has_room(&self.paths, &path) {
+            path = vec![OTHER.to_owned()];
+            self.paths.entry(path.clone()).or_default().name(OTHER.to_owned(), row);
+            path.extend((id != OTHER).then(|| id.clone()));
+        }
+        self.paths.entry(path).or_default().add(id, row);
+    }
+
+    fn add_operation(&mut self, op: Operation) {
+        let mut key = (self.function(&op.function), op.name.clone(), op.kind);
+        if !has_room(&self.operations, &key) {
+            OTHER.clone_into(&mut key.1);
+        }
+        self.operations.entry(key).or_default().add(op);
+    }
+
+    fn finish(self) -> Report {
+        let mut functions: Vec<_> = self.functions.into_values().map(RowSum::finish).collect();
+        functions.sort_by(Row::most_gpu_first);
+        let paths = self.paths.into_iter().map(|(path, sum)| Row { path, ..sum.finish() });
+        let mut paths: Vec<_> = paths.collect();
+        Row::sort_tree(&mut paths, Row::most_gpu_first);
+        let groups = self.groups.into_iter().map(|((group, _), sum)| Row { group, ..sum.finish() });
+        let mut groups: Vec<_> = groups.collect();
+        groups.sort_by(Row::most_gpu_first);
+        let mut operations: Vec<_> =
+            self.operations.into_iter().map(|(key, sum)| sum.finish(key)).collect();
+        operations.sort_by_key(|op| Reverse(op.gpu_ns));
+        // The operations of only some processes would pass for those of all.
+        let operations = (!self.lacks_operations).then_some(operations);
+        Report { version: VERSION, functions, paths, groups, operations, ..self.totals }
+    }
+}
+
+fn has_room<K: Ord, V>(table: &BTreeMap<K, V>, key: &K) -> bool {
+    table.len() < MOST_ROWS || table.contains_key(key)
+}
+
+/// Saturates, because a report may be damaged.
+fn add(sum: &mut u64, amount: u64) {
+    *sum = sum.saturating_add(amount);
+}
+
+fn add_some(sum: &mut Option<u64>, amount: Option<u64>) {
+    if let Some(amount) = amount {
+        add(sum.get_or_insert(0), amount);
+    }
+}
+
+fn add_each<K: Ord + Copy>(sums: &mut BTreeMap<K, u64>, amounts: &BTreeMap<K, u64>) {
+    amounts.iter().for_each(|(key, amount)| add(sums.entry(*key).or_default(), *amount));
+}
+
+#[derive(Default)]
+struct RowSum {
+    row: Row,
+    sampled: bool,
+    lacks_busy: bool,
+    latency: Recorder,
+    gpu_per_call: Recorder,
+}
+
+impl RowSum {
+    fn name(&mut self, id: String, row: &Row) {
+        if self.row.id.is_empty() {
+            self.row.name = if id == row.id { &row.name } else { &id }.clone();
+            self.row.id = id;
+        }
+    }
+
+    fn add(&mut self, id: String, row: &Row) {
+        self.name(id, row);
+        let sum = &mut self.row;
+        add(&mut sum.calls, row.calls);
+        add(&mut sum.host_ns, row.host_ns);
+        add(&mut sum.wait_ns, row.wait_ns);
+        add(&mut sum.total_ns, row.total_ns);
+        add(&mut sum.latency_ns, row.latency_ns);
+        add(&mut sum.doubt_ns, row.doubt_ns);
+        add(&mut sum.captured, row.captured);
+        add(&mut sum.lost, row.lost);
+        add_some(&mut sum.gpu_ns, row.gpu_ns);
+        add_some(&mut sum.gpu_self_ns, row.gpu_self_ns);
+        add_some(&mut sum.busy_ns, row.busy_ns);
+        add_some(&mut sum.cpu_ns, row.cpu_ns);
+        add_some(&mut sum.queue_ns, row.queue_ns);
+        add_some(&mut sum.run_ns, row.run_ns);
+        add_some(&mut sum.bytes, row.bytes);
+        add_some(&mut sum.flops, row.flops);
+        add_each(&mut sum.kinds_ns, &row.kinds_ns);
+        // Every process pays for its own start-up, so no first call joins the distributions.
+        sum.first = sum.first.into_iter().chain(row.first).max_by_key(|first| first.total_ns);
+        self.sampled |= row.quality == Some(Quality::Estimate);
+        self.lacks_busy |= row.gpu_ns.is_some() && row.busy_ns.is_none();
+        row.latency.iter().for_each(|part| self.latency.absorb(part));
+        row.gpu_per_call.iter().for_each(|part| self.gpu_per_call.absorb(part));
+    }
+
+    fn finish(self) -> Row {
+        let row = self.row;
+        Row {
+            busy_ns: row.busy_ns.filter(|_| !self.lacks_busy),
+            quality: Quality::of(row.gpu_ns, row.doubt_ns, self.sampled, row.lost),
+            latency: self.latency.distribution(),
+            gpu_per_call: self.gpu_per_call.distribution(),
+            ..row
+        }
+    }
+}
+
+#[derive(Default)]
+struct OpSum {
+    count: u64,
+    gpu_ns: u64,
+    doubt_ns: u64,
+    bytes: Option<u64>,
+    sampled: bool,
+    calibrated: bool,
+    grid: Option<String>,
+    block: Option<String>,
+    duration: Recorder,
+}
+
+impl OpSum {
+    fn add(&mut self, op: Operation) {
+        add(&mut self.count, op.count);
+        add(&mut self.gpu_ns, op.gpu_ns);
+        add(&mut self.doubt_ns, op.doubt_ns);
+        add_some(&mut self.bytes, op.bytes);
+        self.sampled |= op.quality == Quality::Estimate;
+        self.calibrated |= op.calibrated;
+        self.duration.absorb(&op.duration);
+        if self.grid.is_none() {
+            (self.grid, self.block) = (op.grid, op.block);
+        }
+    }
+
+    fn finish(self, (function, name, kind): (String, String, OpKind)) -> Operation {
+        let quality = Quality::of(Some(self.gpu_ns), self.doubt_ns, self.sampled, 0);
+        Operation {
+            function,
+            name,
+            kind,
+            count: self.count,
+            gpu_ns: self.gpu_ns,
+            doubt_ns: self.doubt_ns,
+            quality: quality.unwrap_or(Quality::Measured),
+            calibrated: self.calibrated,
+            bytes: self.bytes,
+            grid: self.grid,
+            block: self.block,
+            duration: self.duration.distribution().unwrap_or_default(),
+        }
+    }
+}
