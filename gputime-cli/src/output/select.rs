@@ -1,0 +1,145 @@
+//! Which rows are shown, and in what order. No list chosen means the whole report.
+
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+
+use clap::ValueEnum;
+use gputime_core::{Distribution, Operation, Report, Row};
+
+use crate::message::Result;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum By {
+    Function,
+    Path,
+    Group,
+    #[value(alias = "op")]
+    Operation,
+}
+
+impl By {
+    /// Empty for operations, which are not rows.
+    pub(super) fn rows(self, report: &Report) -> &[Row] {
+        match self {
+            Self::Function => &report.functions,
+            Self::Path => &report.paths,
+            Self::Group => &report.groups,
+            Self::Operation => &[],
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Sort {
+    Gpu,
+    #[value(name = "self")]
+    GpuSelf,
+    Total,
+    Host,
+    Wait,
+    Calls,
+    P50,
+    P99,
+    Name,
+}
+
+impl Sort {
+    fn rows(self, left: &Row, right: &Row) -> Ordering {
+        let size = |row: &Row| match self {
+            Self::Gpu => row.gpu_ns,
+            Self::GpuSelf => row.gpu_self_ns,
+            Self::Total => Some(row.total_ns),
+            Self::Host => Some(row.host_ns),
+            Self::Wait => Some(row.wait_ns),
+            Self::Calls => Some(row.calls),
+            Self::P50 | Self::P99 => row.latency.as_ref().map(|latency| self.percentile(latency)),
+            Self::Name => None,
+        };
+        size(right).cmp(&size(left)).then_with(|| {
+            (&left.group, &left.path, &left.id).cmp(&(&right.group, &right.path, &right.id))
+        })
+    }
+
+    /// An operation has no host figures, so those orders go by its GPU time.
+    fn operations(self, left: &Operation, right: &Operation) -> Ordering {
+        let size = |op: &Operation| match self {
+            Self::Calls => op.count,
+            Self::P50 | Self::P99 => self.percentile(&op.duration),
+            Self::Name => 0,
+            _ => op.gpu_ns,
+        };
+        size(right).cmp(&size(left)).then_with(|| left.name.cmp(&right.name))
+    }
+
+    fn percentile(self, distribution: &Distribution) -> u64 {
+        if self == Self::P50 { distribution.p50_ns } else { distribution.p99_ns }
+    }
+}
+
+/// Makes sure that the report has the list, since an empty one would read as "no such work".
+pub(super) fn prepare(report: &mut Report, by: Option<By>) -> Result<()> {
+    match by {
+        Some(By::Operation) if report.operations.is_none() => {
+            Err("there are no operations, because no `gputime::op` event was recorded. Run the \
+                 program with a filter such as RUST_LOG=info,gputime::op=trace"
+                .to_owned())
+        }
+        Some(By::Group) if report.groups.is_empty() => {
+            Err("there are no groups. Run the program with GPUTIME_GROUP_BY set to one of the \
+                 names in `fields(..)`"
+                .to_owned())
+        }
+        Some(By::Path) if report.paths.is_empty() => {
+            // Paths are optional in the format. Without them, each function stands alone.
+            report.paths.clone_from(&report.functions);
+            report.paths.iter_mut().for_each(|row| row.path = vec![row.id.clone()]);
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Keeps the rows that match any of `texts`, and says whether there are any.
+pub(super) fn filter(report: &mut Report, by: Option<By>, texts: &[String]) -> bool {
+    if texts.is_empty() {
+        return true;
+    }
+    let texts: Vec<_> = texts.iter().map(|text| text.to_lowercase()).collect();
+    let matches = |name: &String| texts.iter().any(|text| name.to_lowercase().contains(text));
+    report.functions.retain(|row| matches(&row.id));
+    report.groups.retain(|row| matches(&row.id) || row.group.iter().any(matches));
+    if let Some(operations) = &mut report.operations {
+        operations.retain(|op| matches(&op.function) || matches(&op.name));
+    }
+    let mut paths = BTreeSet::new();
+    for row in report.paths.iter().filter(|row| row.path.iter().any(matches)) {
+        // The whole report draws a tree, which needs the callers too.
+        let shortest = if by.is_none() { 1 } else { row.path.len() };
+        paths.extend((shortest..=row.path.len()).map(|depth| row.path[..depth].to_vec()));
+    }
+    report.paths.retain(|row| paths.contains(&row.path));
+    match by {
+        Some(By::Operation) => report.operations.iter().flatten().next().is_some(),
+        _ => !by.unwrap_or(By::Function).rows(report).is_empty(),
+    }
+}
+
+pub(super) fn sort(report: &mut Report, by: Option<By>, sort: Sort) {
+    let order = |left: &Row, right: &Row| sort.rows(left, right);
+    report.functions.sort_by(order);
+    report.groups.sort_by(order);
+    match by {
+        None => Row::sort_tree(&mut report.paths, order),
+        Some(_) => report.paths.sort_by(order),
+    }
+    if let Some(operations) = &mut report.operations {
+        operations.sort_by(|left, right| sort.operations(left, right));
+    }
+}
+
+pub(super) fn truncate(report: &mut Report, most: usize) {
+    for rows in [&mut report.functions, &mut report.paths, &mut report.groups] {
+        rows.truncate(most);
+    }
+    report.operations.iter_mut().for_each(|operations| operations.truncate(most));
+}

@@ -1,0 +1,246 @@
+//! Cells under headings, as aligned text, Markdown or CSV. In each of them a name stays text.
+
+use std::fmt;
+
+use gputime_core::internal::{Time, printable};
+use gputime_core::{Quality, Report, Row};
+use unicode_width::UnicodeWidthStr;
+
+/// What is wrong with a GPU figure. Unlike a [`Quality`], it can be several things at once.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Marks {
+    pub partial: bool,
+    pub estimate: bool,
+    pub bound: bool,
+}
+
+impl Marks {
+    pub fn of(gpu_ns: Option<u64>, doubt_ns: u64, quality: Option<Quality>) -> Self {
+        Self {
+            partial: quality == Some(Quality::Partial),
+            estimate: quality == Some(Quality::Estimate),
+            bound: quality == Some(Quality::Bound) || gpu_ns.is_some_and(|ns| doubt_ns > ns / 100),
+        }
+    }
+
+    pub fn of_row(row: &Row) -> Self {
+        let marks = Self::of(row.gpu_ns, row.doubt_ns, row.quality);
+        Self { partial: marks.partial || row.lost > 0, ..marks }
+    }
+
+    pub fn of_report(report: &Report) -> Self {
+        let marks = Self::of(report.gpu_ns, report.doubt_ns, None);
+        Self { partial: report.lost > 0, estimate: report.sample > 1, ..marks }
+    }
+
+    /// Each mark that applies, with its meaning.
+    fn each(self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let all = [
+            (self.partial, ("*", "lacks work that was lost")),
+            (self.estimate, ("~", "is estimated from a sample")),
+            (self.bound, ("≤", "is an upper bound")),
+        ];
+        all.into_iter().filter_map(|(applies, mark)| applies.then_some(mark))
+    }
+}
+
+impl fmt::Display for Marks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.each().try_for_each(|(mark, _)| f.write_str(mark))
+    }
+}
+
+pub enum Cell {
+    /// Text from the input, which may hold anything.
+    Name(String),
+    /// Our own words.
+    Words(String),
+    /// Our own words, where the reader should look first.
+    Alarm(String),
+    /// A figure that is already text.
+    Figure(String),
+    Count(Option<u64>),
+    Time(Option<u64>, Marks),
+}
+
+impl Cell {
+    pub fn time(ns: impl Into<Option<u64>>) -> Self {
+        Self::Time(ns.into(), Marks::default())
+    }
+
+    fn is_figure(&self) -> bool {
+        matches!(self, Self::Figure(_) | Self::Count(_) | Self::Time(..))
+    }
+
+    fn text(&self) -> String {
+        match self {
+            Self::Name(name) => printable(name),
+            Self::Words(text) | Self::Alarm(text) | Self::Figure(text) => text.clone(),
+            Self::Count(Some(count)) => count.to_string(),
+            Self::Time(Some(ns), marks) => format!("{marks}{}", Time(*ns)),
+            Self::Count(None) | Self::Time(None, _) => "-".to_owned(),
+        }
+    }
+
+    fn markdown(&self) -> String {
+        let text = self.text();
+        match self {
+            // A code span also keeps `@name` and `#1` from becoming links, but cannot hold these.
+            Self::Name(_) if text.is_empty() || text.contains(['`', '|']) => {
+                escaped(&text, |c| c.is_ascii_punctuation())
+            }
+            Self::Name(_) => format!("`{text}`"),
+            Self::Alarm(_) => format!("**{text}**"),
+            _ => escaped_prose(&text),
+        }
+    }
+
+    fn csv(&self) -> String {
+        match self {
+            Self::Count(number) | Self::Time(number, _) => {
+                number.map(|number| number.to_string()).unwrap_or_default()
+            }
+            // A spreadsheet would run it as a formula, quoted or not.
+            Self::Name(name) if name.trim_start().starts_with(['=', '+', '-', '@']) => {
+                format!("'{}", self.text())
+            }
+            _ => self.text(),
+        }
+    }
+}
+
+fn escaped(text: &str, is_special: impl Fn(char) -> bool) -> String {
+    text.chars().flat_map(|c| is_special(c).then_some('\\').into_iter().chain([c])).collect()
+}
+
+fn escaped_prose(text: &str) -> String {
+    escaped(text, |c| "\\`*_~[]<>|&#$@".contains(c))
+}
+
+/// Rows of cells, each with its column's name in CSV. People see that name without the `_ns`.
+pub struct Sheet {
+    columns: Vec<&'static str>,
+    rows: Vec<Vec<Cell>>,
+}
+
+/// A cell, and its column.
+pub type Entry = (&'static str, Cell);
+
+impl Sheet {
+    /// Every row must have the same columns.
+    pub fn new(rows: impl IntoIterator<Item = Vec<Entry>>) -> Self {
+        let mut sheet = Self { columns: Vec::new(), rows: Vec::new() };
+        for row in rows {
+            let cells;
+            (sheet.columns, cells) = row.into_iter().unzip();
+            sheet.rows.push(cells);
+        }
+        sheet
+    }
+
+    /// The same columns, and no rows.
+    pub(super) fn emptied(self) -> Self {
+        Self { rows: Vec::new(), ..self }
+    }
+
+    /// Explains the marks that are in the sheet, if there are any.
+    pub fn legend(&self) -> Option<Block> {
+        let marks = self.rows.iter().flatten().filter_map(|cell| match cell {
+            Cell::Time(Some(_), marks) => Some(marks.each()),
+            _ => None,
+        });
+        let marks: std::collections::BTreeSet<_> = marks.flatten().collect();
+        let meanings =
+            marks.iter().map(|(mark, meaning)| format!("A figure with {mark} {meaning}."));
+        (!marks.is_empty()).then(|| Block::Note(meanings.collect::<Vec<_>>().join(" ")))
+    }
+
+    pub(super) fn csv(&self) -> String {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        // Writing to memory fails only for rows of unequal length.
+        let _ = writer.write_record(&self.columns);
+        for row in &self.rows {
+            let _ = writer.write_record(row.iter().map(Cell::csv));
+        }
+        String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
+    }
+
+    fn headings(&self) -> Vec<String> {
+        self.columns.iter().map(|name| name.trim_end_matches("_ns").replace('_', " ")).collect()
+    }
+
+    fn holds_figures(&self, column: usize) -> bool {
+        self.rows.first().is_some_and(|row| row[column].is_figure())
+    }
+
+    fn markdown(&self) -> String {
+        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+        let rule = |column| if self.holds_figures(column) { "---:" } else { "---" }.to_owned();
+        let head = [self.headings(), (0..self.columns.len()).map(rule).collect()];
+        let body = self.rows.iter().map(|row| row.iter().map(Cell::markdown).collect());
+        head.into_iter().chain(body).map(line).collect()
+    }
+
+    fn aligned(&self, colour: bool) -> String {
+        let inked = |cell: &Cell| (cell.text(), matches!(cell, Cell::Alarm(_)).then_some(RED));
+        let mut lines: Vec<Vec<_>> =
+            vec![self.headings().into_iter().map(|heading| (heading, Some(BOLD))).collect()];
+        lines.extend(self.rows.iter().map(|row| row.iter().map(inked).collect()));
+        // One very long name juts out, and does not push every other row off the screen.
+        let width = |column: usize| {
+            let widths = lines.iter().map(|line| line[column].0.width());
+            widths.max().unwrap_or(0).min(WIDEST_COLUMN)
+        };
+        let widths: Vec<_> = (0..self.columns.len()).map(width).collect();
+        let align = |(column, (text, ink)): (usize, &(String, Option<u8>))| {
+            let padding = " ".repeat(widths[column].saturating_sub(text.width()));
+            let text = painted(text, ink.filter(|_| colour));
+            if self.holds_figures(column) { padding + &text } else { text + &padding }
+        };
+        let join = |line: &Vec<_>| {
+            let cells: Vec<_> = line.iter().enumerate().map(align).collect();
+            cells.join("  ").trim_end().to_owned() + "\n"
+        };
+        lines.iter().map(join).collect()
+    }
+}
+
+const WIDEST_COLUMN: usize = 60;
+const BOLD: u8 = 1;
+const RED: u8 = 31;
+
+fn painted(text: &str, ink: Option<u8>) -> String {
+    ink.map_or_else(|| text.to_owned(), |ink| format!("\x1b[{ink}m{text}\x1b[0m"))
+}
+
+/// A part of a page for people.
+pub enum Block {
+    Heading(String),
+    Note(String),
+    Sheet(Sheet),
+}
+
+#[derive(Clone, Copy)]
+pub enum Style {
+    Text { colour: bool },
+    Markdown,
+}
+
+impl Style {
+    pub fn render(self, blocks: &[Block]) -> String {
+        let render = |block: &Block| match (self, block) {
+            (_, Block::Sheet(sheet)) if sheet.rows.is_empty() => None,
+            (Self::Text { colour }, Block::Heading(text)) => {
+                Some(painted(&printable(text), colour.then_some(BOLD)) + "\n")
+            }
+            (Self::Text { .. }, Block::Note(text)) => Some(printable(text) + "\n"),
+            (Self::Text { colour }, Block::Sheet(sheet)) => Some(sheet.aligned(colour)),
+            (Self::Markdown, Block::Heading(text)) => {
+                Some(format!("**{}**\n", escaped_prose(&printable(text))))
+            }
+            (Self::Markdown, Block::Note(text)) => Some(escaped_prose(&printable(text)) + "\n"),
+            (Self::Markdown, Block::Sheet(sheet)) => Some(sheet.markdown()),
+        };
+        blocks.iter().filter_map(render).collect::<Vec<_>>().join("\n")
+    }
+}
