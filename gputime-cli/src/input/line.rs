@@ -74,6 +74,9 @@ pub(super) fn parse(line: &[u8]) -> Result<Option<Fields<'_>>, Damage> {
         Ok(Value::Object(entries)) => entries,
         Ok(_) => return Ok(None),
         Err(error) if error.is_eof() => return Err(Damage::CutOff),
+        Err(_) if line.contains(&b'\r') => {
+            return Err(Damage::Other("a CR alone does not end a line".to_owned()));
+        }
         Err(error) => {
             return Err(Damage::Other(format!("bad JSON at column {}", start + error.column())));
         }

@@ -43,6 +43,11 @@ pub(super) fn content(head: &[u8], is_whole_file: bool) -> Content {
              GPUTIME_JSON=file",
         );
     }
+    if is_list && super::line::is_marked(head) {
+        return Content::Wrong(
+            "the events are in a JSON list. Give one a line, as in `jq -c '.[]' FILE | gputime report`",
+        );
+    }
     // A log's first line may well have a `version`, so it takes more to claim one.
     let is_report = if more_follows {
         ["version", "functions"].iter().all(has)
