@@ -1,0 +1,11 @@
+//! The command, through its binary. One test program, so that it is linked once.
+
+mod common;
+mod live;
+
+mod diff;
+mod doctor;
+mod formats;
+mod input;
+mod merge;
+mod rebuild;
