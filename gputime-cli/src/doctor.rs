@@ -7,7 +7,7 @@ use std::error::Error;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::fs;
 
-use gputime_core::internal::printable;
+use gputime_core::internal::{find_cupti, printable};
 use libloading::Library;
 
 /// In the order that cudarc tries them, so that a stub which shadows the driver shows here too.
@@ -33,6 +33,11 @@ pub fn findings() -> String {
             ),
         )),
     }
+    let cupti = match find_cupti() {
+        Ok((place, version)) => format!("API version {version}, from {place}"),
+        Err(why) => format!("{why}. Only GPUTIME_ENGINE=cupti needs it."),
+    };
+    found.push(("CUPTI".to_owned(), cupti));
     let mut settings: Vec<_> = std::env::vars_os()
         .map(|(name, value)| format!("{}={}", name.display(), value.display()))
         .filter(|set| set.starts_with("GPUTIME") || set.starts_with("CUDA_VISIBLE_DEVICES="))

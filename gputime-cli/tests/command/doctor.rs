@@ -15,8 +15,12 @@ fn doctor(folder: &Folder) -> String {
 fn failing_driver(code: u32) -> Folder {
     let function =
         |name| format!("#[no_mangle] extern \"C\" fn {name}(_: usize) -> u32 {{ {code} }}");
-    let folder =
-        Folder::new().with("cuda.rs", ["cuInit", "cuDriverGetVersion"].map(function).concat());
+    library(&["cuInit", "cuDriverGetVersion"].map(function).concat())
+}
+
+/// A folder with `source` built as `libcuda.so`.
+fn library(source: &str) -> Folder {
+    let folder = Folder::new().with("cuda.rs", source);
     let source = folder.0.path().join("cuda.rs");
     let mut rustc = Command::new("rustc");
     finish(rustc.arg("--crate-type=cdylib").arg(source).arg("--out-dir").arg(folder.0.path())).ok();
@@ -42,4 +46,13 @@ fn it_lists_the_devices() {
 fn it_knows_a_stub_and_a_driver_that_does_not_start() {
     assert_has(&doctor(&failing_driver(34)), &["stub", "LD_LIBRARY_PATH"]);
     assert_has(&doctor(&failing_driver(803)), &["did not start", "803"]);
+}
+
+#[test]
+fn it_says_where_cupti_is_or_why_there_is_none() {
+    let source = "#[no_mangle] extern \"C\" fn cuptiGetVersion(v: &mut u32) -> u32 { *v = 26; 0 }";
+    let folder = library(source);
+    let cupti = |path| finish(folder.command("doctor").env("GPUTIME_CUPTI", path)).ok();
+    assert_has(line(&cupti("./libcuda.so"), "CUPTI"), &["API version 26", "./libcuda.so"]);
+    assert_has(line(&cupti("./absent.so"), "CUPTI"), &["no CUPTI library", "absent.so"]);
 }
