@@ -4,6 +4,7 @@ mod distribution;
 mod file;
 mod findings;
 mod label;
+mod merge;
 mod model;
 mod notes;
 mod order;
