@@ -19,6 +19,24 @@ pub use report::Report;
 #[doc = include_str!("../docs/attribute.md")]
 pub use gputime_macros::gpu_timed;
 
+// The code in the manual is compiled with the doctests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/guide.md")]
+    struct Guide;
+    #[doc = include_str!("../docs/settings.md")]
+    struct Settings;
+    #[doc = include_str!("../docs/formats.md")]
+    struct Formats;
+    #[doc = include_str!("../docs/benchmarking.md")]
+    struct Benchmarking;
+    #[cfg(all(feature = "nvtx", feature = "opentelemetry", feature = "prometheus"))]
+    #[doc = include_str!("../docs/integrations.md")]
+    struct Integrations;
+}
+
 /// The data of a [`Report`].
 pub mod report {
     pub use gputime_core::{

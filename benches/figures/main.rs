@@ -7,6 +7,7 @@
 mod accuracy;
 mod collector;
 mod cost;
+mod cupti;
 mod sampling;
 mod support;
 
@@ -21,10 +22,16 @@ const SECTIONS: &[(&str, fn())] = &[
     ("threads", cost::with_threads),
     ("sampling", sampling::steps),
     ("collector", collector::under_load),
+    ("cupti", cupti::cost),
+    ("cupti-soak", cupti::soak),
 ];
 
 /// Helpers that a section runs under other settings.
-const PARTS: &[(&str, fn())] = &[("cupti-kernels", accuracy::print_kernel_medians)];
+const PARTS: &[(&str, fn())] = &[
+    ("cupti-kernels", accuracy::print_kernel_medians),
+    ("tracer-cost", cupti::print_tracer_cost),
+    ("engine-cost", cupti::print_engine_cost),
+];
 
 fn main() -> ExitCode {
     if let Ok(name) = std::env::var(support::PART) {

@@ -127,9 +127,7 @@ fn receive(client: &TcpStream) -> Vec<Value> {
 fn the_example_sends_otlp() {
     // `cargo test` builds the examples, but `cargo test --test ..` does not.
     let example = std::env::current_exe().unwrap().with_file_name("../examples/otel");
-    if !example.exists() {
-        return eprintln!("skipped: {example:?} is not built");
-    }
+    assert!(example.exists(), "build it first: cargo build --all-features --example otel");
     let _turn = take_turn();
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     let endpoint = format!("http://{}/v1/traces", listener.local_addr().unwrap());

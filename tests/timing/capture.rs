@@ -7,11 +7,11 @@ use gputime::report::Loss;
 
 use crate::common::*;
 
-fn begin(stream: &CudaStream) {
+pub fn begin(stream: &CudaStream) {
     stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
 }
 
-fn end(stream: &std::sync::Arc<CudaStream>) -> CudaGraph {
+pub fn end(stream: &std::sync::Arc<CudaStream>) -> CudaGraph {
     let flags = CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
     stream.end_capture(flags).unwrap().unwrap()
 }

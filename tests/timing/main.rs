@@ -10,6 +10,7 @@ mod common;
 
 mod capture;
 mod classic;
+mod cupti;
 mod driver_faults;
 mod exits;
 mod limits;

@@ -62,9 +62,13 @@ impl Emitter {
         });
     }
 
-    pub(super) fn dropped(&mut self, &Dropped { path, ref dispatch, calls }: &Dropped) {
-        let event =
-            || DroppedEvent { calls, name: path.site.name.into(), path: path.text.as_str().into() };
+    pub(super) fn dropped(&mut self, &Dropped { path, ref dispatch, calls, last }: &Dropped) {
+        let event = || DroppedEvent {
+            calls,
+            last_ns: Some(unix_time(last)),
+            name: path.site.name.into(),
+            path: path.text.as_str().into(),
+        };
         let level = Level::WARN.min(*path.span.level());
         self.under(dispatch, || {
             path.site

@@ -9,7 +9,8 @@ use tracing::{Dispatch, Span};
 
 use super::record::{CallRecord, OpRecord, Source};
 use super::{OPS, control};
-use crate::base::lock;
+use crate::base::{Nanos, lock};
+use crate::driver::os;
 use crate::engine::cupti::Ticket;
 use crate::engine::events::Pair;
 use crate::site::Path;
@@ -34,6 +35,7 @@ pub(super) struct Dropped {
     pub(super) path: &'static Path,
     pub(super) dispatch: Dispatch,
     pub(super) calls: u64,
+    pub(super) last: Nanos,
 }
 
 impl Batch {
@@ -113,10 +115,13 @@ impl Lane {
     }
 
     pub(crate) fn send_dropped(&self, path: &'static Path, dispatch: &Dispatch) {
+        let last = os::now();
         self.send(|batch| {
             match batch.dropped.iter_mut().find(|known| std::ptr::eq(known.path, path)) {
-                Some(known) => known.calls += 1,
-                None => batch.dropped.push(Dropped { path, dispatch: dispatch.clone(), calls: 1 }),
+                Some(known) => (known.calls, known.last) = (known.calls + 1, last),
+                None => {
+                    batch.dropped.push(Dropped { path, dispatch: dispatch.clone(), calls: 1, last })
+                }
             }
         });
     }

@@ -106,6 +106,9 @@ impl Aggregator {
     }
 
     fn add_dropped(&mut self, dropped: &DroppedEvent) {
+        if let Some(time) = dropped.last_ns {
+            self.note("", time, time);
+        }
         add(self.losses.entry(Loss::DroppedCall).or_default(), dropped.calls, 1);
         let path = self.rows.path(&dropped.path);
         let path = &mut self.rows.paths[path];

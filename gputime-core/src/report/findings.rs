@@ -26,7 +26,7 @@ pub(super) fn findings(report: &Report, labels: &Labels) -> Vec<String> {
         copies(report),
         slow_first_call(report, labels),
     ];
-    let least = LEAST_NS.max(report.wall_ns / 5);
+    let least = LEAST_NS.max(report.wall_ns / 5).saturating_mul(report.processes.unwrap_or(1));
     let mut found: Vec<_> = all.into_iter().flatten().filter(|(ns, _)| *ns >= least).collect();
     found.sort_by_key(|(ns, _)| Reverse(*ns));
     found.into_iter().take(MOST_FINDINGS).map(|(_, text)| text).collect()

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{OTHER, Operation, Recorder, Report, Row, VERSION};
+use super::{Idle, OTHER, Operation, Recorder, Report, Row, VERSION};
 use crate::schema::{OpKind, Quality};
 
 const MOST_ROWS: usize = 4096;
@@ -37,6 +37,7 @@ struct Merger {
     /// By function, name and kind.
     operations: BTreeMap<(String, String, OpKind), OpSum>,
     lacks_operations: bool,
+    idle: BTreeMap<String, u64>,
 }
 
 impl Merger {
@@ -54,6 +55,10 @@ impl Merger {
             }
             self.groups.entry(key.clone()).or_default().add(key.1, row);
         }
+        for row in &report.idle {
+            let function = if has_room(&self.idle, &row.function) { &row.function } else { OTHER };
+            add(self.idle.entry(function.to_owned()).or_default(), row.idle_ns);
+        }
         self.lacks_operations |= report.operations.is_none();
         report.operations.into_iter().flatten().for_each(|op| self.add_operation(op));
     }
@@ -67,6 +72,7 @@ impl Merger {
             "mixed".clone_into(&mut totals.engine);
         }
         totals.driver = totals.driver.filter(|driver| Some(*driver) == report.driver);
+        add_some(&mut totals.processes, report.processes.or(Some(1)));
         add_some(&mut totals.gpu_ns, report.gpu_ns);
         add(&mut totals.doubt_ns, report.doubt_ns);
         add(&mut totals.lost, report.lost);
@@ -127,7 +133,10 @@ impl Merger {
         operations.sort_by_key(|op| Reverse(op.gpu_ns));
         // The operations of only some processes would pass for those of all.
         let operations = (!self.lacks_operations).then_some(operations);
-        Report { version: VERSION, functions, paths, groups, operations, ..self.totals }
+        let idle = self.idle.into_iter().map(|(function, idle_ns)| Idle { function, idle_ns });
+        let mut idle: Vec<_> = idle.collect();
+        idle.sort_by_key(|row| Reverse(row.idle_ns));
+        Report { version: VERSION, functions, paths, groups, operations, idle, ..self.totals }
     }
 }
 

@@ -16,8 +16,11 @@ use crate::schema::{Loss, OpKind, Quality};
 pub struct Report {
     /// The version of the saved format.
     pub version: u32,
-    /// `events` or `cupti`.
+    /// `events` or `cupti`, or `mixed` for a merge of both.
     pub engine: String,
+    /// How many processes' reports were merged into this one, if it is a merge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub processes: Option<u64>,
     /// What driver the program had loaded. A report rebuilt from a log does not know.
     #[serde(default)]
     pub driver: Option<DriverStatus>,

@@ -138,6 +138,8 @@ schema! {
     DroppedEvent = "dropped" {
         /// How many, since the last such event for the path.
         calls: u64,
+        /// When the last of them began, since the Unix epoch.
+        last_ns: Option<u64>,
         /// The span's name.
         name: Text,
         /// The path that they would have had.

@@ -85,8 +85,10 @@ impl<'a> Table<'a> {
             },
         );
         let engine = printable(&report.engine);
+        let merged =
+            report.processes.map(|count| format!(", {count} processes")).unwrap_or_default();
         let headline =
-            format!("gputime: {} wall time, {gpu} ({engine} engine)", Time(report.wall_ns));
+            format!("gputime: {} wall time, {gpu} ({engine} engine{merged})", Time(report.wall_ns));
         self.paragraph(f, Ink::Bold, "", &headline)?;
         let with = if report.engine == "cupti" { "" } else { " with timed work" };
         for device in &report.devices {
