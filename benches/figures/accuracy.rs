@@ -116,8 +116,9 @@ pub fn spins() {
     }
 }
 
-/// Each real kernel's name, and its median on an idle and on a busy stream.
-fn kernel_medians() -> Vec<(String, [f64; 2])> {
+/// Each real kernel's name, its median on an idle and on a busy stream, and the time for each of
+/// many untimed launches by the host's clock.
+fn kernel_medians() -> Vec<(String, [f64; 3])> {
     tracing_subscriber::registry().with(KeepReadings).init();
     let gpu = Gpu::new().unwrap();
     gputime::calibrate(&gpu.stream).unwrap();
@@ -135,7 +136,14 @@ fn kernel_medians() -> Vec<(String, [f64; 2])> {
     let medians = cases.map(|(kernel, size)| {
         let median =
             |busy| read(&gpu, &gpu.stream, busy, || launch_real(&gpu, kernel, size, &buffers)).0;
-        (format!("{kernel}/{size}"), [false, true].map(median))
+        let (idle, busy) = (median(false), median(true));
+        gputime::set_enabled(false);
+        let in_a_row = each_takes(1, || {
+            (0..1000).for_each(|_| launch_real(&gpu, kernel, size, &buffers));
+            gpu.stream.synchronize().unwrap();
+        });
+        gputime::set_enabled(true);
+        (format!("{kernel}/{size}"), [idle, busy, in_a_row / 1e6])
     });
     medians.into()
 }
@@ -183,7 +191,9 @@ fn launch_real(gpu: &Gpu, kernel: &str, n: u32, [a, b, c]: &[cudarc::driver::Cud
 }
 
 pub fn print_kernel_medians() {
-    kernel_medians().iter().for_each(|(_, [idle, busy])| println!("{idle} {busy}"));
+    kernel_medians()
+        .iter()
+        .for_each(|(_, [idle, busy, in_a_row])| println!("{idle} {busy} {in_a_row}"));
 }
 
 pub fn real_kernels() {
@@ -192,11 +202,12 @@ pub fn real_kernels() {
     assert!(cupti.stderr.is_empty(), "{}", String::from_utf8_lossy(&cupti.stderr));
     let records = String::from_utf8(cupti.stdout).unwrap();
     let mut records = records.split_whitespace().map(|figure| figure.parse::<f64>().unwrap());
-    println!("{:<20}{:>10}{:>10}{:>10}{:>10}", "kernel/size", "idle", "CUPTI", "busy", "CUPTI");
+    let headings = ["idle", "CUPTI", "busy", "CUPTI", "in a row", "CUPTI on"];
+    println!("{:<20}{}", "kernel/size", headings.map(|heading| format!("{heading:>10}")).concat());
     for (name, ours) in kernel_medians() {
         let pairs = ours.map(|ours| (ours, records.next().unwrap()));
         let met = verdict(
-            pairs
+            pairs[..2]
                 .iter()
                 .all(|(ours, record)| (ours - record).abs() <= f64::max(1.5, 0.03 * record)),
         );

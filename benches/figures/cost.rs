@@ -128,8 +128,8 @@ pub fn with_no_work() {
     );
 }
 
-/// The figures of `Lane::round` and then a call with no work, with `threads` at it together.
-fn on_threads(gpu: &Gpu, threads: usize) -> [f64; 5] {
+/// The figures of `Lane::round` and then a call with no work and a bare span, with `threads` at it together.
+fn on_threads(gpu: &Gpu, threads: usize) -> [f64; 6] {
     let together = Barrier::new(threads);
     let run = || {
         let stream = gpu.context.new_stream().unwrap();
@@ -138,7 +138,9 @@ fn on_threads(gpu: &Gpu, threads: usize) -> [f64; 5] {
             let [records, bare, between, launch] = lane.round(|| _ = together.wait());
             std::thread::sleep(std::time::Duration::from_millis(20));
             together.wait();
-            [records, bare, between, launch, burst(timed)]
+            let span = burst(instrumented);
+            together.wait();
+            [records, bare, between, launch, burst(timed), span]
         })
     };
     let each: Vec<_> = std::thread::scope(|scope| {
@@ -152,7 +154,7 @@ pub fn with_threads() {
     heading(
         "Cost per call with 8 threads against one; target: 1.5 × beyond the driver's contention",
     );
-    let handle = subscribe();
+    let handle = subscribe_to_all();
     let gpu = Gpu::new().unwrap();
     unsafe { gpu.context.disable_event_tracking() };
     let [one, eight] = [1, 8].map(|threads| on_threads(&gpu, threads));
@@ -165,7 +167,8 @@ pub fn with_threads() {
         eight[4],
         verdict(ratio <= 1.5)
     );
-    let added = |figures: [f64; 5], figure: usize| figures[figure] - figures[1];
+    println!("#[instrument]: {:.0} ns and {:.0} ns, {:.2} ×", one[5], eight[5], eight[5] / one[5]);
+    let added = |figures: [f64; 6], figure: usize| figures[figure] - figures[1];
     let (driver, ours) = (added(eight, 2) / added(one, 2), added(eight, 3) / added(one, 3));
     println!(
         "one launch: +{:.0} ns and +{:.0} ns, {ours:.2} ×; two bare records +{:.0} ns and +{:.0} ns, {driver:.2} ×; \

@@ -98,20 +98,20 @@ impl Lane {
     pub(crate) fn send_call(&self, record: CallRecord, span: Span) {
         self.send(|batch| {
             batch.call_count += u64::from(record.is_call());
-            batch.calls.push((record, span));
+            push(&mut batch.calls, (record, span));
         });
     }
 
     #[inline]
     pub(crate) fn send_op(&self, record: OpRecord, pair: Pair) {
         OPS.spend();
-        self.send(|batch| batch.ops.push((record, pair)));
+        self.send(|batch| push(&mut batch.ops, (record, pair)));
     }
 
     #[inline]
     pub(crate) fn send_ticket(&self, source: Source, ticket: Ticket) {
         OPS.spend();
-        self.send(|batch| batch.tickets.push((source, self.thread, ticket)));
+        self.send(|batch| push(&mut batch.tickets, (source, self.thread, ticket)));
     }
 
     pub(crate) fn send_dropped(&self, path: &'static Path, dispatch: &Dispatch) {
@@ -131,6 +131,13 @@ impl Lane {
         add(&mut lock(&self.batches.filling));
         control::wake();
     }
+}
+
+/// The collector read the next slot last, so it is fetched ahead of the next push.
+#[inline(always)]
+fn push<T>(records: &mut Vec<T>, record: T) {
+    records.push(record);
+    os::prefetch(records.as_ptr_range().end, size_of::<T>());
 }
 
 /// Swaps every lane's batches, and lists in `taken` the lanes that had something.

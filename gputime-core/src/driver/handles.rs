@@ -44,6 +44,14 @@ impl StreamHandle {
     }
 }
 
+impl EventHandle {
+    /// The driver's data for a pooled event is in the collector's cache, which slows its next record.
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        super::os::prefetch(self.0, 256);
+    }
+}
+
 impl ContextHandle {
     pub(crate) fn address(self) -> u64 {
         self.0.addr() as u64

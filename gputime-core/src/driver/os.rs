@@ -60,6 +60,20 @@ pub(crate) fn preemptions() -> u64 {
     0
 }
 
+/// Starts to fetch memory that this thread will soon write, and that another core used last.
+#[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T, bytes: usize) {
+    for offset in (0..bytes).step_by(64) {
+        let line = address.wrapping_byte_add(offset);
+        // SAFETY: it is only a hint, and cannot fault whatever the address.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+        }
+        let _ = line;
+    }
+}
+
 /// The library of that name, if the process has loaded it already.
 pub(super) fn loaded_library(name: &str) -> Option<Library> {
     let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;

@@ -42,7 +42,11 @@ impl Rewriter<'_> {
         let (ty, origin, value) = (local("type"), local("origin"), local("value"));
         let written = call.receiver.clone();
         self.visit_expr_mut(&mut call.receiver);
-        let receiver = &call.receiver;
+        let mut receiver = &*call.receiver;
+        // A receiver needs the parentheses that an argument would be warned about.
+        while let Expr::Paren(inner) = receiver {
+            receiver = &inner.expr;
+        }
         let declare = quote!(let #ty = #private::Receiver::new(););
 
         let form = form(&written);

@@ -4,14 +4,17 @@
 //! own and watched it finish. The two clocks drift apart, and the driver measures in `f32`, so
 //! anchors are renewed for as long as there is work to read.
 
+use std::ops::RangeInclusive;
+
 use super::context::create_pair;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos};
 use crate::driver::{CudaError, Driver, EventHandle, Progress, Relaxed, StreamHandle, os};
 
-const RENEW_AFTER: Nanos = 50 * MILLISECOND;
+/// Anchors come often until the drift is known, and then less and less often.
+const RENEW_AFTER: RangeInclusive<Nanos> = 4 * MILLISECOND..=50 * MILLISECOND;
 const RETRY_AFTER: Nanos = MILLISECOND;
 const RETRIES: u32 = 4;
-const TRIALS: usize = 6;
+const TRIALS: usize = 12;
 /// Our stream can share a hardware queue with a busy one, so an anchor may not come soon.
 const PATIENCE: Nanos = 500 * MICROSECOND;
 /// Recording an event and seeing it finish takes less than this, when nothing intervenes.
@@ -35,6 +38,7 @@ pub(super) struct Clock {
     stream: Option<StreamHandle>,
     anchor: Option<(EventHandle, Mapping)>,
     next_renewal: Nanos,
+    pause: Nanos,
     /// Tries since the last precise anchor.
     failures: u32,
 }
@@ -47,7 +51,8 @@ impl Clock {
         if os::now() >= self.next_renewal {
             let precise = self.renew(driver, relaxed).unwrap_or(false);
             self.failures = if precise { 0 } else { self.failures.saturating_add(1) };
-            let pause = if precise || self.failures > RETRIES { RENEW_AFTER } else { RETRY_AFTER };
+            self.pause = (2 * self.pause).clamp(*RENEW_AFTER.start(), *RENEW_AFTER.end());
+            let pause = if precise || self.failures > RETRIES { self.pause } else { RETRY_AFTER };
             self.next_renewal = os::now() + pause;
         }
         !(1..=RETRIES).contains(&self.failures)
@@ -69,35 +74,26 @@ impl Clock {
             Some(stream) => stream,
             None => *self.stream.insert(driver.create_stream()?),
         };
-        let [mut best, mut trial] = create_pair(driver)?;
-        let mut narrowest: Option<Sighting> = None;
-        for _ in 0..TRIALS {
-            let Some(sighting) = sight(driver, relaxed, &trial, stream) else {
-                break;
-            };
-            if narrowest.is_none_or(|narrowest| sighting.window < narrowest.window) {
-                narrowest = Some(sighting);
-                std::mem::swap(&mut best, &mut trial);
-            }
-        }
+        let [anchor, trial] = create_pair(driver)?;
+        let sighting = sight_repeatedly(driver, relaxed, [&anchor, &trial], stream);
         driver.destroy_event(trial);
 
-        let mapping = narrowest.and_then(|sighting| match &self.anchor {
+        let mapping = sighting.and_then(|sighting| match &self.anchor {
             None => Some(Mapping::new(sighting)),
-            Some((old, mapping)) => mapping.advanced(sighting, driver.elapsed(old, &best).ok()?),
+            Some((old, mapping)) => mapping.advanced(sighting, driver.elapsed(old, &anchor).ok()?),
         });
         let Some(mapping) = mapping else {
-            driver.destroy_event(best);
+            driver.destroy_event(anchor);
             return Ok(false);
         };
-        if let Some((old, _)) = self.anchor.replace((best, mapping)) {
+        if let Some((old, _)) = self.anchor.replace((anchor, mapping)) {
             driver.destroy_event(old);
         }
         Ok(mapping.anchor.error() == 0)
     }
 }
 
-/// When an event was seen to have finished, and how long after it was recorded.
+/// When an event was seen to have finished, and how long after the call that recorded it.
 #[derive(Clone, Copy, Debug)]
 struct Sighting {
     time: Nanos,
@@ -110,14 +106,33 @@ impl Sighting {
     }
 }
 
+/// Each trial, less its distance from `anchor` on the GPU's clock, is a sighting of `anchor`.
+/// Whatever disturbs a trial makes it late, so the earliest is the truest.
+fn sight_repeatedly(
+    driver: &Driver,
+    relaxed: &Relaxed<'_>,
+    [anchor, trial]: [&EventHandle; 2],
+    stream: StreamHandle,
+) -> Option<Sighting> {
+    let mut best = sight(driver, relaxed, anchor, stream)?;
+    for _ in 0..TRIALS {
+        let sighting = sight(driver, relaxed, trial, stream)?;
+        let distance =
+            driver.elapsed(anchor, trial).ok().filter(|distance| (0.0..1e9).contains(distance))?;
+        best.time = best.time.min(sighting.time - distance as Nanos);
+        best.window = best.window.min(sighting.window);
+    }
+    Some(best)
+}
+
 fn sight(
     driver: &Driver,
     relaxed: &Relaxed<'_>,
     event: &EventHandle,
     stream: StreamHandle,
 ) -> Option<Sighting> {
-    let recorded = os::now();
     driver.record(event, stream).ok()?;
+    let recorded = os::now();
     loop {
         let progress = driver.query(event, relaxed).ok()?;
         let time = os::now();
@@ -162,7 +177,7 @@ impl Mapping {
             return None;
         }
         let mut next = Self { anchor, since_base: self.since_base + offset, ..self };
-        let ends_error = MICROSECOND + anchor.error() + self.base.error();
+        let ends_error = MICROSECOND / 2 + anchor.error() + self.base.error();
         let drift_error = ends_error as f64 / next.since_base;
         if drift_error < self.drift_error.max(2e-6) {
             next.drift = (anchor.time - self.base.time) as f64 / next.since_base - 1.0;

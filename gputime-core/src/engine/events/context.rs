@@ -110,7 +110,9 @@ impl Share {
             let keep = pool.len().saturating_sub(REFILL);
             self.pairs.extend(pool.drain(keep..));
         }
-        self.pairs.pop()
+        let pair = self.pairs.pop();
+        self.pairs.last().into_iter().flatten().for_each(EventHandle::prefetch);
+        pair
     }
 }
 

@@ -12,6 +12,8 @@ use crate::base::{MICROSECOND, Nanos};
 const SLACK: Nanos = 4 * MICROSECOND;
 /// A longer gap on the host is a stall, not the ordinary cost of a driver call.
 const STALL: Nanos = 8 * MICROSECOND;
+/// How much the latency of an event varies.
+const JITTER: Nanos = 400;
 /// No kernel takes less. Without it, an empty one could read as zero once the bias is off.
 const FLOOR: Nanos = 500;
 
@@ -64,7 +66,7 @@ pub(super) fn correct(
 
     let since_return = end.time - enqueue.returned;
     let stall = raw - since_return;
-    let ended_with_enqueue = end.time - enqueue.closed <= end.latency;
+    let ended_with_enqueue = end.time - enqueue.closed <= end.latency + JITTER;
     if stall > STALL && ended_with_enqueue {
         // The work may have run during the call, as it does in a launch that blocks.
         return bound(raw);
@@ -104,7 +106,7 @@ mod tests {
         enqueue: Enqueue,
         bias: Option<Bias>,
     ) -> (Nanos, Nanos) {
-        let placed = Placed { time: end * US, error: 0, latency: 6 * US };
+        let placed = Placed { time: end * US, error: 0, latency: 5 * US };
         let corrected = correct((end - start) * US, Some(placed), shape, &enqueue, bias);
         (corrected.duration / US, corrected.doubt / US)
     }

@@ -24,7 +24,7 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     /// Without colour, and with long lists cut short.
     pub fn new(report: &'a Report) -> Self {
-        Self { report, labels: Labels::new(report), colour: false, most_rows: 15 }
+        Self { report, labels: Labels::new(report), colour: false, most_rows: 12 }
     }
 
     /// In colour, if `output` is a terminal and `NO_COLOR` does not forbid it.
