@@ -1,6 +1,7 @@
 #![doc = include_str!("../docs/overview.md")]
 #![forbid(unsafe_code)]
 
+pub use gputime_core::bench::bench;
 #[doc(hidden)]
 pub use gputime_core::hooks as __private;
 #[cfg(feature = "nvtx")]
@@ -18,6 +19,13 @@ pub use report::Report;
 
 #[doc = include_str!("../docs/attribute.md")]
 pub use gputime_macros::gpu_timed;
+
+#[doc = include_str!("../docs/benchmarking.md")]
+pub mod benchmark {
+    pub use gputime_core::bench::{
+        Benchmark, Builder, Cache, Conditions, Error, Outcome, SpeedUps, Stop, named, save,
+    };
+}
 
 /// The data of a [`Report`].
 pub mod report {

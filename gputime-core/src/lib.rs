@@ -27,6 +27,8 @@ mod export;
 
 mod setup;
 
+pub mod bench;
+
 pub use crate::base::settings::{Engine, is_enabled, set_enabled};
 pub use crate::call::{CallGuard, CallHandle};
 pub use crate::collector::{Flushed, flush};

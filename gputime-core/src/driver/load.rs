@@ -51,6 +51,8 @@ macro_rules! symbols {
 symbols! {
     cuDriverGetVersion(version: &mut c_int);
     cuDeviceGetName(name: *mut c_char, length: c_int, device: c_int);
+    cuDeviceGetAttribute(value: &mut c_int, attribute: c_uint, device: c_int);
+    cuDeviceGetPCIBusId(id: *mut c_char, length: c_int, device: c_int);
     cuCtxGetCurrent(context: &mut Pointer);
     cuCtxPushCurrent_v2(context: ContextHandle);
     cuCtxPopCurrent_v2(context: &mut Pointer);
@@ -68,6 +70,9 @@ symbols! {
     cuEventRecord(event: Pointer, stream: StreamHandle);
     cuEventQuery(event: Pointer);
     cuEventElapsedTime_v2 | cuEventElapsedTime(milliseconds: &mut f32, start: Pointer, end: Pointer);
+    cuMemAlloc_v2(address: &mut u64, bytes: usize);
+    cuMemFree_v2(address: u64);
+    cuMemsetD8Async(address: u64, byte: u8, count: usize, stream: StreamHandle);
     cuFuncGetName(name: &mut *const c_char, function: FunctionHandle);
     cuModuleLoadData(module: &mut Pointer, image: *const c_char);
     cuModuleUnload(module: Pointer);

@@ -4,6 +4,7 @@ mod cuda;
 #[cfg(feature = "cudarc")]
 pub(crate) mod cudarc;
 pub(crate) mod cupti;
+mod device;
 mod handles;
 mod load;
 mod module;
@@ -12,6 +13,7 @@ pub(crate) mod process;
 mod stream;
 
 pub(crate) use self::cuda::{Driver, Progress, Relaxed};
+pub(crate) use self::device::CacheFlusher;
 pub(crate) use self::handles::{
     ContextHandle, CudaError, EventHandle, FunctionHandle, StreamHandle,
 };

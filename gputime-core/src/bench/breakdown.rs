@@ -1,0 +1,58 @@
+//! Times the functions inside a closure, in runs of their own.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use tracing::Dispatch;
+use tracing::subscriber::NoSubscriber;
+use tracing_subscriber::layer::SubscriberExt;
+
+use super::rig::Rig;
+use super::{Error, Outcome};
+use crate::base::{lock, settings};
+use crate::layer;
+use crate::report::{Report, UNTIMED};
+
+const MOST_RUNS: u64 = 10;
+const BUDGET_NS: u64 = 100_000_000;
+
+/// The devices on which a benchmark has calibrated timed functions.
+static CALIBRATED: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
+
+/// `None` if the closure calls no timed function. One run of it takes about `run_ns`.
+pub(super) fn of<R: Outcome>(
+    rig: &Rig<'_>,
+    work: &mut impl FnMut() -> R,
+    run_ns: u64,
+) -> Result<Option<Report>, Error<R::Error>> {
+    // This run also pays for starting the collector and the engine.
+    if !settings::is_enabled() || timed(rig, work, 1)?.is_none() {
+        return Ok(None);
+    }
+    // If that fails, the table says that short kernels read high.
+    if !lock(&CALIBRATED).contains(&rig.device) && crate::calibrate(&rig.stream).is_ok() {
+        lock(&CALIBRATED).insert(rig.device);
+    }
+    timed(rig, work, (BUDGET_NS / run_ns.max(1)).clamp(1, MOST_RUNS))
+}
+
+/// The subscriber is our own, so these runs stay out of the program's report.
+fn timed<R: Outcome>(
+    rig: &Rig<'_>,
+    work: &mut impl FnMut() -> R,
+    runs: u64,
+) -> Result<Option<Report>, Error<R::Error>> {
+    // While there is only one subscriber, `tracing` caches for all threads what one is told.
+    let _second = Dispatch::new(NoSubscriber::new());
+    let (layer, handle) = layer::layer(None);
+    let dispatch = Dispatch::new(tracing_subscriber::registry().with(layer::only_ours(layer)));
+    for _ in 0..runs {
+        rig.prepare()?;
+        rig.synchronize()?;
+        tracing::dispatcher::with_default(&dispatch, || work().into_result())
+            .map_err(Error::Work)?;
+        rig.synchronize()?;
+    }
+    let report = handle.report();
+    Ok(report.functions.iter().any(|row| row.id != UNTIMED).then_some(report))
+}

@@ -1,0 +1,103 @@
+//! The course of a benchmark: the first call, the warm-up, the samples, the breakdown.
+
+use std::time::Instant;
+
+use super::conditions::Watch;
+use super::progress::Progress;
+use super::rig::{Rig, Sample};
+use super::stats::{self, Sorted};
+use super::{Benchmark, Builder, Error, Outcome, Stop, breakdown};
+use crate::report::FirstCall;
+use crate::schema::Quality;
+
+/// `gputime diff` gives no verdict on fewer.
+const FEWEST_SAMPLES: usize = 5;
+
+pub(super) fn run<R: Outcome>(
+    settings: &Builder,
+    rig: &mut Rig<'_>,
+    work: &mut impl FnMut() -> R,
+) -> Result<Benchmark, Error<R::Error>> {
+    let mut progress = Progress::new(&settings.name);
+    let mut watch = Watch::new(rig.driver.pci_bus_id(rig.device).ok());
+    let first = rig.cold(work)?;
+
+    let began = Instant::now();
+    let (mut warm_up, mut any_measured) = (Vec::new(), false);
+    while !stats::has_settled(&warm_up) && began.elapsed() < settings.max_time / 4 {
+        let sample = rig.sample(work)?;
+        warm_up.push(sample.gpu_ns);
+        any_measured |= sample.measured;
+        progress.show("warming up", warm_up.len());
+    }
+    if !any_measured {
+        rig.retry_blocker();
+    }
+
+    let (mut samples, mut look) = (Vec::new(), stats::FIRST_LOOK);
+    let stop = loop {
+        samples.push(rig.sample(work)?);
+        progress.show("sampling", samples.len());
+        if samples.len() == look {
+            watch.look();
+            if Sorted::new(&gpu_times(&usable(&samples).0)).is_precise(settings.target) {
+                break Stop::Precise;
+            }
+            look = stats::next_look(look);
+        }
+        if began.elapsed() >= settings.max_time && usable(&samples).0.len() >= FEWEST_SAMPLES {
+            watch.look();
+            break Stop::OutOfTime;
+        }
+    };
+    drop(progress);
+
+    let (kept, quality) = usable(&samples);
+    let samples_ns = gpu_times(&kept);
+    let sorted = Sorted::new(&samples_ns);
+    let run_ns = began.elapsed().as_nanos() as u64 / (warm_up.len() + samples.len()) as u64;
+    Ok(Benchmark {
+        name: settings.name.clone(),
+        device: rig.driver.device_name(rig.device).unwrap_or_default(),
+        median_ns: sorted.median(),
+        interval_ns: sorted.interval(),
+        quartiles_ns: sorted.quartiles(),
+        outliers: sorted.outliers(),
+        drift: stats::drift(&samples_ns),
+        quality,
+        stop,
+        discarded: samples.len() - kept.len(),
+        first: FirstCall {
+            total_ns: first.total_ns,
+            host_ns: first.host_ns,
+            gpu_ns: Some(first.gpu_ns),
+        },
+        warm_up_runs: warm_up.len(),
+        settled: stats::has_settled(&warm_up),
+        cache: settings.cache,
+        bias_ns: rig.bias_ns,
+        bytes: settings.bytes,
+        flops: settings.flops,
+        conditions: watch.finish(),
+        breakdown: if settings.breakdown { breakdown::of(rig, work, run_ns)? } else { None },
+        samples_ns,
+        target: settings.target,
+        ordinal: rig.device,
+        host_ns: kept.iter().map(|sample| sample.host_ns).sum(),
+    })
+}
+
+/// Where most samples are measured, the others were disturbed and are left out. Otherwise it is
+/// the closure that cannot be hidden, and all count, as a bound.
+fn usable(samples: &[Sample]) -> (Vec<Sample>, Quality) {
+    let measured: Vec<_> = samples.iter().copied().filter(|sample| sample.measured).collect();
+    if measured.len() > samples.len() / 2 {
+        (measured, Quality::Measured)
+    } else {
+        (samples.to_vec(), Quality::Bound)
+    }
+}
+
+fn gpu_times(samples: &[Sample]) -> Vec<u64> {
+    samples.iter().map(|sample| sample.gpu_ns).collect()
+}
