@@ -11,7 +11,7 @@ use super::rig::Rig;
 use super::{Error, Outcome};
 use crate::base::{lock, settings};
 use crate::layer;
-use crate::report::{Report, UNTIMED};
+use crate::report::{Overhead, Report, UNTIMED};
 
 const MOST_RUNS: u64 = 10;
 const BUDGET_NS: u64 = 100_000_000;
@@ -53,6 +53,7 @@ fn timed<R: Outcome>(
             .map_err(Error::Work)?;
         rig.synchronize()?;
     }
-    let report = handle.report();
+    // Advice on sampling to cut the cost of timing makes no sense for these few runs.
+    let report = Report { overhead: Overhead::default(), ..handle.report() };
     Ok(report.functions.iter().any(|row| row.id != UNTIMED).then_some(report))
 }

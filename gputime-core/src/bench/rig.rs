@@ -25,6 +25,9 @@ static BIASES: Mutex<BTreeMap<(u32, bool), u64>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sample {
+    /// What the events read.
+    raw_ns: u64,
+    /// The same, less the bias.
     pub(super) gpu_ns: u64,
     /// From the closure's entry to its return.
     pub(super) host_ns: u64,
@@ -148,7 +151,7 @@ impl Rig<'_> {
             blocker.learn(sample.host_ns, sample.measured);
             samples.push(sample);
         }
-        let measured: Vec<_> = samples.iter().filter(|s| s.measured).map(|s| s.gpu_ns).collect();
+        let measured: Vec<_> = samples.iter().filter(|s| s.measured).map(|s| s.raw_ns).collect();
         // Where launches block, nothing is ever measured. Every sample is then a bound, and stays
         // one with nothing taken off.
         if measured.len() < BIAS_SAMPLES / 4 {
@@ -210,13 +213,10 @@ impl Rig<'_> {
         let total_ns = unsigned(os::now() - entered);
 
         let raw = driver.elapsed(start, end)?;
-        let gpu_ns = (raw.round() as u64).saturating_sub(self.bias_ns).max(FLOOR_NS);
-        Ok((raw.is_finite() && raw >= 0.0).then_some(Sample {
-            gpu_ns,
-            host_ns,
-            total_ns,
-            measured,
-        }))
+        let raw_ns = raw.round() as u64;
+        let gpu_ns = raw_ns.saturating_sub(self.bias_ns).max(FLOOR_NS);
+        let sample = Sample { raw_ns, gpu_ns, host_ns, total_ns, measured };
+        Ok((raw.is_finite() && raw >= 0.0).then_some(sample))
     }
 }
 

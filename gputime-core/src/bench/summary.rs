@@ -4,11 +4,12 @@ use std::fmt;
 
 use super::rig::FLOOR_NS;
 use super::{Benchmark, Cache, Stop, stats};
-use crate::base::text::printable;
+use crate::base::text::{printable, wrapped};
 use crate::base::units::{Time, bandwidth, counted, flop_rate};
 use crate::schema::Quality;
 
 const PLOT_COLUMNS: usize = 45;
+const TEXT_COLUMNS: usize = 96;
 
 impl fmt::Display for Benchmark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -20,7 +21,7 @@ impl fmt::Display for Benchmark {
             write!(f, "\n  {label:<12}{text}")?;
         }
         for warning in self.warnings() {
-            write!(f, "\n  ! {warning}")?;
+            write!(f, "\n  ! {}", wrapped(&warning, TEXT_COLUMNS).join("\n    "))?;
         }
         self.breakdown.iter().try_for_each(|report| write!(f, "\n\n{report}"))
     }
@@ -47,7 +48,11 @@ impl Benchmark {
         let extremes = range((sorted.percentile(0), sorted.percentile(100)));
         let outliers = counted(self.outliers as u64, "outlier");
         let (bars, bottom, top) = stats::plot(&self.samples_ns, PLOT_COLUMNS);
-        let steady = if self.drift.is_none() { ", no drift found" } else { "" };
+        let steady = match self.drift {
+            Some(_) => "",
+            None if self.samples_ns.len() < stats::FEWEST_FOR_DRIFT => ", too few to show drift",
+            None => ", no drift found",
+        };
         let warm_up = counted(self.warm_up_runs as u64, "run");
 
         let mut figures = vec![

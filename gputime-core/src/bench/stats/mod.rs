@@ -12,6 +12,7 @@ const COARSEST_TICK: u64 = 1_024;
 /// A change in the median of less than this share is not worth a word.
 const NEGLIGIBLE: f64 = 0.01;
 const WINDOW: usize = 8;
+pub(super) const FEWEST_FOR_DRIFT: usize = 3 * WINDOW;
 /// How many samples there are when their precision is first looked at.
 pub(super) const FIRST_LOOK: usize = 30;
 
@@ -112,7 +113,7 @@ pub(super) fn has_settled(samples: &[u64]) -> bool {
 
 /// The change from the first third of the samples to the last, if there is one.
 pub(super) fn drift(samples: &[u64]) -> Option<f64> {
-    let third = Some(samples.len() / 3).filter(|third| *third >= WINDOW)?;
+    let third = (samples.len() >= FEWEST_FOR_DRIFT).then_some(samples.len() / 3)?;
     change(&samples[..third], &samples[samples.len() - third..], DEVIATE_99)
 }
 
