@@ -2,13 +2,15 @@
 //!
 //! One kernel in ten takes 3 ms, not 1 ms. A mean would hide that, and the percentiles show it. Both
 //! copies are timed on the GPU, so each has a time and a bandwidth however soon its call returns.
+//!
+//! How many repeats are enough? A benchmark finds that out, and says whether the times drift.
 
 use std::error::Error;
 use std::time::Duration;
 
 use cudarc::driver::{CudaSlice, DriverError, PinnedHostSlice, PushKernelArg};
 use gputime::gpu_timed;
-use gputime_testkit::{Gpu, ONE_THREAD};
+use gputime_testkit::{Gpu, ONE_THREAD, enqueue_spin};
 
 const LENGTH: usize = 1 << 20;
 
@@ -48,5 +50,19 @@ fn main() -> Result<(), Box<dyn Error>> {
             "GPU time of a run: p50 {p50:.2?}, p95 {p95:.2?}, mean {mean:.2?} ± {stddev:.2?}."
         );
     }
+
+    let mut run = 0;
+    let uneven = gputime::benchmark::named("one in ten is slow").run(&gpu.stream, || {
+        run += 1;
+        let length = Duration::from_millis(if run % 10 == 0 { 3 } else { 1 });
+        enqueue_spin(&gpu.stream, &gpu.spin, length)
+    })?;
+    let mut length = Duration::from_micros(500);
+    let briefly = gputime::benchmark::named("ever slower").max_time(Duration::from_millis(200));
+    let drifting = briefly.run(&gpu.stream, || {
+        length += Duration::from_micros(2);
+        enqueue_spin(&gpu.stream, &gpu.spin, length)
+    })?;
+    println!("\n{uneven}\n\n{drifting}\n");
     Ok(())
 }
