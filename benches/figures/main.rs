@@ -5,6 +5,7 @@
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each is a launch or a raw driver call")]
 
 mod accuracy;
+mod bench;
 mod collector;
 mod cost;
 mod sampling;
@@ -21,10 +22,12 @@ const SECTIONS: &[(&str, fn())] = &[
     ("threads", cost::with_threads),
     ("sampling", sampling::steps),
     ("collector", collector::under_load),
+    ("bench", bench::spins),
 ];
 
 /// Helpers that a section runs under other settings.
-const PARTS: &[(&str, fn())] = &[("cupti-kernels", accuracy::print_kernel_medians)];
+const PARTS: &[(&str, fn())] =
+    &[("cupti-kernels", accuracy::print_kernel_medians), ("bench-pair", bench::save_pair)];
 
 fn main() -> ExitCode {
     if let Ok(name) = std::env::var(support::PART) {
