@@ -1,6 +1,7 @@
 #![doc = include_str!("../docs/overview.md")]
 #![forbid(unsafe_code)]
 
+pub use gputime_core::bench::bench;
 #[doc(hidden)]
 pub use gputime_core::hooks as __private;
 #[cfg(feature = "nvtx")]
@@ -30,11 +31,16 @@ mod manual {
     struct Settings;
     #[doc = include_str!("../docs/formats.md")]
     struct Formats;
-    #[doc = include_str!("../docs/benchmarking.md")]
-    struct Benchmarking;
     #[cfg(all(feature = "nvtx", feature = "opentelemetry", feature = "prometheus"))]
     #[doc = include_str!("../docs/integrations.md")]
     struct Integrations;
+}
+
+#[doc = include_str!("../docs/benchmarking.md")]
+pub mod benchmark {
+    pub use gputime_core::bench::{
+        Benchmark, Builder, Cache, Conditions, Error, Outcome, SpeedUps, Stop, named, save,
+    };
 }
 
 /// The data of a [`Report`].

@@ -5,6 +5,7 @@
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each is a launch or a raw driver call")]
 
 mod accuracy;
+mod bench;
 mod collector;
 mod cost;
 mod cupti;
@@ -22,6 +23,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("threads", cost::with_threads),
     ("sampling", sampling::steps),
     ("collector", collector::under_load),
+    ("bench", bench::spins),
     ("cupti", cupti::cost),
     ("cupti-soak", cupti::soak),
 ];
@@ -31,6 +33,7 @@ const PARTS: &[(&str, fn())] = &[
     ("cupti-kernels", accuracy::print_kernel_medians),
     ("tracer-cost", cupti::print_tracer_cost),
     ("engine-cost", cupti::print_engine_cost),
+    ("bench-pair", bench::save_pair),
 ];
 
 fn main() -> ExitCode {
