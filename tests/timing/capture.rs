@@ -33,7 +33,8 @@ fn pending_calls_resolve_during_a_global_capture_without_destroying_it() {
         timing.run(|| (0..10).for_each(|_| spin(&gpu, &working, 5 * MS)));
         begin(&capturing);
         spin_untimed(&gpu, &capturing, MS);
-        sleep(200 * MS);
+        // Long enough for the collector to let go of the context, too.
+        sleep(500 * MS);
         let during = timing.report();
         assert_eq!(nodes(&end(&capturing)), 1);
         assert_measured(row(&during, "spin"), 50 * MS);

@@ -139,3 +139,25 @@ fn a_layer_that_panics_or_calls_a_timed_function_does_not_end_timing() {
         }
     });
 }
+
+#[test]
+fn handles_are_capped_and_a_dropped_recursive_call_counts_once() {
+    #[gpu_timed]
+    fn descend(depth: u32) {
+        if depth > 0 {
+            descend(depth - 1);
+        }
+    }
+    #[gpu_timed]
+    fn hoards() {
+        drop((0..10).map(|_| gputime::CallHandle::current()).collect::<Vec<_>>());
+    }
+    own_process(&[("GPUTIME_MAX_PENDING", "2")], || {
+        let report = report_of(|| descend(4));
+        assert_eq!(
+            (row(&report, "descend").calls, row(&report, "descend").lost, report.lost),
+            (2, 3, 3)
+        );
+        assert_eq!(report_of(hoards).losses[&Loss::Backlog], 9);
+    });
+}

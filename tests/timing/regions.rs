@@ -123,15 +123,34 @@ fn another_threads_work_on_the_stream_makes_a_region_a_bound() {
 }
 
 #[test]
-fn guards_may_be_dropped_in_any_order() {
+fn regions_of_two_threads_on_one_stream_are_bounds() {
+    let turn = gpu();
+    let gpu: &Gpu = &turn;
+    let (timing, both) = (Timing::new(), std::sync::Barrier::new(2));
+    let request = || {
+        let _region = gputime::region!("request", gpu.stream);
+        both.wait();
+        spin_untimed(gpu, &gpu.stream, 5 * MS);
+        both.wait();
+    };
+    spin_untimed(gpu, &gpu.stream, 100 * MS);
+    std::thread::scope(|threads| (0..2).for_each(|_| _ = threads.spawn(|| timing.run(request))));
+    let expected = if is_cupti(&timing.report()) { "measured" } else { "bound" };
+    let calls = timing.events.matching(|event| event.text("gputime") == "call");
+    assert_eq!(calls.iter().map(|call| call.text("quality")).collect::<Vec<_>>(), [expected; 2]);
+}
+
+#[test]
+fn guards_that_are_dropped_out_of_order_give_bounds() {
     let gpu = gpu();
     let report = report_of(|| {
+        spin_untimed(&gpu, &gpu.stream, 100 * MS);
         let first = gputime::region!("first", gpu.stream);
         let second = gputime::region!("second", gpu.stream);
-        drop(first);
-        spin(&gpu, &gpu.stream, MS);
-        drop(second);
+        spin_untimed(&gpu, &gpu.stream, MS);
+        drop((first, second));
     });
-    assert_eq!(["first", "second", "spin"].map(|name| row(&report, name).calls), [1; 3]);
+    let expected = if is_cupti(&report) { Quality::Measured } else { Quality::Bound };
+    assert_eq!(["first", "second"].map(|name| row(&report, name).quality), [Some(expected); 2]);
     assert!(row(&report, "second").gpu_ns >= Some(MS * 99 / 100));
 }

@@ -41,7 +41,9 @@ fn a_call_that_is_skipped_or_that_nobody_wants_makes_no_driver_call() {
 
         let timing = Timing::new();
         timing.run(|| step(&gpu));
-        assert_eq!(row(&timing.report(), "step").calls, 1, "the first call is always timed");
+        let report = timing.report();
+        assert_eq!(row(&report, "step").calls, 1, "the first call is always timed");
+        assert_eq!(row(&report, "step").quality, Some(Quality::Estimate));
         let before = ours();
         timing.run(|| (0..100).for_each(|_| step(&gpu)));
         assert_eq!(ours(), before);

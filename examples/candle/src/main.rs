@@ -94,19 +94,20 @@ fn layers(blocks: &[Block], input: &Tensor) -> Result<Tensor> {
 #[cfg_attr(not(feature = "bare"), gpu_timed(stream = cuda.cuda_stream()))]
 #[cfg_attr(feature = "bare", gpu_timed, expect(unused_variables, reason = "it is for `stream =`"))]
 fn read_back(cuda: &CudaDevice, output: &Tensor) -> Result<f32> {
-    output.get(0)?.get(0)?.get(0)?.to_scalar()
+    // A view would be read back with all of its storage.
+    output.get(0)?.get(0)?.get(0)?.force_contiguous()?.to_scalar()
 }
 
 fn main() -> Result<()> {
+    let _report = gputime::builder().group_by("layer").init();
     let device = Device::new_cuda(0)?;
     let cuda = device.as_cuda_device()?;
     println!("Running on {}.", cuda.cuda_stream().context().name().map_err(Error::wrap)?);
     let blocks = (0..LAYERS).map(|_| Block::random(&device)).collect::<Result<Vec<_>>>()?;
     let input = Tensor::randn(0f32, 1.0, (BATCH, TOKENS, WIDTH), &device)?;
 
-    // The first pass loads cuBLAS and the kernels. Nothing is timed before `init`.
+    // The first pass loads cuBLAS and the kernels, so the host clock leaves it out.
     let expected = read_back(cuda, &layers(&blocks, &input)?)?;
-    let _report = gputime::builder().group_by("layer").init();
 
     let (mut in_layers, mut in_read_back) = (Duration::ZERO, Duration::ZERO);
     for _ in 0..PASSES {
@@ -117,7 +118,7 @@ fn main() -> Result<()> {
         in_read_back += queued.elapsed();
         in_layers += queued - start;
         if !found.is_finite() || (found - expected).abs() > 1e-3 {
-            candle_core::bail!("a timed pass gave {found}, and the untimed one {expected}");
+            candle_core::bail!("a later pass gave {found}, and the first {expected}");
         }
     }
     println!("A host clock gives the layers {in_layers:.1?}, the read-back {in_read_back:.1?}.");

@@ -14,6 +14,10 @@ struct Segment {
 }
 
 impl Segment {
+    fn is_solid(self) -> bool {
+        self.covered == self.end - self.start
+    }
+
     /// How much of `start..end` is covered, taking the cover as evenly spread.
     fn covered_within(self, start: u64, end: u64) -> u64 {
         let shared = self.end.min(end).saturating_sub(self.start.max(start));
@@ -60,11 +64,18 @@ impl IntervalSet {
         self.segments.last().map(|segment| segment.end)
     }
 
+    #[inline]
     fn add(&mut self, new: Segment) {
-        if self.end().is_none_or(|end| end <= new.start) {
-            self.segments.push(new);
-        } else {
-            self.add_overlapping(new);
+        match self.segments.last_mut() {
+            Some(last) if new.start < last.end => {
+                if last.start <= new.start && last.is_solid() && new.is_solid() {
+                    last.end = last.end.max(new.end);
+                    last.covered = last.end - last.start;
+                    return;
+                }
+                self.add_overlapping(new);
+            }
+            _ => self.segments.push(new),
         }
         if self.segments.len() > CAPACITY {
             self.coarsen();

@@ -121,7 +121,9 @@ impl Frame {
             if let Some(caller) = active.iter_mut().rev().find_map(Self::record) {
                 caller.tally.dropped_callees += 1;
             }
-            lane.send_dropped(path, &dispatch);
+            let is_same = |caller: &mut CallRecord| std::ptr::eq(caller.owner.path.site, site);
+            let recursive = active.iter_mut().filter_map(Self::record).any(is_same);
+            lane.send_dropped(Some(path), recursive, &dispatch);
             self.state = State::Dropped(path);
             return None;
         }

@@ -8,8 +8,9 @@ use tracing::Span;
 use super::frame::{Frame, State};
 use super::stack;
 use crate::base::lock;
-use crate::collector::{CallRecord, Lane, Owner, Tally};
+use crate::collector::{CALLS, CallRecord, Lane, Owner, Tally};
 use crate::driver::process;
+use crate::schema::Loss;
 use crate::site::Path;
 
 /// Lets other threads do GPU work for a timed call.
@@ -37,7 +38,12 @@ impl CallHandle {
     pub fn current() -> Self {
         let carried = stack::with_top(|frame| {
             let call = match &mut frame.state {
+                State::Timed(record) if !CALLS.has_room() => {
+                    record.tally.losses.add(Loss::Backlog, 1);
+                    Call::Dropped(record.owner.path)
+                }
                 State::Timed(record) => {
+                    CALLS.spend();
                     record.tally.children += 1;
                     let owner = Owner { node: Lane::with(Lane::new_id), ..record.owner.clone() };
                     Call::Timed { owner, parent: record.owner.clone(), tally: Mutex::default() }

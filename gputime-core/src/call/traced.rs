@@ -52,8 +52,11 @@ fn returned(call: &ApiCall) {
         State::Timed(record) => count_miss(record, Miss::Lost(Loss::Backlog)),
         State::Dropped(_) | State::Skipped => {}
     });
-    if in_call.is_none() && !call.captured && wanted() && collector::start() && OPS.has_room() {
-        let source = Source::Untimed(tracing::dispatcher::get_default(Dispatch::clone));
-        Lane::with(|lane| lane.send_ticket(source, Ticket::new(call)));
+    if in_call.is_none() && !call.captured && wanted() && collector::start() {
+        let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
+        Lane::with(|lane| match OPS.has_room() {
+            true => lane.send_ticket(Source::Untimed(dispatch), Ticket::new(call)),
+            false => lane.send_dropped(None, false, &dispatch),
+        });
     }
 }

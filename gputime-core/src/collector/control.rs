@@ -80,7 +80,8 @@ pub struct Flushed {
     pub pending: u64,
 }
 
-/// Waits until the calls that have returned are reported, or for `timeout` if that is sooner.
+/// Waits until the GPU work of timed calls has finished and been reported, or for `timeout` if that
+/// is sooner. A call whose handle or future is still alive stays pending.
 ///
 /// Call it before the program exits, before destroying a context that gputime knows only by a raw
 /// handle, and before a device reset. A complete flush also gives up the events and the keep-alive

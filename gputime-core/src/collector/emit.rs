@@ -11,12 +11,14 @@ use super::CALLS;
 use super::lane::{self, Dropped};
 use super::record::{CallRecord, Owner, Source};
 use super::tree::Sums;
-use crate::base::unsigned;
+use crate::base::{settings, unsigned};
 use crate::driver::os::unix_time;
 use crate::engine::{self, Demangler, Finished};
 use crate::schema::{CallEvent, DroppedEvent, EventSite, OpEvent, Quality};
+use crate::site::Path;
 
 static OPS: EventSite<OpEvent> = EventSite::new();
+static UNTIMED_DROPS: EventSite<DroppedEvent> = EventSite::new();
 
 #[derive(Default)]
 pub(super) struct Emitter {
@@ -25,7 +27,7 @@ pub(super) struct Emitter {
     /// The address of the registry that is now this thread's default, if that is known.
     current: Option<*const Registry>,
     demangler: Demangler,
-    /// Calls emitted since their share of the budget was last given back.
+    /// Calls and handles finished since their share of the budget was last given back.
     unpaid: usize,
 }
 
@@ -42,10 +44,10 @@ impl Emitter {
         });
         if is_call {
             lane::note_emitted();
-            self.unpaid += 1;
-            if self.unpaid == 256 {
-                CALLS.repay(std::mem::take(&mut self.unpaid));
-            }
+        }
+        self.unpaid += 1;
+        if self.unpaid == 256 {
+            CALLS.repay(std::mem::take(&mut self.unpaid));
         }
     }
 
@@ -62,19 +64,25 @@ impl Emitter {
         });
     }
 
-    pub(super) fn dropped(&mut self, &Dropped { path, ref dispatch, calls, last }: &Dropped) {
+    pub(super) fn dropped(
+        &mut self,
+        &Dropped { path, recursive, ref dispatch, calls, last }: &Dropped,
+    ) {
         let event = || DroppedEvent {
             calls,
             last_ns: Some(unix_time(last)),
-            name: path.site.name.into(),
-            path: path.text.as_str().into(),
+            recursive,
+            name: path.map_or("untimed work", |path| path.site.name).into(),
+            path: path.map_or("", |path| &path.text).into(),
         };
-        let level = Level::WARN.min(*path.span.level());
         self.under(dispatch, || {
-            path.site
-                .drops
-                .describe(path.span.target(), level, Some(path.span))
-                .send(dispatch, None, event);
+            let site = match path {
+                Some(Path { site, span, .. }) => {
+                    site.drops.describe(span.target(), Level::WARN.min(*span.level()), Some(span))
+                }
+                None => UNTIMED_DROPS.describe("gputime", Level::WARN, None),
+            };
+            site.send(dispatch, None, event);
         });
     }
 
@@ -140,6 +148,7 @@ fn call_event(call: &CallRecord, sums: &Sums) -> CallEvent {
     let gpu_ns = sums.by_kind.into_iter().flatten().reduce(|sum, time| sum + time);
     let (start, end) = (unsigned(call.start), unsigned(call.end));
     let host_ns = end.saturating_sub(start);
+    let sample = Some(settings::sample().max(owner.weight).into()).filter(|one_in| *one_in > 1);
     let busy = sums.running.length();
     CallEvent {
         gpu_ns,
@@ -158,7 +167,7 @@ fn call_event(call: &CallRecord, sums: &Sums) -> CallEvent {
         graph_ns,
         region_ns,
         doubt_ns: nonzero(sums.doubt),
-        quality: Quality::of(gpu_ns, sums.doubt, owner.weight > 1, sums.lost),
+        quality: Quality::of(gpu_ns, sums.doubt, sample.is_some(), sums.lost),
         ops: nonzero(sums.own_ops),
         captured: nonzero(sums.captured),
         lost: sums.lost,
@@ -166,6 +175,7 @@ fn call_event(call: &CallRecord, sums: &Sums) -> CallEvent {
         bytes: call.bytes,
         flops: call.flops,
         weight: owner.weight.into(),
+        sample,
         recursive: call.recursive,
         group: owner.group.unwrap_or_default().into(),
         device: sums

@@ -32,7 +32,9 @@ pub(super) struct Batch {
 }
 
 pub(super) struct Dropped {
-    pub(super) path: &'static Path,
+    /// `None` for driver calls outside any timed function.
+    pub(super) path: Option<&'static Path>,
+    pub(super) recursive: bool,
     pub(super) dispatch: Dispatch,
     pub(super) calls: u64,
     pub(super) last: Nanos,
@@ -73,8 +75,14 @@ thread_local! {
 impl Lane {
     fn new() -> Self {
         static THREADS: AtomicU32 = AtomicU32::new(1);
-        let batches = Arc::default();
-        lock(&LANES).push(Arc::clone(&batches));
+        let mut lanes = lock(&LANES);
+        // The collector frees the lanes of dead threads, but a subscriber may be holding it up.
+        let abandoned = lanes.iter().rfind(|lane| Arc::strong_count(lane) == 1).cloned();
+        let batches = abandoned.unwrap_or_else(|| {
+            let batches = Arc::default();
+            lanes.push(Arc::clone(&batches));
+            batches
+        });
         Self { thread: THREADS.fetch_add(1, Relaxed), batches, next_id: Cell::new(0) }
     }
 
@@ -114,15 +122,26 @@ impl Lane {
         self.send(|batch| push(&mut batch.tickets, (source, self.thread, ticket)));
     }
 
-    pub(crate) fn send_dropped(&self, path: &'static Path, dispatch: &Dispatch) {
+    pub(crate) fn send_dropped(
+        &self,
+        path: Option<&'static Path>,
+        recursive: bool,
+        dispatch: &Dispatch,
+    ) {
         let last = os::now();
-        self.send(|batch| {
-            match batch.dropped.iter_mut().find(|known| std::ptr::eq(known.path, path)) {
-                Some(known) => (known.calls, known.last) = (known.calls + 1, last),
-                None => {
-                    batch.dropped.push(Dropped { path, dispatch: dispatch.clone(), calls: 1, last })
-                }
-            }
+        let address = |path: Option<&Path>| path.map(std::ptr::from_ref);
+        let is_same = |known: &&mut Dropped| {
+            address(known.path) == address(path) && known.recursive == recursive
+        };
+        self.send(|batch| match batch.dropped.iter_mut().find(is_same) {
+            Some(known) => (known.calls, known.last) = (known.calls + 1, last),
+            None => batch.dropped.push(Dropped {
+                path,
+                recursive,
+                dispatch: dispatch.clone(),
+                calls: 1,
+                last,
+            }),
         });
     }
 

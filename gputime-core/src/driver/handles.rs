@@ -45,7 +45,7 @@ impl StreamHandle {
 }
 
 impl EventHandle {
-    /// The driver's data for a pooled event is in the collector's cache, which slows its next record.
+    /// An event's data in the driver passes between a caller's cache and the collector's.
     #[inline]
     pub(crate) fn prefetch(&self) {
         super::os::prefetch(self.0, 256);

@@ -65,7 +65,7 @@ impl<S: Subscriber> Layer<S> for Counting {
             }
             Some(Event::Dropped(dropped)) => {
                 let labels = sets.of(function_of(&dropped.path), Device::None);
-                self.metrics.add_loss(labels, Loss::DroppedCall, dropped.calls);
+                self.metrics.add_loss(labels, dropped.loss(), dropped.calls);
             }
             _ => {}
         }

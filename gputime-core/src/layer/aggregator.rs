@@ -50,7 +50,7 @@ impl Aggregator {
     fn add_call(&mut self, call: &CallEvent) {
         let weight = call.weight.max(1);
         self.note(&call.engine, call.start_ns, call.start_ns.saturating_add(call.total_ns));
-        self.sample = self.sample.max(weight);
+        self.sample = self.sample.max(weight).max(call.sample.unwrap_or(1));
         add(&mut self.timed_calls, 1, 1);
         add(&mut self.timed_ops, call.ops.unwrap_or(0), 1);
         add_some(&mut self.gpu_ns, call.gpu_self_ns, weight);
@@ -109,8 +109,11 @@ impl Aggregator {
         if let Some(time) = dropped.last_ns {
             self.note("", time, time);
         }
-        add(self.losses.entry(Loss::DroppedCall).or_default(), dropped.calls, 1);
-        let path = self.rows.path(&dropped.path);
+        add(self.losses.entry(dropped.loss()).or_default(), dropped.calls, 1);
+        if dropped.recursive {
+            return;
+        }
+        let path = self.rows.path(if dropped.path.is_empty() { UNTIMED } else { &dropped.path });
         let path = &mut self.rows.paths[path];
         add(&mut path.sums.row.lost, dropped.calls, 1);
         add(&mut self.rows.functions[path.function].row.lost, dropped.calls, 1);

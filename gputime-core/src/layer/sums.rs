@@ -68,7 +68,7 @@ impl RowSums {
         if row.calls == 0 && !call.name.is_empty() && row.id.ends_with(&*call.name) {
             row.name = call.name.to_string();
         }
-        self.sampled |= weight > 1;
+        self.sampled |= weight > 1 || call.sample.is_some();
         add(&mut row.calls, 1, weight);
         add_some(&mut row.gpu_self_ns, call.gpu_self_ns, weight);
         if call.recursive {

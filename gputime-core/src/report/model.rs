@@ -40,7 +40,7 @@ pub struct Report {
     pub losses: BTreeMap<Loss, u64>,
     /// How many calls, in the whole process, had returned and were not yet in the report.
     pub pending: u64,
-    /// The largest weight of a sampled call: 1 if every call was timed.
+    /// One in how many outermost calls was timed: 1 if all were.
     #[serde(default)]
     pub sample: u64,
     /// What timing cost, by estimate.

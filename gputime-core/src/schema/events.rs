@@ -7,7 +7,7 @@ use std::thread::LocalKey;
 use tracing::field::{Field, Visit};
 
 use super::column::{Column, Text, schema};
-use super::{Losses, MARKER, OpKind, Quality, Scalar, Schema};
+use super::{Loss, Losses, MARKER, OpKind, Quality, Scalar, Schema};
 use crate::base::text::printable;
 use crate::base::units::{Time, counted};
 
@@ -62,6 +62,8 @@ schema! {
         flops: Option<u64>,
         /// How many calls this one stands for.
         weight: u64,
+        /// One in how many outermost calls is timed, if not all.
+        sample: Option<u64>,
         /// A call of the same function encloses it.
         recursive: bool,
         /// The value of the field that reports are grouped by.
@@ -140,9 +142,11 @@ schema! {
         calls: u64,
         /// When the last of them began, since the Unix epoch.
         last_ns: Option<u64>,
+        /// A timed call of the same function encloses them, and counts them as lost.
+        recursive: bool,
         /// The span's name.
         name: Text,
-        /// The path that they would have had.
+        /// The path that they would have had. Driver calls outside any timed function have none.
         path: Text,
     }
 }
@@ -164,6 +168,12 @@ impl CallEvent {
     /// The `losses` field, parsed.
     pub fn own_losses(&self) -> Losses {
         if self.losses.is_empty() { Losses::default() } else { Losses::parse(&self.losses) }
+    }
+}
+
+impl DroppedEvent {
+    pub(crate) fn loss(&self) -> Loss {
+        if self.path.is_empty() { Loss::Backlog } else { Loss::DroppedCall }
     }
 }
 

@@ -173,6 +173,8 @@ pub(crate) fn release_contexts(driver: &Driver, cutoff: Nanos) {
         .extract_if(.., |context| Arc::strong_count(context) == 1 && quiet(context))
         .filter_map(Arc::into_inner)
         .collect();
+    // Another thread may be capturing in global mode.
+    let _relaxed = driver.relax_capture_mode();
     for context in unused {
         // After a reset the events are gone already, and to touch them is undefined.
         if driver.context_id(context.handle) == Ok(context.id)

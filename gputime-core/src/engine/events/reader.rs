@@ -13,7 +13,7 @@ use super::correct::correct;
 use super::sharing::{RegionId, StreamId};
 use super::stopwatch::Pair;
 use crate::base::{Nanos, lock};
-use crate::driver::{CudaError, Driver, Progress, Relaxed, os};
+use crate::driver::{CudaError, Driver, EventHandle, Progress, Relaxed, os};
 use crate::engine::Reading;
 use crate::schema::Loss;
 
@@ -113,6 +113,8 @@ impl<T> Queue<T> {
             let Some((mut pair, owner)) = self.pairs.pop_front() else {
                 break;
             };
+            let ahead = self.pairs.get(1).and_then(|(pair, _)| pair.lease.events.as_ref());
+            ahead.into_iter().flatten().for_each(EventHandle::prefetch);
             done(owner, self.read_one(driver, &clock, biases, &mut pair));
         }
         Ok(())

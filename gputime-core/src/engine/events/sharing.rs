@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// Low half: operations being enqueued now. High half: operations ever begun.
+/// Low half: turns under way. High half: turns ever begun.
 #[repr(align(64))]
 struct Traffic(AtomicU64);
 
@@ -31,8 +31,9 @@ pub(super) type RegionId = u64;
 struct OpenRegion {
     id: RegionId,
     stream: StreamId,
-    /// Operations that this thread has begun on the stream since.
+    /// Turns that this thread has begun on the stream since.
     inside: u32,
+    crossed: bool,
 }
 
 #[derive(Default)]
@@ -57,54 +58,79 @@ pub(super) struct Turn {
     pub(super) region: Option<RegionId>,
     /// The innermost region of this thread round it, on the same stream.
     pub(super) within: Option<RegionId>,
-    before: u64,
+    /// How many turns had begun on the stream before this one.
+    begun_before: u32,
+    /// Another thread's turn was under way when this one began.
+    joined: bool,
+}
+
+fn begun(traffic: u64) -> u32 {
+    (traffic / BEGUN) as u32
 }
 
 impl Turn {
     #[inline]
     pub(super) fn begin(stream: StreamId, is_region: bool) -> Self {
-        let traffic = stream.traffic();
-        let before =
-            if is_region { traffic.load(Relaxed) } else { traffic.fetch_add(BEGUN + 1, Relaxed) };
-        let (mut region, mut within) = (is_region.then_some(0), None);
+        let before = stream.traffic().fetch_add(BEGUN + 1, Relaxed);
+        let (mut region, mut within, mut own_open) = (None, None, 0);
         let _ = REGIONS.try_with(|regions| {
             let regions = &mut *regions.borrow_mut();
             for open in regions.open.iter_mut().filter(|open| open.stream == stream) {
-                open.inside = open.inside.wrapping_add(u32::from(!is_region));
+                open.inside = open.inside.wrapping_add(1);
                 within = Some(open.id);
+                own_open += 1;
             }
             if is_region {
                 regions.last_id += 1;
                 region = Some(regions.last_id);
-                regions.open.push(OpenRegion { id: regions.last_id, stream, inside: 0 });
+                regions.open.push(OpenRegion {
+                    id: regions.last_id,
+                    stream,
+                    inside: 0,
+                    crossed: false,
+                });
             }
         });
-        Self { stream, region, within, before }
+        Self {
+            stream,
+            region,
+            within,
+            begun_before: begun(before),
+            joined: before % BEGUN > own_open,
+        }
     }
 
-    /// Whether another thread has enqueued timed work on the stream during this turn.
+    /// Whether this turn may hold work that is also in another's figure.
     #[inline]
     pub(super) fn was_shared(&self) -> bool {
-        let own = self.region.map_or(1, |id| {
-            let inside = |regions: &RefCell<Regions>| {
-                regions.borrow().open.iter().rfind(|open| open.id == id).map(|open| open.inside)
-            };
-            REGIONS.try_with(inside).ok().flatten().unwrap_or(0)
-        });
-        let begun = |traffic: u64| (traffic / BEGUN) as u32;
-        let now = self.stream.traffic().load(Relaxed);
-        !self.before.is_multiple_of(BEGUN) || begun(now).wrapping_sub(begun(self.before)) != own
+        let (inside, crossed) =
+            self.region.and_then(|id| self.close_region(id)).unwrap_or_default();
+        let since = begun(self.stream.traffic().load(Relaxed)).wrapping_sub(self.begun_before);
+        self.joined || crossed || since != inside.wrapping_add(1)
+    }
+
+    /// A region that ends before one that began inside it overlaps that one instead of holding it.
+    fn close_region(&self, id: RegionId) -> Option<(u32, bool)> {
+        let close = |regions: &RefCell<Regions>| {
+            let mut regions = regions.borrow_mut();
+            let on_stream = regions.open.iter_mut().filter(|open| open.stream == self.stream);
+            let mut this_and_later = on_stream.skip_while(|open| open.id != id);
+            let this = this_and_later.next()?;
+            for later in this_and_later {
+                (this.crossed, later.crossed) = (true, true);
+            }
+            Some((this.inside, this.crossed))
+        };
+        REGIONS.try_with(close).ok()?
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        match self.region {
-            None => _ = self.stream.traffic().fetch_sub(1, Relaxed),
-            Some(id) => {
-                _ = REGIONS
-                    .try_with(|regions| regions.borrow_mut().open.retain(|open| open.id != id))
-            }
+        self.stream.traffic().fetch_sub(1, Relaxed);
+        if let Some(id) = self.region {
+            let _ =
+                REGIONS.try_with(|regions| regions.borrow_mut().open.retain(|open| open.id != id));
         }
     }
 }
