@@ -26,9 +26,9 @@ impl<'a> Lane<'a> {
         Self { gpu, stream, events: (0..2 * LAUNCHES).map(event).collect() }
     }
 
-    /// Nanoseconds for two bare records, a bare launch, a launch between two records, and a timed
-    /// launch. `ready` is called before each.
-    fn round(&self, ready: impl Fn()) -> [f64; 4] {
+    /// Nanoseconds for two bare records, a bare launch, a launch between two records, a timed
+    /// launch, and a launch between two records in a bare span. `ready` is called before each.
+    fn round(&self, ready: impl Fn()) -> [f64; 5] {
         let Self { gpu, stream, .. } = self;
         let mut events = self.events.iter().cycle();
         let mut record = || {
@@ -48,6 +48,12 @@ impl<'a> Lane<'a> {
                 record();
             }),
             time(&mut || timed_spin(gpu, stream, 0)),
+            time(&mut || {
+                let _span = tracing::info_span!("floor", gputime = tracing::field::Empty).entered();
+                record();
+                bare_spin(gpu, stream, 0);
+                record();
+            }),
         ]
     }
 }
@@ -61,7 +67,7 @@ pub fn with_a_launch() {
         ("plain", Lane::new(&gpu, &gpu.stream), 1.3),
         ("buffers tracked", Lane::new(&tracking, &tracked), 1.8),
     ] {
-        let [records, bare, _, timed] = medians(301, || lane.round(|| ()));
+        let [records, bare, _, timed, in_span] = medians(301, || lane.round(|| ()));
         let ratio = (timed - bare) / records;
         println!(
             "{name}: +{:.0} ns on a launch of {bare:.0} ns, {ratio:.2} × two records ({records:.0} ns); \
@@ -69,6 +75,7 @@ pub fn with_a_launch() {
             timed - bare,
             verdict(ratio <= limit)
         );
+        println!("  a bare span and two records alone: {:.2} ×", (in_span - bare) / records);
     }
 }
 
@@ -135,7 +142,7 @@ fn on_threads(gpu: &Gpu, threads: usize) -> [f64; 6] {
         let stream = gpu.context.new_stream().unwrap();
         let lane = Lane::new(gpu, &stream);
         medians(101, || {
-            let [records, bare, between, launch] = lane.round(|| _ = together.wait());
+            let [records, bare, between, launch, _] = lane.round(|| _ = together.wait());
             std::thread::sleep(std::time::Duration::from_millis(20));
             together.wait();
             let span = burst(instrumented);

@@ -100,6 +100,9 @@ fn read_back(cuda: &CudaDevice, output: &Tensor) -> Result<f32> {
 
 fn main() -> Result<()> {
     let _report = gputime::builder().group_by("layer").init();
+    // Start-up can take seconds, which would dwarf the layers.
+    let enabled = gputime::is_enabled();
+    gputime::set_enabled(enabled && std::env::args().any(|arg| arg == "--start-up"));
     let device = Device::new_cuda(0)?;
     let cuda = device.as_cuda_device()?;
     println!("Running on {}.", cuda.cuda_stream().context().name().map_err(Error::wrap)?);
@@ -108,6 +111,7 @@ fn main() -> Result<()> {
 
     // The first pass loads cuBLAS and the kernels, so the host clock leaves it out.
     let expected = read_back(cuda, &layers(&blocks, &input)?)?;
+    gputime::set_enabled(enabled);
 
     let (mut in_layers, mut in_read_back) = (Duration::ZERO, Duration::ZERO);
     for _ in 0..PASSES {
