@@ -122,7 +122,7 @@ fn calibration(report: &Report) -> Option<String> {
         !op.calibrated && op.quality != Quality::Bound && op.duration.p50_ns < SHORT_KERNEL_NS
     });
     (short.map(|op| op.gpu_ns).sum::<u64>() > report.gpu_ns? / 20).then(|| {
-        "Short kernels read about 4 to 6 µs high. Call `gputime::calibrate(&stream)` once to remove that.".to_owned()
+        "Short kernels read about 4 to 7 µs high. Call `gputime::calibrate(&stream)` once to remove that.".to_owned()
     })
 }
 
