@@ -95,26 +95,28 @@ fn the_launch_goes_ahead_whichever_call_of_ours_fails() {
         let raw = unsafe { RawStream::new(gpu.stream.cu_stream().cast()) };
         for name in OURS {
             for (skip, times) in [(0, 1), (1, 1), (2, 1), (3, 1), (5, 1), (8, 1), (0, u64::MAX)] {
-                let launches = sim::calls("cuLaunchKernel");
-                let timing = Timing::new();
-                sim::fail(name, UNKNOWN, skip, times);
-                timing.run(|| {
-                    (0..3).for_each(|_| try_spin(&gpu, 200 * US).unwrap());
-                    gputime::region!("raw", raw, || spin_untimed(&gpu, &gpu.stream, 200 * US));
-                });
-                let report = timing.report();
-                sim::clear_faults();
-                gpu.stream.synchronize().unwrap();
+                undisturbed(|| {
+                    let launches = sim::calls("cuLaunchKernel");
+                    let timing = Timing::new();
+                    sim::fail(name, UNKNOWN, skip, times);
+                    timing.run(|| {
+                        (0..3).for_each(|_| try_spin(&gpu, 200 * US).unwrap());
+                        gputime::region!("raw", raw, || spin_untimed(&gpu, &gpu.stream, 200 * US));
+                    });
+                    let report = timing.report();
+                    sim::clear_faults();
+                    gpu.stream.synchronize().unwrap();
 
-                let case = format!("{name} after {skip}\n{report}");
-                let ops = timing.events.ops();
-                assert_eq!(sim::calls("cuLaunchKernel") - launches, 4, "{case}");
-                assert_eq!(
-                    (row(&report, "try_spin").calls, ops.len() as u64 + report.lost),
-                    (3, 4),
-                    "{case}"
-                );
-                assert!(ops.iter().all(|op| op.number("gpu_ns") >= Some(190 * US)), "{case}");
+                    let case = format!("{name} after {skip}\n{report}");
+                    let ops = timing.events.ops();
+                    assert_eq!(sim::calls("cuLaunchKernel") - launches, 4, "{case}");
+                    assert_eq!(
+                        (row(&report, "try_spin").calls, ops.len() as u64 + report.lost),
+                        (3, 4),
+                        "{case}"
+                    );
+                    assert!(ops.iter().all(|op| op.number("gpu_ns") >= Some(190 * US)), "{case}");
+                });
             }
         }
     });

@@ -96,8 +96,12 @@ fn each_builder_is_timed_on_its_own_stream() {
         undisturbed(|| {
             let timing = Timing::new();
             timing.run(|| crossed(&gpu, &a, &b));
-            assert_near(row(&timing.report(), "crossed").busy_ns, 8 * MS);
+            let report = timing.report();
             let ops = timing.events.ops();
+            // They overlap, but the second begins only once the host has launched it.
+            let span = ops[1].number("end_ns").unwrap() - ops[0].number("start_ns").unwrap();
+            assert_within(row(&report, "crossed").busy_ns, span, 0);
+            assert!(span < 9 * MS, "{span}");
             assert_near(ops[0].number("gpu_ns"), 2 * MS);
             assert_near(ops[1].number("gpu_ns"), 8 * MS);
             assert_ne!(ops[0].number("stream"), ops[1].number("stream"));
