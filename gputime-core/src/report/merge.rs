@@ -136,7 +136,17 @@ impl Merger {
         let idle = self.idle.into_iter().map(|(function, idle_ns)| Idle { function, idle_ns });
         let mut idle: Vec<_> = idle.collect();
         idle.sort_by_key(|row| Reverse(row.idle_ns));
-        Report { version: VERSION, functions, paths, groups, operations, idle, ..self.totals }
+        let processes = self.totals.processes.filter(|count| *count > 1);
+        Report {
+            version: VERSION,
+            processes,
+            functions,
+            paths,
+            groups,
+            operations,
+            idle,
+            ..self.totals
+        }
     }
 }
 
@@ -259,5 +269,18 @@ impl OpSum {
             block: self.block,
             duration: self.duration.distribution().unwrap_or_default(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn idle_time_is_summed_and_processes_are_counted_through_merges_of_merges() {
+        let idle = |idle_ns| vec![Idle { function: "app::f".to_owned(), idle_ns }];
+        let one = || Report { idle: idle(5), ..Report::default() };
+        let merged = Report::merge([Report::merge([one(), one()]), one()]);
+        assert_eq!((merged.processes, merged.idle), (Some(3), idle(15)));
     }
 }
