@@ -100,15 +100,17 @@ pub fn soak() {
     let flags = CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
     let graph = stream.end_capture(flags).unwrap().unwrap();
 
-    let resident: [u64; 10] = std::array::from_fn(|_| {
+    println!("CUPTI: {:?}", gputime_core::internal::find_cupti().unwrap());
+    let used: [[u64; 2]; 10] = std::array::from_fn(|_| {
         (0..3000).for_each(|_| round(&gpu, &stream, &graph));
-        resident_bytes() >> 20
+        let (free, total) = cudarc::driver::result::mem_get_info().unwrap();
+        [resident_bytes() >> 20, (total - free) as u64 >> 20]
     });
     flush();
     let report = handle.snapshot();
     let kernels = &report.operations.as_ref().unwrap()[0].duration;
-    let flat = resident[9] <= resident[1] + 16;
-    println!("resident MiB after each tenth: {resident:?}");
+    let flat = used[9].iter().zip(used[1]).all(|(last, early)| *last <= early + 16);
+    println!("MiB on the host and on the device after each tenth: {used:?}");
     println!(
         "{} records, {} lost, from {} to {} ns long: {}",
         kernels.count,

@@ -7,7 +7,7 @@ use std::error::Error;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::fs;
 
-use gputime_core::internal::{find_cupti, printable};
+use gputime_core::internal::{cupti_flaw, find_cupti, printable};
 use libloading::Library;
 
 /// In the order that cudarc tries them, so that a stub which shadows the driver shows here too.
@@ -34,7 +34,10 @@ pub fn findings() -> String {
         )),
     }
     let cupti = match find_cupti() {
-        Ok((place, version)) => format!("API version {version}, from {place}"),
+        Ok((place, version)) => {
+            let flaw = cupti_flaw(version).map(|flaw| format!(". {flaw}.")).unwrap_or_default();
+            format!("API version {version}, from {place}{flaw}")
+        }
         Err(why) => format!("{why}. Only GPUTIME_ENGINE=cupti needs it."),
     };
     found.push(("CUPTI".to_owned(), cupti));

@@ -52,7 +52,7 @@ pub use crate::setup::{Builder, ReportGuard, builder, calibrate, init, layer};
 pub mod internal {
     pub use crate::base::text::printable;
     pub use crate::base::units::{Time, bandwidth, counted, flop_rate, percent};
-    pub use crate::driver::cupti::find_cupti;
+    pub use crate::driver::cupti::{cupti_flaw, find_cupti};
     pub use crate::layer::Aggregator;
     pub use crate::report::{Labels, Table};
     pub use crate::schema::{EventReader, MARKER, Scalar};

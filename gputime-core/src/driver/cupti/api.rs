@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use super::buffers::{self, Serial, SerialRange};
 use super::find::{self, Found};
+use super::leak::LeakWatch;
 use super::records::{CONCURRENT_KERNEL, GRAPH_TRACE, MEMCPY, MEMSET, PEER_MEMCPY};
 use crate::base::Nanos;
 use crate::driver::{CudaError, os, process};
@@ -83,6 +84,7 @@ pub(crate) struct Cupti {
     pub(super) listener: Listener,
     /// By callback id.
     functions: Vec<Option<(&'static str, Effect)>>,
+    leak_watch: LeakWatch,
     pub(super) next_record: unsafe extern "C" fn(*mut u8, usize, &mut *mut u8) -> u32,
     dropped_records: unsafe extern "C" fn(*mut c_void, u32, &mut usize) -> u32,
     flush_all: unsafe extern "C" fn(u32) -> u32,
@@ -154,6 +156,7 @@ impl Cupti {
             let cupti = Self {
                 listener,
                 functions,
+                leak_watch: LeakWatch::new(found.version),
                 next_record: symbol!(cuptiActivityGetNextRecord: _),
                 dropped_records: symbol!(cuptiActivityGetNumDroppedRecords: _),
                 flush_all: symbol!(cuptiActivityFlushAll: _),
@@ -222,6 +225,7 @@ unsafe extern "C" fn callback(_: *mut c_void, domain: u32, id: u32, data: *const
         ENTERED.set(Some((os::now(), SerialRange::first())));
     } else if let Some((began, first)) = ENTERED.take() {
         process::watch_for_exit();
+        cupti.leak_watch.note(effect);
         // SAFETY: on exit it points to the call's `CUresult`.
         let code = unsafe { data.result.as_ref() }.copied().unwrap_or(0);
         let call = ApiCall {

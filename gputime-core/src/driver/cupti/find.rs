@@ -9,13 +9,13 @@ use libloading::Library;
 use crate::base::settings;
 
 const NAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
-/// CUDA 12.0 to 13.2: the releases whose record layouts we know.
-const KNOWN_VERSIONS: RangeInclusive<u32> = 19..=130_299;
+/// CUDA 12.0 to 13.5: the releases whose record layouts we know.
+const KNOWN_VERSIONS: RangeInclusive<u32> = 19..=130_599;
 
 pub(super) struct Found {
     pub(super) library: Library,
     pub(super) path: PathBuf,
-    version: u32,
+    pub(super) version: u32,
 }
 
 /// Where the CUPTI engine would find its library, and the library's API version.
@@ -73,7 +73,7 @@ fn check_version(library: Library, path: PathBuf) -> Result<Found, String> {
     std::mem::forget(library);
     Err(match answered {
         true => format!(
-            "{path:?} has API version {version}, and gputime knows those of CUDA 12.0 to 13.2"
+            "{path:?} has API version {version}, and gputime knows those of CUDA 12.0 to 13.5"
         ),
         false => format!("{path:?} is not CUPTI"),
     })

@@ -1,4 +1,4 @@
-//! Decodes activity records. The offsets are those of cupti_activity.h, from CUDA 12.0 to 13.2.
+//! Decodes activity records. The offsets are those of cupti_activity.h, from CUDA 12.0 to 13.5.
 
 use crate::schema::OpKind;
 
