@@ -44,6 +44,7 @@ pub(crate) struct IntervalSet {
 }
 
 impl IntervalSet {
+    #[inline]
     pub(crate) fn insert(&mut self, start: u64, end: u64) {
         if start < end {
             let covered = end - start;
@@ -64,7 +65,7 @@ impl IntervalSet {
         self.segments.last().map(|segment| segment.end)
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, new: Segment) {
         match self.segments.last_mut() {
             Some(last) if new.start < last.end => {
@@ -82,6 +83,7 @@ impl IntervalSet {
         }
     }
 
+    #[inline(never)]
     fn add_overlapping(&mut self, new: Segment) {
         let first = self.segments.partition_point(|old| old.end <= new.start);
         let last = self.segments.partition_point(|old| old.start < new.end);
@@ -103,6 +105,7 @@ impl IntervalSet {
     }
 
     /// Joins the older half in pairs, so resolution falls with age.
+    #[cold]
     fn coarsen(&mut self) {
         for pair in 0..CAPACITY / 4 {
             let (older, newer) = (self.segments[2 * pair], self.segments[2 * pair + 1]);

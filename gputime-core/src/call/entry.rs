@@ -4,7 +4,7 @@ use tracing::Span;
 
 use super::group;
 use super::region::Regions;
-use crate::base::settings;
+use crate::base::{settings, unsigned};
 use crate::collector::SUPPRESSED;
 use crate::driver::Streams;
 use crate::site::Site;
@@ -75,7 +75,7 @@ impl Entry {
 /// A number of bytes or of floating-point operations.
 #[diagnostic::on_unimplemented(message = "`bytes` and `flops` take a number, not `{Self}`")]
 pub trait Amount {
-    /// The number, or zero if it is negative.
+    /// The number, brought within zero and the most that an event can hold.
     fn amount(self) -> u64;
 }
 
@@ -84,7 +84,7 @@ macro_rules! amounts {
         #[diagnostic::do_not_recommend]
         impl Amount for $number {
             fn amount(self) -> u64 {
-                self as f64 as u64
+                unsigned(self as f64 as i64)
             }
         }
     )*};

@@ -6,7 +6,7 @@ use tracing::Span;
 
 use super::entry::{Arguments, Entry};
 use super::region::Regions;
-use crate::base::{Nanos, settings};
+use crate::base::{Nanos, push_with, settings};
 use crate::collector::{CALLS, CallRecord, Lane, Owner, SUPPRESSED};
 use crate::driver::os;
 use crate::site::Path;
@@ -38,16 +38,23 @@ impl Frame {
         Self { id, span, state, regions: Regions::default() }
     }
 
-    /// Begins a call on top of the active ones. The frame is large, so it is filled in in place.
-    #[inline]
-    pub(super) fn begin(entry: Entry, frames: &mut Vec<Self>) {
+    /// Begins a call on top of the active ones, taking its span and regions over.
+    #[inline(always)]
+    pub(super) fn begin(entry: &mut Entry, frames: &mut Vec<Self>) {
         let Entry { span, regions, arguments } = entry;
-        Lane::with(|lane| {
-            frames.push(Self { id: lane.new_id(), span, state: State::Skipped, regions });
-            if let [active @ .., frame] = frames.as_mut_slice() {
-                frame.admit(&arguments, active, lane);
-            }
-        });
+        let lane = Lane::current();
+        let id = lane.new_id();
+        push_with(
+            frames,
+            #[inline(always)]
+            || {
+                let span = std::mem::replace(span, Span::none());
+                Some(Self { id, span, state: State::Skipped, regions: std::mem::take(regions) })
+            },
+        );
+        if let [active @ .., frame] = frames.as_mut_slice() {
+            frame.admit(arguments, active, &lane);
+        }
     }
 
     pub(super) fn record(&mut self) -> Option<&mut CallRecord> {
@@ -66,7 +73,7 @@ impl Frame {
     }
 
     /// The call starts to run on this thread: at entry, and at each poll.
-    #[inline]
+    #[inline(always)]
     pub(super) fn resume(&mut self) {
         let State::Timed(record) = &mut self.state else {
             return;
@@ -81,7 +88,7 @@ impl Frame {
         self.regions.open();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn suspend(&mut self) {
         if let State::Timed(record) = &mut self.state {
             self.regions.close(record);
@@ -94,16 +101,23 @@ impl Frame {
     }
 
     /// Hands a suspended call to the collector.
-    #[inline]
-    pub(super) fn end(self) {
-        if let State::Timed(record) = self.state {
-            let span = if record.owner.span.is_some() { self.span } else { Span::none() };
-            Lane::with(|lane| lane.send_call(record, span));
+    pub(super) fn end(mut self) {
+        let mut span = std::mem::replace(&mut self.span, Span::none());
+        self.send(&mut span);
+    }
+
+    /// As [`Self::end`], for a frame whose span was taken out. Unless the call is detached, this
+    /// takes the span over.
+    #[inline(always)]
+    pub(super) fn send(&self, span: &mut Span) {
+        if let State::Timed(record) = &self.state {
+            let span = if record.owner.span.is_some() { span } else { &mut Span::none() };
+            Lane::current().send_call(record, span);
         }
     }
 
     /// Decides whether the call is timed, dropped or, as it stands, skipped.
-    #[inline]
+    #[inline(always)]
     fn admit(&mut self, arguments: &Arguments, active: &mut [Self], lane: &Lane) -> Option<()> {
         let site = arguments.site;
         let metadata = self.span.metadata().filter(|_| !SUPPRESSED.get())?;
@@ -112,19 +126,11 @@ impl Frame {
             (None, 1) => 1,
             (None, one_in) => site.sample(one_in)?,
         };
-        let (span, dispatch) =
-            self.span.with_subscriber(|(id, dispatch)| (id.clone(), dispatch.clone()))?;
         let (path, recursive) = Path::step(active.last().and_then(Self::path), site, metadata);
         let in_dropped_call =
             active.last().is_some_and(|parent| matches!(parent.state, State::Dropped(_)));
         if in_dropped_call || !CALLS.has_room() {
-            if let Some(caller) = active.iter_mut().rev().find_map(Self::record) {
-                caller.tally.dropped_callees += 1;
-            }
-            let is_same = |caller: &mut CallRecord| std::ptr::eq(caller.owner.path.site, site);
-            let recursive = active.iter_mut().filter_map(Self::record).any(is_same);
-            lane.send_dropped(Some(path), recursive, &dispatch);
-            self.state = State::Dropped(path);
+            self.drop_call(path, active, lane);
             return None;
         }
         CALLS.spend();
@@ -136,6 +142,8 @@ impl Frame {
             parent.tally.children += 1;
             &parent.owner
         });
+        let (span, dispatch) =
+            self.span.with_subscriber(|(id, dispatch)| (id.clone(), dispatch.clone()))?;
         let owner = Owner {
             node: self.id,
             call: self.id,
@@ -145,14 +153,28 @@ impl Frame {
             dispatch,
             span: (!settings::detach()).then_some(span),
         };
-        self.state = State::Timed(CallRecord {
+        let record = CallRecord {
             thread: lane.thread,
             cpu: arguments.cpu.then_some(0),
             bytes: arguments.bytes,
             flops: arguments.flops,
             recursive,
             ..CallRecord::new(owner, parent)
-        });
+        };
+        // With no old state to drop, the record is built in its place.
+        std::mem::forget(std::mem::replace(&mut self.state, State::Timed(record)));
         Some(())
+    }
+
+    #[cold]
+    fn drop_call(&mut self, path: &'static Path, active: &mut [Self], lane: &Lane) {
+        if let Some(caller) = active.iter_mut().rev().find_map(Self::record) {
+            caller.tally.dropped_callees += 1;
+        }
+        let is_same = |caller: &mut CallRecord| std::ptr::eq(caller.owner.path.site, path.site);
+        let recursive = active.iter_mut().filter_map(Self::record).any(is_same);
+        self.span
+            .with_subscriber(|(_, dispatch)| lane.send_dropped(Some(path), recursive, dispatch));
+        self.state = State::Dropped(path);
     }
 }

@@ -1,5 +1,6 @@
 //! A call that is active only while its future is polled.
 
+use std::cell::RefCell;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -9,7 +10,16 @@ use super::frame::Frame;
 use super::{CallGuard, Entry, stack};
 use crate::driver::process;
 
+const MOST_SPARE: usize = 256;
+
+thread_local! {
+    /// Ended tasks to use again, so that an async call allocates nothing.
+    #[allow(clippy::vec_box, reason = "the boxes are what is kept")]
+    static SPARE: RefCell<Vec<Box<Task>>> = const { RefCell::new(Vec::new()) };
+}
+
 /// A call between polls.
+#[derive(Default)]
 struct Task {
     /// Until the first poll.
     entry: Option<Entry>,
@@ -24,6 +34,29 @@ struct Running<'a> {
 }
 
 impl Task {
+    fn new(entry: Option<Entry>, frame: Option<Frame>) -> Box<Self> {
+        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop());
+        let mut task = spare.ok().flatten().unwrap_or_default();
+        task.entry = entry;
+        task.frames.extend(frame);
+        task
+    }
+
+    fn end(mut self: Box<Self>) {
+        self.entry = None;
+        self.end_frames();
+        let _ = SPARE.try_with(|spare| {
+            let mut spare = spare.borrow_mut();
+            if spare.len() < MOST_SPARE {
+                spare.push(self);
+            }
+        });
+    }
+
+    fn end_frames(&mut self) {
+        self.frames.drain(..).filter(|_| !process::is_forked_child()).for_each(Frame::end);
+    }
+
     fn run(&mut self) -> Running<'_> {
         let depth = stack::depth();
         if let Some(entry) = self.entry.take() {
@@ -45,9 +78,7 @@ impl Drop for Running<'_> {
 
 impl Drop for Task {
     fn drop(&mut self) {
-        if !process::is_forked_child() {
-            self.frames.drain(..).for_each(Frame::end);
-        }
+        self.end_frames();
     }
 }
 
@@ -77,16 +108,15 @@ impl<F: Future> Timed<F> {
     /// The call begins at the first poll.
     #[inline]
     pub fn new(entry: Option<Entry>, future: F) -> Self {
-        let task =
-            entry.map(|entry| Box::new(Task { entry: Some(entry), frames: SmallVec::new() }));
-        Self { future: Some(future), task }
+        Self { future: Some(future), task: entry.map(|entry| Task::new(Some(entry), None)) }
     }
 
     /// The call has begun, and goes on in `future`.
     pub fn resume(call: CallGuard, future: F) -> Self {
-        let task =
-            call.suspend().map(|frame| Box::new(Task { entry: None, frames: [frame].into() }));
-        Self { future: Some(future), task }
+        Self {
+            future: Some(future),
+            task: call.suspend().map(|frame| Task::new(None, Some(frame))),
+        }
     }
 }
 
@@ -99,7 +129,7 @@ impl<F: Future> Future for Timed<F> {
         let poll = this.future.as_pin_mut().map_or(Poll::Pending, |future| future.poll(context));
         drop(running);
         if poll.is_ready() {
-            *this.task = None;
+            this.task.take().into_iter().for_each(Task::end);
         }
         poll
     }

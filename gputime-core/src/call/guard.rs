@@ -19,28 +19,13 @@ pub struct CallGuard {
 /// Begins a call, unless no subscriber wants it.
 #[inline]
 pub fn enter(entry: Option<Entry>) -> CallGuard {
-    CallGuard { frame: entry.and_then(begin), not_send: PhantomData }
-}
-
-fn begin(entry: Entry) -> Option<NonZeroU64> {
-    stack::begin(entry).and_then(NonZeroU64::new)
-}
-
-fn end(frame: NonZeroU64) {
-    if let Some(frame) = stack::remove(frame.get()) {
-        frame.end();
-    }
+    CallGuard { frame: entry.and_then(stack::begin), not_send: PhantomData }
 }
 
 impl CallGuard {
     /// Takes the call off this thread without ending it.
-    pub(super) fn suspend(self) -> Option<Frame> {
-        stack::remove(self.into_id()?)
-    }
-
-    /// Leaves the call active, for the caller to end.
-    pub(super) fn into_id(mut self) -> Option<u64> {
-        self.frame.take().map(NonZeroU64::get)
+    pub(super) fn suspend(mut self) -> Option<Frame> {
+        stack::remove(self.frame.take()?.get())
     }
 }
 
@@ -48,7 +33,7 @@ impl Drop for CallGuard {
     #[inline]
     fn drop(&mut self) {
         if let Some(frame) = self.frame {
-            end(frame);
+            stack::end(frame);
         }
     }
 }

@@ -45,7 +45,7 @@ impl CallHandle {
                 State::Timed(record) => {
                     CALLS.spend();
                     record.tally.children += 1;
-                    let owner = Owner { node: Lane::with(Lane::new_id), ..record.owner.clone() };
+                    let owner = Owner { node: Lane::current().new_id(), ..record.owner.clone() };
                     Call::Timed { owner, parent: record.owner.clone(), tally: Mutex::default() }
                 }
                 State::Dropped(path) => Call::Dropped(path),
@@ -76,7 +76,7 @@ impl Drop for Carried {
         {
             let record =
                 CallRecord { tally: *lock(tally), ..CallRecord::new(owner.clone(), Some(parent)) };
-            Lane::with(|lane| lane.send_call(record, Span::none()));
+            Lane::current().send_call(&record, &mut Span::none());
         }
     }
 }
@@ -94,7 +94,7 @@ impl<'a> Visit<'a> {
             Call::Dropped(path) => State::Dropped(path),
             Call::Skipped => State::Skipped,
         };
-        let frame = Lane::with(Lane::new_id);
+        let frame = Lane::current().new_id();
         stack::push(Frame::new(frame, carried.span.clone(), state));
         Self { carried, frame }
     }

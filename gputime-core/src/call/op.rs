@@ -1,13 +1,15 @@
 //! One launch, copy or sync inside a call.
 
+use std::num::NonZeroU64;
+
 use tracing::level_filters::LevelFilter;
 
-use super::frame::{Frame, WAITED};
+use super::frame::WAITED;
 use super::submit::{count_miss, start_stopwatch, submit};
-use super::{CallGuard, Entry, enter, stack, wanted};
+use super::{Entry, stack, wanted};
 use crate::base::Nanos;
-use crate::driver::{self, EventHandle, FunctionHandle, RawStream, os};
-use crate::engine::events::{self, Pair, Shape, Stopwatch};
+use crate::driver::{EventHandle, FunctionHandle, RawStream, os};
+use crate::engine::events::{self, Shape, Stopped, Stopwatch};
 use crate::engine::{self, Miss, cupti};
 use crate::schema::{Loss, OpKind};
 
@@ -30,14 +32,12 @@ impl OpSite {
     }
 
     /// `None` if there is no timed call to give an operation to, or CUPTI does that.
-    /// It holds the stand-in, if any.
-    #[inline]
-    fn owner(self) -> Option<Option<CallGuard>> {
+    #[inline(always)]
+    fn owner(self) -> Option<StandIn> {
         if cupti::is_attached() {
             return None;
         }
-        let outside = self.outside.filter(|_| stack::depth() == 0 && wanted());
-        let stand_in = outside.map(|outside| enter(outside()));
+        let stand_in = StandIn(self.outside.and_then(StandIn::begin));
         stack::with_call(|_| ()).map(|()| stand_in)
     }
 
@@ -58,26 +58,35 @@ pub(crate) fn may_time() -> bool {
     LevelFilter::current() != LevelFilter::OFF && !cupti::is_attached() && (wanted() || in_call())
 }
 
-/// An operation being enqueued. If this is dropped, as when the enqueue fails, nothing is counted.
+/// An operation being enqueued. Stop it at most once, and then drop it. If it is only dropped, as
+/// when the enqueue fails, nothing is counted.
 pub struct Op {
     stopwatch: Result<Stopwatch, Miss>,
     name: &'static str,
     kind: OpKind,
-    stand_in: StandIn,
+    _stand_in: StandIn,
 }
 
-/// Lets an [`Op`] be a local of an `async fn`. No `.await` can come between its start and its end.
-struct StandIn(Option<u64>);
+/// The frame of the call that stands in for an active one, if any. Unlike a guard, it lets an [`Op`]
+/// be a local of an `async fn`: no `.await` can come between its start and its end.
+struct StandIn(Option<NonZeroU64>);
+
+impl StandIn {
+    fn begin(outside: fn() -> Option<Entry>) -> Option<NonZeroU64> {
+        (stack::depth() == 0 && wanted()).then(outside)?.and_then(stack::begin)
+    }
+}
 
 impl Drop for StandIn {
+    #[inline]
     fn drop(&mut self) {
-        self.0.and_then(stack::remove).into_iter().for_each(Frame::end);
+        self.0.into_iter().for_each(stack::end);
     }
 }
 
 impl Op {
     /// `None` if no timed call is active.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start(
         site: OpSite,
         stream: RawStream<'_>,
@@ -85,18 +94,17 @@ impl Op {
         shape: Shape,
         kernel: Option<FunctionHandle>,
     ) -> Option<Self> {
-        let stand_in = StandIn(site.owner()?.and_then(CallGuard::into_id));
-        let name =
-            kernel.and_then(|kernel| driver::driver()?.function_name(kernel, engine::kernel_name));
-        let stopwatch = start_stopwatch(stream, shape);
-        Some(Self { stopwatch, name: name.unwrap_or(site.text), kind, stand_in })
+        let stand_in = site.owner()?;
+        let name = kernel.and_then(engine::function_name);
+        let name = name.unwrap_or(site.text);
+        Some(Self { stopwatch: start_stopwatch(stream, shape), name, kind, _stand_in: stand_in })
     }
 
     /// Times a launch made through the driver, for benchmarks that must stall inside one.
     pub fn around_launch(site: OpSite, stream: RawStream<'_>, launch: impl FnOnce()) {
-        let op = Self::start(site, stream, OpKind::Kernel, Shape::Launch, None);
+        let mut op = Self::start(site, stream, OpKind::Kernel, Shape::Launch, None);
         launch();
-        op.into_iter().for_each(|op| op.stop(None));
+        op.iter_mut().for_each(|op| op.stop(None));
     }
 
     /// Whether it will have a reading, as far as is known yet.
@@ -104,25 +112,30 @@ impl Op {
         self.stopwatch.is_ok()
     }
 
-    #[inline]
-    pub(crate) fn stop(self, bytes: Option<u64>) {
+    #[inline(always)]
+    pub(crate) fn stop(&mut self, bytes: Option<u64>) {
         self.finish(bytes, Stopwatch::stop);
     }
 
-    #[inline]
-    pub(crate) fn stop_with(self, events: [EventHandle; 2]) {
+    pub(crate) fn stop_with(&mut self, events: [EventHandle; 2]) {
         self.finish(None, |stopwatch| Ok(stopwatch.stop_with(events)));
     }
 
-    pub(crate) fn lose(self, loss: Loss) {
+    pub(crate) fn lose(&mut self, loss: Loss) {
         self.finish(None, |_| Err(Miss::Lost(loss)));
     }
 
-    #[inline]
-    fn finish(self, bytes: Option<u64>, stop: impl FnOnce(Stopwatch) -> Result<Pair, Miss>) {
-        let pair = self.stopwatch.and_then(stop);
-        stack::with_call(|call| submit(call, self.name, self.kind, bytes, pair));
-        drop(self.stand_in);
+    #[inline(always)]
+    fn finish(
+        &mut self,
+        bytes: Option<u64>,
+        stop: impl FnOnce(&mut Stopwatch) -> Result<Stopped<'_>, Miss>,
+    ) {
+        let stopped = self.stopwatch.as_mut().map_err(|miss| *miss).and_then(stop);
+        stack::with_call(
+            #[inline(always)]
+            |call| submit(call, self.name, self.kind, bytes, stopped),
+        );
     }
 }
 

@@ -34,14 +34,12 @@ impl Regions {
         self.0.push(Region { stream: HeldStream::new(stream), open: None });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&mut self) {
-        for region in self.0.iter_mut().filter(|_| !cupti::is_attached()) {
-            region.open = Some(region.start());
-        }
+        self.0.iter_mut().for_each(Region::open);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn close(&mut self, call: &mut CallRecord) {
         self.0.iter_mut().rev().for_each(|region| region.close(call));
     }
@@ -71,20 +69,21 @@ impl Region {
         start_stopwatch(self.stream.as_stream(), Shape::Region)
     }
 
+    #[inline(never)]
+    fn open(&mut self) {
+        self.open = (!cupti::is_attached()).then(|| self.start());
+    }
+
+    #[inline(never)]
     fn close(&mut self, call: &mut CallRecord) {
-        let Some(open) = self.open.take() else {
+        let Some(mut open) = self.open.take() else {
             return;
         };
         // If the capture has ended since, the work that followed it was not timed.
         if matches!(open, Err(Miss::Captured)) && self.start().is_ok() {
             count_miss(call, Miss::Lost(Loss::CaptureBoundary));
         }
-        submit(
-            call,
-            call.owner.path.site.name,
-            OpKind::Region,
-            None,
-            open.and_then(Stopwatch::stop),
-        );
+        let stopped = open.as_mut().map_err(|miss| *miss).and_then(Stopwatch::stop);
+        submit(call, call.owner.path.site.name, OpKind::Region, None, stopped);
     }
 }

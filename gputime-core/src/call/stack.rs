@@ -3,6 +3,10 @@
 //! No subscriber is called while the stack is borrowed, because a layer may call a timed function.
 
 use std::cell::RefCell;
+use std::num::NonZeroU64;
+use std::rc::Rc;
+
+use tracing::Span;
 
 use super::Entry;
 use super::frame::{Frame, State};
@@ -20,18 +24,18 @@ impl Drop for Stack {
 }
 
 thread_local! {
-    static STACK: Stack = const { Stack(RefCell::new(Vec::new())) };
+    static STACK: Rc<Stack> = Rc::new(Stack(RefCell::default()));
 }
 
 /// `None` where nothing may be timed: in a forked child, or as the thread is torn down.
-#[inline]
+#[inline(always)]
 fn with<T>(work: impl FnOnce(&mut Vec<Frame>) -> T) -> Option<T> {
     if process::is_forked_child() {
         return None;
     }
-    STACK
-        .try_with(|stack| stack.0.try_borrow_mut().ok().map(|mut frames| work(&mut frames)))
-        .ok()?
+    let stack = STACK.try_with(Rc::clone).ok()?;
+    let mut frames = stack.0.try_borrow_mut().ok()?;
+    Some(work(&mut frames))
 }
 
 #[inline]
@@ -44,21 +48,58 @@ pub(super) fn with_top<T>(work: impl FnOnce(&mut Frame) -> T) -> Option<T> {
 }
 
 /// Works on the innermost call, if it is being timed.
-#[inline]
+#[inline(always)]
 pub(super) fn with_call<T>(work: impl FnOnce(&mut CallRecord) -> T) -> Option<T> {
     with(|frames| frames.last_mut()?.record().map(work))?
 }
 
 /// Begins a call, and returns the id of its frame.
-#[inline]
-pub(super) fn begin(entry: Entry) -> Option<u64> {
+pub(super) fn begin(mut entry: Entry) -> Option<NonZeroU64> {
     super::choose_engine();
     with(|_| ()).filter(|()| collector::start())?;
     entry.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
-    with(|frames| {
-        Frame::begin(entry, frames);
-        resume_top(frames)
-    })?
+    with(
+        #[inline(always)]
+        |frames| {
+            Frame::begin(&mut entry, frames);
+            NonZeroU64::new(resume_top(frames)?)
+        },
+    )?
+}
+
+/// Ends the call with this frame. The frame is large, so it is sent from where it lies.
+pub(super) fn end(id: NonZeroU64) {
+    let suspend = |frames: &mut Vec<Frame>| {
+        let position = position_of(frames, id.get())?;
+        let top = suspend(frames, position)?;
+        Some(std::mem::replace(&mut top.span, Span::none()))
+    };
+    let Some(Some(span)) = &mut with(suspend) else {
+        return;
+    };
+    // A timed function that a layer called now would pass for a callee.
+    SUPPRESSED.set(true);
+    let leave = Leave(span);
+    leave.0.with_subscriber(|(id, dispatch)| dispatch.exit(id));
+}
+
+/// Sends the top frame and drops it, even if a subscriber panics.
+struct Leave<'a>(&'a mut Span);
+
+impl Drop for Leave<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        with(
+            #[inline(always)]
+            |frames| {
+                let (top, below) = frames.split_last()?;
+                top.send(self.0);
+                suppress_under(below.last());
+                frames.truncate(below.len());
+                Some(())
+            },
+        );
+    }
 }
 
 /// Makes a suspended frame the innermost call again.
@@ -70,18 +111,39 @@ pub(super) fn push(frame: Frame) {
     });
 }
 
-#[inline]
+#[inline(always)]
 fn resume_top(frames: &mut [Frame]) -> Option<u64> {
     let top = frames.last_mut()?;
-    SUPPRESSED.set(matches!(top.state, State::Skipped));
+    suppress_under(Some(top));
     top.resume();
     Some(top.id)
 }
 
-/// Suspends the frame with this id. Guards can be dropped out of order, so it may not be the top.
-#[inline]
+#[inline(always)]
+fn suppress_under(top: Option<&Frame>) {
+    SUPPRESSED.set(top.is_some_and(|top| matches!(top.state, State::Skipped)));
+}
+
+/// Guards can be dropped out of order, so it may not be the top.
+#[inline(always)]
+fn position_of(frames: &[Frame], id: u64) -> Option<usize> {
+    frames.iter().rposition(|frame| frame.id == id)
+}
+
+/// Suspends a frame, and moves it to the top.
+#[inline(always)]
+fn suspend(frames: &mut [Frame], position: usize) -> Option<&mut Frame> {
+    if position + 1 < frames.len() {
+        frames[position..].rotate_left(1);
+    }
+    let top = frames.last_mut()?;
+    top.suspend();
+    Some(top)
+}
+
+/// Suspends the frame with this id.
 pub(super) fn remove(id: u64) -> Option<Frame> {
-    take(|frames| frames.iter().rposition(|frame| frame.id == id))
+    take(|frames| position_of(frames, id))
 }
 
 /// Suspends the top frame, if there are more than `depth`.
@@ -89,15 +151,13 @@ pub(super) fn pop_above(depth: usize) -> Option<Frame> {
     take(|frames| (depth..frames.len()).next_back())
 }
 
-#[inline(always)]
 fn take(position: impl FnOnce(&[Frame]) -> Option<usize>) -> Option<Frame> {
     let mut taken = None;
     with(|frames| {
         let position = position(frames)?;
-        frames[position..].rotate_left(1);
-        frames.last_mut()?.suspend();
+        suspend(frames, position)?;
         taken = frames.pop();
-        SUPPRESSED.set(frames.last().is_some_and(|top| matches!(top.state, State::Skipped)));
+        suppress_under(frames.last());
         Some(())
     });
     taken.as_ref()?.span.with_subscriber(|(id, dispatch)| dispatch.exit(id));

@@ -3,26 +3,31 @@
 use crate::collector::{CallRecord, Lane, OPS, OpRecord};
 use crate::driver::RawStream;
 use crate::engine::Miss;
-use crate::engine::events::{Pair, Shape, Stopwatch};
+use crate::engine::events::{Shape, Stopped, Stopwatch};
 use crate::schema::{Loss, OpKind};
 
 /// Gives an operation to `call`, or counts why it has no pair.
-#[inline]
+#[inline(always)]
 pub(super) fn submit(
     call: &mut CallRecord,
     name: &'static str,
     kind: OpKind,
     bytes: Option<u64>,
-    pair: Result<Pair, Miss>,
+    stopped: Result<Stopped<'_>, Miss>,
 ) {
-    match pair {
-        Ok(pair) => Lane::with(|lane| {
-            call.tally.children += 1;
+    match stopped {
+        Ok(stopped) => {
+            let lane = Lane::current();
             lane.send_op(
-                OpRecord { owner: call.owner.clone(), thread: lane.thread, name, kind, bytes },
-                pair,
+                #[inline(always)]
+                || {
+                    let pair = stopped.into_pair()?;
+                    call.tally.children += 1;
+                    let owner = call.owner.clone();
+                    Some((OpRecord { owner, thread: lane.thread, name, kind, bytes }, pair))
+                },
             );
-        }),
+        }
         Err(miss) => count_miss(call, miss),
     }
 }
@@ -35,7 +40,7 @@ pub(super) fn count_miss(call: &mut CallRecord, miss: Miss) {
 }
 
 /// Starts to time an operation, if there is room for it.
-#[inline]
+#[inline(always)]
 pub(super) fn start_stopwatch(stream: RawStream<'_>, shape: Shape) -> Result<Stopwatch, Miss> {
     if OPS.has_room() { Stopwatch::start(stream, shape) } else { Err(Miss::Lost(Loss::Backlog)) }
 }

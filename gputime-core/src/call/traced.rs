@@ -45,18 +45,17 @@ fn returned(call: &ApiCall) {
         State::Timed(record) if call.captured => count_miss(record, Miss::Captured),
         State::Timed(record) if OPS.has_room() => {
             record.tally.children += 1;
-            Lane::with(|lane| {
-                lane.send_ticket(Source::Call(record.owner.clone()), Ticket::new(call))
-            });
+            Lane::current().send_ticket(Source::Call(record.owner.clone()), Ticket::new(call));
         }
         State::Timed(record) => count_miss(record, Miss::Lost(Loss::Backlog)),
         State::Dropped(_) | State::Skipped => {}
     });
     if in_call.is_none() && !call.captured && wanted() && collector::start() {
         let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
-        Lane::with(|lane| match OPS.has_room() {
+        let lane = Lane::current();
+        match OPS.has_room() {
             true => lane.send_ticket(Source::Untimed(dispatch), Ticket::new(call)),
             false => lane.send_dropped(None, false, &dispatch),
-        });
+        }
     }
 }

@@ -4,11 +4,11 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::thread::LocalKey;
 
-use crate::base::settings;
+use crate::base::{Apart, settings};
 
 pub(crate) struct Budget {
     drawn: &'static AtomicIsize,
-    in_hand: &'static LocalKey<InHand>,
+    in_hand: LocalKey<InHand>,
 }
 
 struct InHand {
@@ -24,27 +24,27 @@ impl Drop for InHand {
 
 macro_rules! budget {
     () => {{
-        static DRAWN: AtomicIsize = AtomicIsize::new(0);
+        static DRAWN: Apart<AtomicIsize> = Apart(AtomicIsize::new(0));
         thread_local! {
-            static IN_HAND: InHand = InHand { count: Cell::new(0), drawn: &DRAWN };
+            static IN_HAND: InHand = const { InHand { count: Cell::new(0), drawn: &DRAWN.0 } };
         }
-        Budget { drawn: &DRAWN, in_hand: &IN_HAND }
+        Budget { drawn: &DRAWN.0, in_hand: IN_HAND }
     }};
 }
 
-pub(crate) static CALLS: Budget = budget!();
-pub(crate) static OPS: Budget = budget!();
+pub(crate) const CALLS: Budget = budget!();
+pub(crate) const OPS: Budget = budget!();
 
 impl Budget {
     /// Whether this thread may add one more.
     #[inline]
-    pub(crate) fn has_room(&self) -> bool {
+    pub(crate) fn has_room(&'static self) -> bool {
         let has_room = |in_hand: &InHand| in_hand.count.get() > 0 || self.draw(in_hand);
         self.in_hand.try_with(has_room).unwrap_or(false)
     }
 
     #[inline]
-    pub(crate) fn spend(&self) {
+    pub(crate) fn spend(&'static self) {
         if self.in_hand.try_with(|in_hand| in_hand.count.set(in_hand.count.get() - 1)).is_err() {
             self.drawn.fetch_add(1, Relaxed);
         }

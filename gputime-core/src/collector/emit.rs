@@ -137,7 +137,7 @@ fn op_event(name: &'static str, owner: Option<&Owner>, thread: u32, op: &Finishe
         end_ns: unix_time(reading.end),
         device: reading.device.into(),
         device_name: reading.device_name.into(),
-        stream: reading.stream,
+        stream: reading.stream.min(i64::MAX.unsigned_abs()),
         engine: engine::name().into(),
     }
 }
@@ -145,7 +145,7 @@ fn op_event(name: &'static str, owner: Option<&Owner>, thread: u32, op: &Finishe
 fn call_event(call: &CallRecord, sums: &Sums) -> CallEvent {
     let owner = &call.owner;
     let [kernel_ns, h2d_ns, d2h_ns, d2d_ns, memset_ns, graph_ns, region_ns] = sums.by_kind;
-    let gpu_ns = sums.by_kind.into_iter().flatten().reduce(|sum, time| sum + time);
+    let gpu_ns = sums.gpu;
     let (start, end) = (unsigned(call.start), unsigned(call.end));
     let host_ns = end.saturating_sub(start);
     let sample = Some(settings::sample().max(owner.weight).into()).filter(|one_in| *one_in > 1);

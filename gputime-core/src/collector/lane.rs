@@ -1,6 +1,7 @@
 //! Each thread's own way to the collector, so that threads do not contend with each other.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
@@ -9,7 +10,8 @@ use tracing::{Dispatch, Span};
 
 use super::record::{CallRecord, OpRecord, Source};
 use super::{OPS, control};
-use crate::base::{Nanos, lock};
+use crate::base::brief_lock::BriefLock;
+use crate::base::{Apart, Nanos, lock, push_with};
 use crate::driver::os;
 use crate::engine::cupti::Ticket;
 use crate::engine::events::Pair;
@@ -22,7 +24,9 @@ const ID_BATCH: u64 = 1024;
 #[derive(Default)]
 pub(super) struct Batch {
     /// Each with the span that it holds open.
-    pub(super) calls: Vec<(CallRecord, Span)>,
+    calls: Vec<(CallRecord, Span)>,
+    /// How many of them the collector has taken.
+    taken: usize,
     pub(super) ops: Vec<(OpRecord, Pair)>,
     /// Each with its thread.
     pub(super) tickets: Vec<(Source, u32, Ticket)>,
@@ -41,6 +45,20 @@ pub(super) struct Dropped {
 }
 
 impl Batch {
+    /// Offers the calls to `take`, oldest first, until it turns one down.
+    #[inline]
+    pub(super) fn take_calls(&mut self, mut take: impl FnMut(&CallRecord, &mut Span) -> bool) {
+        while let [(call, span), rest @ ..] = &mut self.calls[self.taken..] {
+            prefetch_ahead(rest);
+            if !take(call, span) {
+                return;
+            }
+            self.taken += 1;
+        }
+        self.calls.clear();
+        self.taken = 0;
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.calls.is_empty()
             && self.ops.is_empty()
@@ -51,15 +69,14 @@ impl Batch {
 
 /// The batch that a thread fills, and the one that the collector empties.
 #[derive(Default)]
-#[repr(align(128))]
 pub(super) struct Batches {
-    filling: Mutex<Batch>,
+    filling: Apart<BriefLock<Batch>>,
     pub(super) emptying: Mutex<Batch>,
 }
 
 static LANES: Mutex<Vec<Arc<Batches>>> = Mutex::new(Vec::new());
 /// Calls that the collector has taken and not yet emitted.
-static IN_COLLECTOR: AtomicU64 = AtomicU64::new(0);
+static IN_COLLECTOR: Apart<AtomicU64> = Apart(AtomicU64::new(0));
 
 pub(crate) struct Lane {
     /// A small number for the thread, never reused.
@@ -69,11 +86,12 @@ pub(crate) struct Lane {
 }
 
 thread_local! {
-    static LANE: Lane = Lane::new();
+    static LANE: Rc<Lane> = Lane::new();
 }
 
 impl Lane {
-    fn new() -> Self {
+    #[cold]
+    fn new() -> Rc<Self> {
         static THREADS: AtomicU32 = AtomicU32::new(1);
         let mut lanes = lock(&LANES);
         // The collector frees the lanes of dead threads, but a subscriber may be holding it up.
@@ -83,13 +101,13 @@ impl Lane {
             lanes.push(Arc::clone(&batches));
             batches
         });
-        Self { thread: THREADS.fetch_add(1, Relaxed), batches, next_id: Cell::new(0) }
+        Rc::new(Self { thread: THREADS.fetch_add(1, Relaxed), batches, next_id: Cell::new(0) })
     }
 
-    /// Uses this thread's lane, or a passing one while the thread is being torn down.
-    #[inline]
-    pub(crate) fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
-        if LANE.try_with(|_| ()).is_ok() { LANE.with(work) } else { work(&Self::new()) }
+    /// This thread's lane, or a passing one while the thread is being torn down.
+    #[inline(always)]
+    pub(crate) fn current() -> Rc<Self> {
+        LANE.try_with(Rc::clone).unwrap_or_else(|_| Self::new())
     }
 
     #[inline]
@@ -102,24 +120,45 @@ impl Lane {
         self.next_id.get()
     }
 
-    #[inline]
-    pub(crate) fn send_call(&self, record: CallRecord, span: Span) {
-        self.send(|batch| {
-            batch.call_count += u64::from(record.is_call());
-            push(&mut batch.calls, (record, span));
-        });
+    /// Takes `span` over.
+    #[inline(always)]
+    pub(crate) fn send_call(&self, record: &CallRecord, span: &mut Span) {
+        self.send(
+            #[inline(always)]
+            |batch| {
+                batch.call_count += u64::from(record.is_call());
+                push_with(
+                    &mut batch.calls,
+                    #[inline(always)]
+                    || Some((record.clone(), std::mem::replace(span, Span::none()))),
+                );
+                prefetch_next(&batch.calls);
+            },
+        );
     }
 
-    #[inline]
-    pub(crate) fn send_op(&self, record: OpRecord, pair: Pair) {
+    #[inline(always)]
+    pub(crate) fn send_op(&self, op: impl FnOnce() -> Option<(OpRecord, Pair)>) {
         OPS.spend();
-        self.send(|batch| push(&mut batch.ops, (record, pair)));
+        self.send(
+            #[inline(always)]
+            |batch| {
+                push_with(&mut batch.ops, op);
+                prefetch_next(&batch.ops);
+            },
+        );
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send_ticket(&self, source: Source, ticket: Ticket) {
         OPS.spend();
-        self.send(|batch| push(&mut batch.tickets, (source, self.thread, ticket)));
+        self.send(
+            #[inline(always)]
+            |batch| {
+                batch.tickets.push((source, self.thread, ticket));
+                prefetch_next(&batch.tickets);
+            },
+        );
     }
 
     pub(crate) fn send_dropped(
@@ -133,30 +172,39 @@ impl Lane {
         let is_same = |known: &&mut Dropped| {
             address(known.path) == address(path) && known.recursive == recursive
         };
-        self.send(|batch| match batch.dropped.iter_mut().find(is_same) {
-            Some(known) => (known.calls, known.last) = (known.calls + 1, last),
-            None => batch.dropped.push(Dropped {
-                path,
-                recursive,
-                dispatch: dispatch.clone(),
-                calls: 1,
-                last,
-            }),
-        });
+        self.send(
+            #[inline(always)]
+            |batch| match batch.dropped.iter_mut().find(is_same) {
+                Some(known) => (known.calls, known.last) = (known.calls + 1, last),
+                None => batch.dropped.push(Dropped {
+                    path,
+                    recursive,
+                    dispatch: dispatch.clone(),
+                    calls: 1,
+                    last,
+                }),
+            },
+        );
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&self, add: impl FnOnce(&mut Batch)) {
-        add(&mut lock(&self.batches.filling));
+        add(&mut self.batches.filling.lock());
         control::wake();
     }
 }
 
 /// The collector read the next slot last, so it is fetched ahead of the next push.
 #[inline(always)]
-fn push<T>(records: &mut Vec<T>, record: T) {
-    records.push(record);
+fn prefetch_next<T>(records: &[T]) {
     os::prefetch(records.as_ptr_range().end, size_of::<T>());
+}
+
+/// Fetches a record that the collector will soon come to in `rest`.
+#[inline(always)]
+pub(super) fn prefetch_ahead<T>(rest: &[T]) {
+    const DISTANCE: usize = 4;
+    rest.get(DISTANCE).into_iter().for_each(|record| os::prefetch(record, size_of::<T>()));
 }
 
 /// Swaps every lane's batches, and lists in `taken` the lanes that had something.
@@ -164,7 +212,7 @@ pub(super) fn take_all(taken: &mut Vec<Arc<Batches>>) {
     lock(&LANES).retain(|lane| {
         let thread_lives = Arc::strong_count(lane) > 1;
         let mut emptying = lock(&lane.emptying);
-        let mut filling = lock(&lane.filling);
+        let mut filling = lane.filling.lock();
         if !filling.is_empty() {
             std::mem::swap(&mut *filling, &mut *emptying);
             drop(filling);
@@ -176,16 +224,17 @@ pub(super) fn take_all(taken: &mut Vec<Arc<Batches>>) {
 }
 
 pub(super) fn all_empty() -> bool {
-    lock(&LANES).iter().all(|lane| lock(&lane.filling).is_empty())
+    lock(&LANES).iter().all(|lane| lane.filling.lock().is_empty())
 }
 
 pub(super) fn note_emitted() {
-    IN_COLLECTOR.fetch_sub(1, Relaxed);
+    // Only the collector writes it.
+    IN_COLLECTOR.store(IN_COLLECTOR.load(Relaxed) - 1, Relaxed);
 }
 
 /// How many calls have returned and not yet been emitted.
 pub(crate) fn pending_calls() -> u64 {
     let lanes = lock(&LANES);
-    lanes.iter().map(|lane| lock(&lane.filling).call_count).sum::<u64>()
+    lanes.iter().map(|lane| lane.filling.lock().call_count).sum::<u64>()
         + IN_COLLECTOR.load(Relaxed)
 }

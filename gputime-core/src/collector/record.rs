@@ -40,6 +40,7 @@ impl Tally {
 }
 
 /// A call that has returned, or a handle that has been dropped.
+#[derive(Clone)]
 pub(crate) struct CallRecord {
     pub(crate) owner: Owner,
     /// The node that it reports to, and that node's call.
@@ -57,6 +58,7 @@ pub(crate) struct CallRecord {
 }
 
 impl CallRecord {
+    #[inline(always)]
     pub(crate) fn new(owner: Owner, parent: Option<&Owner>) -> Self {
         Self {
             owner,

@@ -8,15 +8,16 @@ use super::lane::{self, Batches};
 use super::record::{OpRecord, Source};
 use super::tree::Tree;
 use super::{OPS, control};
-use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock, unsigned};
+use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock, push_with, unsigned};
 use crate::driver::{self, os, process};
 use crate::engine::{Finished, Outcome, cupti, events};
 
 /// How long a context may go without work before we let go of it, and the collector sleeps.
 const QUIET: Nanos = 250 * MILLISECOND;
-const SHORTEST_PAUSE: Nanos = 2 * MILLISECOND;
+const SHORTEST_PAUSE: Nanos = 5 * MILLISECOND;
 const LONGEST_PAUSE: Nanos = 16 * MILLISECOND;
 const FLUSH_PAUSE: Nanos = 100 * MICROSECOND;
+const CHUNK: usize = 32;
 
 struct Collector {
     pairs: events::Reader<OpRecord>,
@@ -89,18 +90,23 @@ impl Collector {
         let Self { pairs, tickets, tree, emitter, taken, finished } = self;
         lane::take_all(taken);
         for lane in taken.iter() {
-            let mut batch = lock(&lane.emptying);
-            batch.ops.drain(..).for_each(|(op, pair)| pairs.add(op.thread, pair, op));
+            let batch = &mut *lock(&lane.emptying);
+            let mut ops = batch.ops.drain(..);
+            while let Some((op, pair)) = ops.next() {
+                lane::prefetch_ahead(ops.as_slice());
+                pairs.add(op.thread, pair, op);
+            }
             batch
                 .tickets
                 .drain(..)
                 .for_each(|(source, thread, ticket)| tickets.add(ticket, (source, thread)));
         }
         with_driver(|driver| {
-            pairs.read(driver, |OpRecord { owner, thread, name, kind, bytes }, reading| {
-                let outcome = reading
-                    .map(|reading| [Finished { name, kind, bytes, launch: None, reading }].into());
-                finished.push((Source::Call(owner), thread, outcome));
+            pairs.read(driver, |&OpRecord { ref owner, thread, name, kind, bytes }, reading| {
+                let op = |reading| [Finished { name, kind, bytes, launch: None, reading }].into();
+                push_with(finished, || {
+                    Some((Source::Call(owner.clone()), thread, reading.map(op)))
+                });
             });
         });
         tickets.read(hurry, |(source, thread), outcome| finished.push((source, thread, outcome)));
@@ -114,15 +120,28 @@ impl Collector {
             finished.sort_by_cached_key(end);
         }
         OPS.repay(finished.len());
-        for (source, thread, outcome) in finished.drain(..) {
-            outcome.iter().flatten().for_each(|op| emitter.op(&source, thread, op));
-            if let Source::Call(owner) = source {
-                tree.add_work(owner.node, &outcome, emitter);
+        for work in finished.chunks(CHUNK) {
+            for (source, thread, outcome) in work {
+                for op in outcome.as_deref().unwrap_or_default() {
+                    emitter.op(source, *thread, op);
+                }
+                if let Source::Call(owner) = source {
+                    tree.add_work(owner.node, outcome, emitter);
+                }
+            }
+            // Calls are let go as their work comes in, so that their sums stay in the cache.
+            for lane in taken.iter() {
+                lock(&lane.emptying)
+                    .take_calls(|call, span| tree.add_if_complete(call, span, emitter));
             }
         }
+        finished.clear();
         for lane in taken.drain(..) {
             let mut batch = lock(&lane.emptying);
-            batch.calls.drain(..).for_each(|call| tree.add_call(call, emitter));
+            batch.take_calls(|call, span| {
+                tree.add_call(call, span, emitter);
+                true
+            });
             batch.dropped.drain(..).for_each(|dropped| emitter.dropped(&dropped));
         }
         emitter.rest();

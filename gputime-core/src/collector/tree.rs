@@ -6,6 +6,7 @@ use tracing::Span;
 use super::emit::Emitter;
 use super::record::CallRecord;
 use crate::base::intervals::IntervalSet;
+use crate::base::sum::add_some;
 use crate::base::unsigned;
 use crate::engine::{Finished, Outcome};
 use crate::schema::{Losses, OpKind};
@@ -14,6 +15,7 @@ use crate::schema::{Losses, OpKind};
 #[derive(Default)]
 pub(super) struct Sums {
     reports: u64,
+    pub(super) gpu: Option<u64>,
     pub(super) by_kind: [Option<u64>; OpKind::ALL.len()],
     pub(super) doubt: u64,
     pub(super) captured: u64,
@@ -42,7 +44,8 @@ impl Sums {
 
     fn add_op(&mut self, &Finished { kind, ref reading, .. }: &Finished) {
         let (time, end) = (unsigned(reading.duration), unsigned(reading.end));
-        *self.by_kind[kind as usize].get_or_insert(0) += time;
+        add_some(&mut self.gpu, Some(time));
+        add_some(&mut self.by_kind[kind as usize], Some(time));
         self.doubt += unsigned(reading.doubt);
         self.running.insert(unsigned(reading.start), end);
         self.outstanding.insert(unsigned(reading.enqueued.min(reading.start)), end);
@@ -52,10 +55,9 @@ impl Sums {
     }
 
     fn add_callee(&mut self, callee: &Self) {
-        for (sum, time) in self.by_kind.iter_mut().zip(callee.by_kind) {
-            if let Some(time) = time {
-                *sum.get_or_insert(0) += time;
-            }
+        add_some(&mut self.gpu, callee.gpu);
+        for (sum, time) in self.by_kind.iter_mut().zip(&callee.by_kind) {
+            add_some(sum, *time);
         }
         self.doubt += callee.doubt;
         self.captured += callee.captured;
@@ -107,13 +109,27 @@ impl Tree {
         }
     }
 
-    pub(super) fn add_call(&mut self, (call, span): Returned, emitter: &mut Emitter) {
-        let index = self.node(call.owner.node);
-        if self.nodes[index].sums.reports == call.tally.children {
-            self.complete(index, &call, span, emitter);
-        } else {
-            self.nodes[index].returned = Some(Box::new((call, span)));
+    /// Takes `span` over.
+    pub(super) fn add_call(&mut self, call: &CallRecord, span: &mut Span, emitter: &mut Emitter) {
+        if !self.add_if_complete(call, span, emitter) {
+            let index = self.node(call.owner.node);
+            self.nodes[index].returned = Some(Box::new((call.clone(), take(span))));
         }
+    }
+
+    /// As [`Self::add_call`] if all the call's work is in. Returns whether it was.
+    pub(super) fn add_if_complete(
+        &mut self,
+        call: &CallRecord,
+        span: &mut Span,
+        emitter: &mut Emitter,
+    ) -> bool {
+        let index = self.node(call.owner.node);
+        let is_complete = self.nodes[index].sums.reports == call.tally.children;
+        if is_complete {
+            self.complete(index, call, take(span), emitter);
+        }
+        is_complete
     }
 
     fn node(&mut self, id: u64) -> usize {
@@ -162,6 +178,10 @@ impl Tree {
         self.free.push(index);
         caller
     }
+}
+
+fn take(span: &mut Span) -> Span {
+    std::mem::replace(span, Span::none())
 }
 
 impl Node {

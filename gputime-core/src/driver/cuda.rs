@@ -90,7 +90,7 @@ impl Driver {
     }
 
     /// Nothing else may be asked of a stream for which this is true.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_capturing(&self, stream: StreamHandle) -> Result<bool, CudaError> {
         let mut status = 0;
         // SAFETY: the stream is alive.
@@ -141,6 +141,18 @@ impl Driver {
         unsafe { self.symbols.cuEventCreate(&mut event, 0) }.map(|()| EventHandle(event))
     }
 
+    /// Two timing events, or none.
+    pub(crate) fn create_events(&self) -> Result<[EventHandle; 2], CudaError> {
+        let first = self.create_event()?;
+        match self.create_event() {
+            Ok(second) => Ok([first, second]),
+            Err(error) => {
+                self.destroy_event(first);
+                Err(error)
+            }
+        }
+    }
+
     pub(crate) fn destroy_event(&self, event: EventHandle) {
         // SAFETY: the event is ours, and this consumes the only handle to it.
         let _ = unsafe { self.symbols.cuEventDestroy_v2(event.0) };
@@ -174,10 +186,11 @@ impl Driver {
     }
 
     /// Shows `read` the kernel's name, which dies with its module.
+    #[inline]
     pub(crate) fn function_name<T>(
         &self,
         function: FunctionHandle,
-        read: impl FnOnce(&str) -> Option<T>,
+        read: impl FnOnce(&CStr) -> Option<T>,
     ) -> Option<T> {
         let mut name = std::ptr::null();
         // SAFETY: the function is alive, and so is the C string that the driver keeps for it.
@@ -185,7 +198,7 @@ impl Driver {
             self.symbols.cuFuncGetName(&mut name, function).ok()?;
             (!name.is_null()).then(|| CStr::from_ptr(name))?
         };
-        read(name.to_str().ok()?)
+        read(name)
     }
 }
 

@@ -52,21 +52,32 @@ impl StreamOwner for Arc<CudaStream> {
     }
 }
 
-/// The stream that a builder was made for. The builder's own borrow keeps it alive.
+/// The stream of a method call that is under way, or of a builder. It is not to be used for longer
+/// than the call or the builder borrows the stream, which keeps both it and its context alive.
 pub struct Origin {
     handle: StreamHandle,
-    context: Arc<CudaContext>,
+    /// Borrowed, because every thread's launches would contend for its count.
+    context: ManuallyDrop<Arc<CudaContext>>,
 }
 
 impl Origin {
+    #[inline]
     pub(crate) fn of(stream: &CudaStream) -> Self {
-        Self { handle: stream.as_stream().handle, context: Arc::clone(stream.context()) }
+        // SAFETY: the copy is never dropped, and is used only while the stream holds the original.
+        let context = ManuallyDrop::new(unsafe { std::ptr::read(stream.context()) });
+        Self { handle: stream.as_stream().handle, context }
+    }
+
+    #[inline]
+    pub(crate) fn inserts_waits(&self) -> bool {
+        self.context.inserts_waits()
     }
 }
 
 impl AsStream for Origin {
+    #[inline]
     fn as_stream(&self) -> RawStream<'_> {
-        RawStream { handle: self.handle, owner: Some(&self.context) }
+        RawStream { handle: self.handle, owner: Some(&*self.context) }
     }
 }
 

@@ -48,7 +48,7 @@ impl EventHandle {
     /// An event's data in the driver passes between a caller's cache and the collector's.
     #[inline]
     pub(crate) fn prefetch(&self) {
-        super::os::prefetch(self.0, 256);
+        super::os::prefetch(self.0, 600);
     }
 }
 

@@ -11,6 +11,7 @@ mod module;
 pub(crate) mod os;
 pub(crate) mod process;
 mod stream;
+mod ticks;
 
 pub(crate) use self::cuda::{Driver, Progress, Relaxed};
 pub(crate) use self::device::CacheFlusher;

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use libloading::Library;
 
+pub(crate) use super::ticks::now;
 use crate::base::{Nanos, unsigned};
 
 #[inline]
@@ -15,9 +16,9 @@ fn read(clock: libc::clockid_t) -> Nanos {
     time.tv_sec as Nanos * 1_000_000_000 + time.tv_nsec as Nanos
 }
 
-/// The host's monotonic clock.
+/// The clock of [`now`], exactly, and after all the instructions that come before.
 #[inline]
-pub(crate) fn now() -> Nanos {
+pub(crate) fn system_now() -> Nanos {
     read(libc::CLOCK_MONOTONIC)
 }
 
@@ -29,9 +30,9 @@ pub(crate) fn thread_cpu_time() -> Nanos {
 /// How far the wall clock is ahead of [`now`] at this moment.
 pub(crate) fn wall_clock_lead() -> Nanos {
     let sample = || {
-        let before = now();
+        let before = system_now();
         let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as Nanos;
-        let window = now() - before;
+        let window = system_now() - before;
         (window, wall - before - window / 2)
     };
     sample().min(sample()).min(sample()).1

@@ -4,7 +4,7 @@ pub(crate) mod cupti;
 pub(crate) mod events;
 mod names;
 
-pub(crate) use self::names::{Demangler, kernel_name};
+pub(crate) use self::names::{Demangler, function_name};
 use crate::base::Nanos;
 use crate::driver::CudaError;
 use crate::schema::{Loss, OpKind};

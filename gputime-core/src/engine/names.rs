@@ -1,20 +1,41 @@
 //! The names of kernels and devices.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::hash::BuildHasher;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::base::intern::Interner;
-use crate::driver;
+use crate::driver::{self, FunctionHandle};
 
 static KERNELS: Interner = Interner::new(8192);
 
 /// A lasting copy of a kernel's name, unless there are too many.
-pub(crate) fn kernel_name(name: &str) -> Option<&'static str> {
+pub(super) fn kernel_name(name: &str) -> Option<&'static str> {
     thread_local! {
         static SEEN: RefCell<FxHashSet<&'static str>> = RefCell::default();
     }
     SEEN.try_with(|seen| KERNELS.get_cached(name, &mut seen.borrow_mut())).ok()?
+}
+
+/// The name of a kernel that is being launched.
+#[inline]
+pub(crate) fn function_name(function: FunctionHandle) -> Option<&'static str> {
+    const RECENT: usize = 64;
+    thread_local! {
+        static NAMES: [Cell<&'static str>; RECENT] = const { [const { Cell::new("") }; RECENT] };
+    }
+    let slot = FxBuildHasher.hash_one(function) as usize % RECENT;
+    driver::driver()?.function_name(function, |name| {
+        // A handle may be used again once its module is unloaded, so only the text can be trusted.
+        let recent = NAMES.with(|names| names[slot].get());
+        if recent.as_bytes() == name.to_bytes() {
+            return Some(recent);
+        }
+        let name = kernel_name(name.to_str().ok()?)?;
+        NAMES.with(|names| names[slot].set(name));
+        Some(name)
+    })
 }
 
 pub(super) fn device_name(device: u32) -> &'static str {

@@ -7,7 +7,7 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::base::text::printable;
-use crate::layer::only_ours;
+use crate::layer::only_ours_with_spans;
 
 thread_local! {
     /// The ranges that are open on this thread, outermost first.
@@ -22,7 +22,7 @@ pub fn nvtx_layer<S>() -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    only_ours(Ranges)
+    only_ours_with_spans(Ranges)
 }
 
 struct Ranges;

@@ -13,7 +13,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 use crate::base::text::printable;
 use crate::layer::only_ours;
-use crate::schema::{Event, EventReader, OpEvent, Quality, function_of};
+use crate::schema::{Event, OpEvent, Quality, function_of};
 
 /// A layer that gives `tracer` a span for each GPU operation, with its true start and end, as a
 /// child of the timed call's span.
@@ -33,21 +33,19 @@ struct GpuSpans<T>(T);
 
 impl<S: Subscriber, T: Tracer + 'static> Layer<S> for GpuSpans<T> {
     fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
-        // A shared reader would need a lock, held while the program's exporter runs.
-        let mut reader = EventReader::default();
-        let Some(Event::Op(op)) = reader.read(event) else {
-            return;
-        };
-        let Some(parent) = event.parent().and_then(sampled_context) else {
-            return;
-        };
-        let time = |ns| SystemTime::UNIX_EPOCH + Duration::from_nanos(ns);
-        self.0
-            .span_builder(printable(&op.name))
-            .with_start_time(time(op.start_ns))
-            .with_attributes(attributes(op))
-            .start_with_context(&self.0, &parent)
-            .end_with_timestamp(time(op.end_ns));
+        Event::read(event, |read| {
+            if let Event::Op(op) = read
+                && let Some(parent) = event.parent().and_then(sampled_context)
+            {
+                let time = |ns| SystemTime::UNIX_EPOCH + Duration::from_nanos(ns);
+                self.0
+                    .span_builder(printable(&op.name))
+                    .with_start_time(time(op.start_ns))
+                    .with_attributes(attributes(op))
+                    .start_with_context(&self.0, &parent)
+                    .end_with_timestamp(time(op.end_ns));
+            }
+        });
     }
 }
 

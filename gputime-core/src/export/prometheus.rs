@@ -16,7 +16,7 @@ use crate::base::lock;
 use crate::base::text::printable;
 use crate::layer::only_ours;
 use crate::report::{OTHER, UNTIMED};
-use crate::schema::{CallEvent, Event, EventReader, Loss, function_of};
+use crate::schema::{CallEvent, Event, Loss, function_of};
 
 /// Pairs of a function and a device. Later ones share one pair, labelled [`OTHER`].
 const MOST_PAIRS: usize = 512;
@@ -37,19 +37,25 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     let metrics = Metrics::register(registry.sub_registry_with_prefix("gputime"));
-    only_ours(Counting { metrics, state: Mutex::default() })
+    only_ours(Counting { metrics, sets: Mutex::default() })
 }
 
 struct Counting {
     metrics: Metrics,
-    state: Mutex<(EventReader, LabelSets)>,
+    sets: Mutex<LabelSets>,
 }
 
 impl<S: Subscriber> Layer<S> for Counting {
     fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
-        let (reader, sets) = &mut *lock(&self.state);
-        match reader.read(event) {
-            Some(Event::Call(call)) => {
+        Event::read(event, |event| self.count(event));
+    }
+}
+
+impl Counting {
+    fn count(&self, event: Event<'_>) {
+        let sets = &mut *lock(&self.sets);
+        match event {
+            Event::Call(call) => {
                 let device = match call.device {
                     Some(device) => Device::One(device),
                     None if call.gpu_ns.is_some() => Device::Several,
@@ -57,17 +63,17 @@ impl<S: Subscriber> Layer<S> for Counting {
                 };
                 self.metrics.add_call(sets.of(function_of(&call.path), device), call);
             }
-            Some(Event::Op(op)) if op.path.is_empty() => {
+            Event::Op(op) if op.path.is_empty() => {
                 let labels = sets.of(UNTIMED, Device::One(op.device));
                 for family in [&self.metrics.gpu, &self.metrics.gpu_self] {
                     family.get_or_create(labels).inc_by(seconds(op.gpu_ns));
                 }
             }
-            Some(Event::Dropped(dropped)) => {
+            Event::Dropped(dropped) => {
                 let labels = sets.of(function_of(&dropped.path), Device::None);
                 self.metrics.add_loss(labels, dropped.loss(), dropped.calls);
             }
-            _ => {}
+            Event::Op(_) => {}
         }
     }
 }

@@ -75,7 +75,7 @@ impl Transfer {
     pub(super) fn enqueued(&self, made: Option<(RawStream<'_>, usize)>) {
         let progress = &mut *lock(&self.progress);
         progress.wait = None;
-        let Some(op) = progress.op.take() else {
+        let Some(mut op) = progress.op.take() else {
             return;
         };
         let context = |stream: RawStream<'_>| stream.owner.map(|owner| owner.context());

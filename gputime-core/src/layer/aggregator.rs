@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::idle::IdleSums;
 use super::rows::Rows;
-use super::sums::{DeviceSums, add, add_some};
+use super::sums::DeviceSums;
+use crate::base::sum::{Weight, add, add_some};
 use crate::report::{Idle, Overhead, Report, UNTIMED, VERSION};
 use crate::schema::{CallEvent, DroppedEvent, Event, Loss, OpEvent};
 
@@ -48,23 +49,24 @@ impl Aggregator {
     }
 
     fn add_call(&mut self, call: &CallEvent) {
-        let weight = call.weight.max(1);
+        let weight = Weight::new(call.weight);
         self.note(&call.engine, call.start_ns, call.start_ns.saturating_add(call.total_ns));
-        self.sample = self.sample.max(weight).max(call.sample.unwrap_or(1));
-        add(&mut self.timed_calls, 1, 1);
-        add(&mut self.timed_ops, call.ops.unwrap_or(0), 1);
-        add_some(&mut self.gpu_ns, call.gpu_self_ns, weight);
+        self.sample = self.sample.max(weight.get()).max(call.sample.unwrap_or(1));
+        add(&mut self.timed_calls, 1);
+        add(&mut self.timed_ops, call.ops.unwrap_or(0));
+        weight.add_some(&mut self.gpu_ns, call.gpu_self_ns);
         if call.parent_id.is_none() {
-            add(&mut self.doubt_in_calls, call.doubt_ns.unwrap_or(0), weight);
+            weight.add(&mut self.doubt_in_calls, call.doubt_ns.unwrap_or(0));
         }
-        for (loss, count) in call.own_losses().iter() {
-            add(self.losses.entry(loss).or_default(), count.into(), 1);
+        if !call.losses.is_empty() {
+            for (loss, count) in call.own_losses().iter() {
+                add(self.losses.entry(loss).or_default(), count.into());
+            }
         }
 
         let path = self.rows.path(&call.path);
         let function = self.rows.paths[path].function;
-        self.rows.paths[path].sums.add_call(call);
-        self.rows.functions[function].add_call(call);
+        self.rows.update(path, |sums| sums.add_call(call));
         if !call.group.is_empty() {
             self.rows.group(&call.group, function).add_call(call);
         }
@@ -77,9 +79,9 @@ impl Aggregator {
         let Some(kind) = op.kind else {
             return;
         };
-        let weight = op.weight.max(1);
+        let weight = Weight::new(op.weight);
         self.note(&op.engine, op.start_ns, op.end_ns);
-        add(&mut self.doubt_in_ops, op.doubt_ns.unwrap_or(0), weight);
+        weight.add(&mut self.doubt_in_ops, op.doubt_ns.unwrap_or(0));
         if self.devices.len() < MOST_DEVICES {
             self.devices.entry(op.device).or_default().add(op);
         }
@@ -91,17 +93,13 @@ impl Aggregator {
         let function = self.rows.paths[path].function;
         self.rows.operation(&op.name, function, kind, op).add(op);
         if op.path.is_empty() {
-            add_some(&mut self.gpu_ns, Some(op.gpu_ns), 1);
-            self.rows.paths[path].sums.add_untimed(op, kind);
-            self.rows.functions[function].add_untimed(op, kind);
+            add_some(&mut self.gpu_ns, Some(op.gpu_ns));
+            self.rows.update(path, |sums| sums.add_untimed(op, kind));
         }
         let mut next = Some(path);
         while let Some(index) = next {
-            let path = &mut self.rows.paths[index];
-            for sums in [&mut path.sums, &mut self.rows.functions[path.function]] {
-                sums.busy.get_or_insert_default().insert(op.start_ns, op.end_ns, weight);
-            }
-            next = path.parent;
+            self.rows.update(index, |sums| sums.add_busy(op));
+            next = self.rows.paths[index].parent;
         }
     }
 
@@ -109,14 +107,12 @@ impl Aggregator {
         if let Some(time) = dropped.last_ns {
             self.note("", time, time);
         }
-        add(self.losses.entry(dropped.loss()).or_default(), dropped.calls, 1);
+        add(self.losses.entry(dropped.loss()).or_default(), dropped.calls);
         if dropped.recursive {
             return;
         }
         let path = self.rows.path(if dropped.path.is_empty() { UNTIMED } else { &dropped.path });
-        let path = &mut self.rows.paths[path];
-        add(&mut path.sums.row.lost, dropped.calls, 1);
-        add(&mut self.rows.functions[path.function].row.lost, dropped.calls, 1);
+        self.rows.update(path, |sums| add(&mut sums.row.lost, dropped.calls));
     }
 
     fn note(&mut self, engine: &str, start: u64, end: u64) {
@@ -137,7 +133,7 @@ impl Aggregator {
             return Vec::new();
         };
         let row = |(function, idle_ns): (Option<usize>, u64)| {
-            let id = function.map_or(UNTIMED, |index| &self.rows.functions[index].row.id);
+            let id = function.map_or(UNTIMED, |index| self.rows.function_id(index));
             Idle { function: id.to_owned(), idle_ns }
         };
         let mut rows: Vec<_> = self.idle.charges(wall).into_iter().map(row).collect();

@@ -13,13 +13,24 @@ use crate::schema::MARKER;
 /// A layer with no filter would turn on every span in the program, and one that overrode
 /// `Layer::enabled` would silence its siblings. A per-layer filter does neither.
 ///
-/// `layer` hears of events, and of spans being entered and left.
+/// `layer` hears only of events.
 pub(crate) fn only_ours<S>(layer: impl Layer<S> + Send + Sync) -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    let filter: FilterFn = filter_fn(is_ours);
-    OnlyOurs { filtered: layer.with_filter(filter), has_id: false }
+    OnlyOurs::<_, _, false>::new(layer)
+}
+
+/// As [`only_ours`], but `layer` also hears of spans being entered and left, which costs every call
+/// two more lookups in the registry.
+#[cfg(feature = "nvtx")]
+pub(crate) fn only_ours_with_spans<S>(
+    layer: impl Layer<S> + Send + Sync,
+) -> impl Layer<S> + Send + Sync
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    OnlyOurs::<_, _, true>::new(layer)
 }
 
 fn is_ours(metadata: &Metadata<'_>) -> bool {
@@ -28,12 +39,18 @@ fn is_ours(metadata: &Metadata<'_>) -> bool {
 
 /// A per-layer filter gets its id as the subscriber is built, and panics without one. A layer that
 /// `reload` puts in later never gets one, so it goes round the filter and sorts for itself.
-struct OnlyOurs<L, S> {
+struct OnlyOurs<L, S, const SPANS: bool> {
     filtered: Filtered<L, FilterFn, S>,
     has_id: bool,
 }
 
-impl<L, S> Layer<S> for OnlyOurs<L, S>
+impl<L, S, const SPANS: bool> OnlyOurs<L, S, SPANS> {
+    fn new(layer: L) -> Self {
+        Self { filtered: Filtered::new(layer, filter_fn(is_ours)), has_id: false }
+    }
+}
+
+impl<L, S, const SPANS: bool> Layer<S> for OnlyOurs<L, S, SPANS>
 where
     L: Layer<S>,
     S: Subscriber + for<'a> LookupSpan<'a>,
@@ -70,17 +87,17 @@ where
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
-        if self.has_id {
+        if SPANS && self.has_id {
             self.filtered.on_enter(id, context);
-        } else if context.metadata(id).is_some_and(is_ours) {
+        } else if SPANS && context.metadata(id).is_some_and(is_ours) {
             self.filtered.inner().on_enter(id, context);
         }
     }
 
     fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {
-        if self.has_id {
+        if SPANS && self.has_id {
             self.filtered.on_exit(id, context);
-        } else if context.metadata(id).is_some_and(is_ours) {
+        } else if SPANS && context.metadata(id).is_some_and(is_ours) {
             self.filtered.inner().on_exit(id, context);
         }
     }

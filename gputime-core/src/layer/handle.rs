@@ -13,7 +13,7 @@ use super::Aggregator;
 use crate::base::{lock, settings, warn};
 use crate::driver::{self, process};
 use crate::report::Report;
-use crate::schema::EventReader;
+use crate::schema::Event;
 use crate::{collector, engine};
 
 /// Under a second, to leave time for building the report.
@@ -21,7 +21,6 @@ const PATIENCE: Duration = Duration::from_millis(950);
 
 #[derive(Default)]
 struct State {
-    reader: EventReader,
     since_start: Aggregator,
     /// Kept only once someone has asked for an interval.
     since_mark: Option<Aggregator>,
@@ -31,11 +30,11 @@ struct Summing(Arc<Mutex<State>>);
 
 impl<S: Subscriber> Layer<S> for Summing {
     fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
-        let State { reader, since_start, since_mark } = &mut *lock(&self.0);
-        if let Some(event) = reader.read(event) {
+        Event::read(event, |event| {
+            let State { since_start, since_mark } = &mut *lock(&self.0);
             since_start.add(event);
             since_mark.iter_mut().for_each(|aggregator| aggregator.add(event));
-        }
+        });
     }
 }
 

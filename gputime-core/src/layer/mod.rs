@@ -9,5 +9,7 @@ mod sums;
 
 pub use self::aggregator::Aggregator;
 pub(crate) use self::filter::only_ours;
+#[cfg(feature = "nvtx")]
+pub(crate) use self::filter::only_ours_with_spans;
 pub use self::handle::Handle;
 pub(crate) use self::handle::layer;

@@ -12,14 +12,26 @@ const MOST_ROWS: usize = 4096;
 const MOST_DEPTH: usize = 128;
 
 pub(super) struct PathRow {
-    pub(super) sums: RowSums,
+    sums: RowSums,
     pub(super) function: usize,
     pub(super) parent: Option<usize>,
 }
 
+/// Most functions have one path. Their figures are then that path's, and are added up only there.
+enum Paths {
+    None,
+    One(usize),
+    Several(Box<RowSums>),
+}
+
+struct FunctionRow {
+    id: String,
+    paths: Paths,
+}
+
 #[derive(Default)]
 pub(super) struct Rows {
-    pub(super) functions: Vec<RowSums>,
+    functions: Vec<FunctionRow>,
     pub(super) paths: Vec<PathRow>,
     groups: Vec<RowSums>,
     operations: Vec<OpSums>,
@@ -44,17 +56,34 @@ impl Rows {
             return self.function(OTHER);
         }
         self.function_index.insert(id.to_owned(), self.functions.len());
-        self.functions.push(RowSums::new(row_for(id)));
+        self.functions.push(FunctionRow { id: id.to_owned(), paths: Paths::None });
         self.functions.len() - 1
     }
 
     /// The index of a path, made with those of its callers if it is new.
+    #[inline]
     pub(super) fn path(&mut self, text: &str) -> usize {
-        if let Some(index) = self.path_index.get(text) {
-            return *index;
+        self.path_index.get(text).copied().unwrap_or_else(|| self.add_path(text))
+    }
+
+    /// Makes a change to the row of a path, and to that of its function.
+    #[inline]
+    pub(super) fn update(&mut self, path: usize, change: impl Fn(&mut RowSums)) {
+        let path = &mut self.paths[path];
+        change(&mut path.sums);
+        if let Paths::Several(sums) = &mut self.functions[path.function].paths {
+            change(sums);
         }
+    }
+
+    pub(super) fn function_id(&self, function: usize) -> &str {
+        &self.functions[function].id
+    }
+
+    #[cold]
+    fn add_path(&mut self, text: &str) -> usize {
         let function = self.function(function_of(text));
-        let id = self.functions[function].row.id.clone();
+        let id = self.functions[function].id.clone();
         if self.paths.len() >= MOST_ROWS || text.matches(PATH_SEPARATOR).count() >= MOST_DEPTH {
             let short = if text == OTHER {
                 OTHER.to_owned()
@@ -69,6 +98,12 @@ impl Rows {
         let mut path =
             parent.map_or_else(Vec::new, |parent| self.paths[parent].sums.row.path.clone());
         path.push(id.clone());
+        let paths = &mut self.functions[function].paths;
+        match *paths {
+            Paths::None => *paths = Paths::One(self.paths.len()),
+            Paths::One(first) => *paths = Paths::Several(Box::new(self.paths[first].sums.clone())),
+            Paths::Several(_) => {}
+        }
         self.path_index.insert(text.to_owned(), self.paths.len());
         self.paths.push(PathRow {
             sums: RowSums::new(Row { path, ..row_for(&id) }),
@@ -89,10 +124,8 @@ impl Rows {
                     .entry(value.to_owned())
                     .or_default()
                     .insert(function, self.groups.len());
-                let row = Row {
-                    group: Some(value.to_owned()),
-                    ..row_for(&self.functions[function].row.id)
-                };
+                let row =
+                    Row { group: Some(value.to_owned()), ..row_for(&self.functions[function].id) };
                 self.groups.push(RowSums::new(row));
                 self.groups.len() - 1
             }
@@ -107,27 +140,29 @@ impl Rows {
         kind: OpKind,
         op: &OpEvent,
     ) -> &mut OpSums {
-        let index = match self
-            .operation_index
-            .get(name)
-            .and_then(|rows| rows.get(&(function, kind)))
-        {
-            Some(index) => *index,
-            None if self.operations.len() >= MOST_ROWS && name != OTHER => {
-                return self.operation(OTHER, function, kind, op);
-            }
-            None => {
-                let by_name = self.operation_index.entry(name.to_owned()).or_default();
-                by_name.insert((function, kind), self.operations.len());
-                self.operations.push(OpSums::new(&self.functions[function].row.id, name, kind, op));
-                self.operations.len() - 1
-            }
-        };
+        let index =
+            match self.operation_index.get(name).and_then(|rows| rows.get(&(function, kind))) {
+                Some(index) => *index,
+                None if self.operations.len() >= MOST_ROWS && name != OTHER => {
+                    return self.operation(OTHER, function, kind, op);
+                }
+                None => {
+                    let by_name = self.operation_index.entry(name.to_owned()).or_default();
+                    by_name.insert((function, kind), self.operations.len());
+                    self.operations.push(OpSums::new(&self.functions[function].id, name, kind, op));
+                    self.operations.len() - 1
+                }
+            };
         &mut self.operations[index]
     }
 
     pub(super) fn function_rows(&self, wall_ns: u64) -> Vec<Row> {
-        sorted(self.functions.iter().map(|sums| sums.to_row(wall_ns)))
+        let row = |function: &FunctionRow| match &function.paths {
+            Paths::None => row_for(&function.id),
+            Paths::One(path) => self.paths[*path].sums.to_row(wall_ns),
+            Paths::Several(sums) => sums.to_row(wall_ns),
+        };
+        sorted(self.functions.iter().map(|function| Row { path: Vec::new(), ..row(function) }))
     }
 
     pub(super) fn group_rows(&self, wall_ns: u64) -> Vec<Row> {

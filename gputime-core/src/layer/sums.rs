@@ -1,33 +1,23 @@
 //! The running figures of one row of a report.
 
 use crate::base::intervals::IntervalSet;
+use crate::base::sum::{Weight, add, add_some};
 use crate::report::{Device, FirstCall, Operation, Recorder, Row};
 use crate::schema::{CallEvent, OpEvent, OpKind, Quality};
 
-/// Saturates, because the events may come from a damaged log.
-pub(super) fn add(sum: &mut u64, amount: u64, weight: u64) {
-    *sum = sum.saturating_add(amount.saturating_mul(weight));
-}
-
-pub(super) fn add_some(sum: &mut Option<u64>, amount: Option<u64>, weight: u64) {
-    if let Some(amount) = amount {
-        add(sum.get_or_insert(0), amount, weight);
-    }
-}
-
 /// A union of intervals, some of which may stand for several.
-#[derive(Default)]
-pub(super) struct Union {
+#[derive(Clone, Default)]
+struct Union {
     set: IntervalSet,
     summed: u64,
     weighted: u64,
 }
 
 impl Union {
-    pub(super) fn insert(&mut self, start: u64, end: u64, weight: u64) {
+    fn insert(&mut self, start: u64, end: u64, weight: Weight) {
         self.set.insert(start, end);
-        add(&mut self.summed, end.saturating_sub(start), 1);
-        add(&mut self.weighted, end.saturating_sub(start), weight);
+        add(&mut self.summed, end.saturating_sub(start));
+        weight.add(&mut self.weighted, end.saturating_sub(start));
     }
 
     /// The calls that were not sampled are taken to overlap as much as those that were.
@@ -38,13 +28,13 @@ impl Union {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct RowSums {
     /// The plain sums, kept in place.
     pub(super) row: Row,
     kinds: [Option<u64>; OpKind::ALL.len()],
     total: Union,
-    pub(super) busy: Option<Union>,
+    busy: Option<Union>,
     sampled: bool,
     first: Option<Sample>,
     latency: Recorder,
@@ -52,6 +42,7 @@ pub(super) struct RowSums {
 }
 
 /// One call, as the distributions see it.
+#[derive(Clone)]
 struct Sample {
     start_ns: u64,
     call: FirstCall,
@@ -64,30 +55,30 @@ impl RowSums {
     }
 
     pub(super) fn add_call(&mut self, call: &CallEvent) {
-        let (row, weight) = (&mut self.row, call.weight.max(1));
+        let (row, weight) = (&mut self.row, Weight::new(call.weight));
         if row.calls == 0 && !call.name.is_empty() && row.id.ends_with(&*call.name) {
             row.name = call.name.to_string();
         }
-        self.sampled |= weight > 1 || call.sample.is_some();
-        add(&mut row.calls, 1, weight);
-        add_some(&mut row.gpu_self_ns, call.gpu_self_ns, weight);
+        self.sampled |= weight.get() > 1 || call.sample.is_some();
+        weight.add(&mut row.calls, 1);
+        weight.add_some(&mut row.gpu_self_ns, call.gpu_self_ns);
         if call.recursive {
             return;
         }
-        add(&mut row.host_ns, call.host_ns, weight);
-        add(&mut row.wait_ns, call.wait_ns, weight);
-        add(&mut row.latency_ns, call.total_ns, weight);
-        add(&mut row.doubt_ns, call.doubt_ns.unwrap_or(0), weight);
-        add(&mut row.captured, call.captured.unwrap_or(0), 1);
-        add(&mut row.lost, call.lost, 1);
-        add_some(&mut row.gpu_ns, call.gpu_ns, weight);
-        add_some(&mut row.queue_ns, call.queue_ns, weight);
-        add_some(&mut row.run_ns, call.busy_ns, weight);
-        add_some(&mut row.cpu_ns, call.cpu_ns, weight);
-        add_some(&mut row.bytes, call.bytes, weight);
-        add_some(&mut row.flops, call.flops, weight);
+        weight.add(&mut row.host_ns, call.host_ns);
+        weight.add(&mut row.wait_ns, call.wait_ns);
+        weight.add(&mut row.latency_ns, call.total_ns);
+        weight.add(&mut row.doubt_ns, call.doubt_ns.unwrap_or(0));
+        add(&mut row.captured, call.captured.unwrap_or(0));
+        add(&mut row.lost, call.lost);
+        weight.add_some(&mut row.gpu_ns, call.gpu_ns);
+        weight.add_some(&mut row.queue_ns, call.queue_ns);
+        weight.add_some(&mut row.run_ns, call.busy_ns);
+        weight.add_some(&mut row.cpu_ns, call.cpu_ns);
+        weight.add_some(&mut row.bytes, call.bytes);
+        weight.add_some(&mut row.flops, call.flops);
         for (sum, time) in self.kinds.iter_mut().zip(call.by_kind()) {
-            add_some(sum, time, weight);
+            weight.add_some(sum, time);
         }
         self.total.insert(call.start_ns, call.start_ns.saturating_add(call.total_ns), weight);
 
@@ -108,11 +99,16 @@ impl RowSums {
         }
     }
 
+    /// Counts an operation of the row's calls, or of their callees.
+    pub(super) fn add_busy(&mut self, op: &OpEvent) {
+        self.busy.get_or_insert_default().insert(op.start_ns, op.end_ns, Weight::new(op.weight));
+    }
+
     /// Counts an operation that no call will count.
     pub(super) fn add_untimed(&mut self, op: &OpEvent, kind: OpKind) {
         for sum in [&mut self.row.gpu_ns, &mut self.row.gpu_self_ns, &mut self.kinds[kind as usize]]
         {
-            add_some(sum, Some(op.gpu_ns), 1);
+            add_some(sum, Some(op.gpu_ns));
         }
     }
 
@@ -160,13 +156,13 @@ impl OpSums {
     }
 
     pub(super) fn add(&mut self, op: &OpEvent) {
-        let (sums, weight) = (&mut self.operation, op.weight.max(1));
-        self.sampled |= weight > 1;
+        let (sums, weight) = (&mut self.operation, Weight::new(op.weight));
+        self.sampled |= weight.get() > 1;
         sums.calibrated |= op.calibrated;
-        add(&mut sums.count, 1, weight);
-        add(&mut sums.gpu_ns, op.gpu_ns, weight);
-        add(&mut sums.doubt_ns, op.doubt_ns.unwrap_or(0), weight);
-        add_some(&mut sums.bytes, op.bytes, weight);
+        weight.add(&mut sums.count, 1);
+        weight.add(&mut sums.gpu_ns, op.gpu_ns);
+        weight.add(&mut sums.doubt_ns, op.doubt_ns.unwrap_or(0));
+        weight.add_some(&mut sums.bytes, op.bytes);
         self.duration.record(op.gpu_ns);
     }
 
@@ -193,8 +189,8 @@ impl DeviceSums {
         if self.name.is_empty() {
             self.name.push_str(&op.device_name);
         }
-        add(&mut self.gpu_ns, op.gpu_ns, op.weight.max(1));
-        self.busy.insert(op.start_ns, op.end_ns, op.weight.max(1));
+        Weight::new(op.weight).add(&mut self.gpu_ns, op.gpu_ns);
+        self.busy.insert(op.start_ns, op.end_ns, Weight::new(op.weight));
     }
 
     pub(super) fn to_device(&self, index: u64, wall_ns: u64) -> Device {

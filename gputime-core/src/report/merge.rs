@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{Idle, OTHER, Operation, Recorder, Report, Row, VERSION};
+use crate::base::sum::{add, add_some};
 use crate::schema::{OpKind, Quality};
 
 const MOST_ROWS: usize = 4096;
@@ -152,17 +153,6 @@ impl Merger {
 
 fn has_room<K: Ord, V>(table: &BTreeMap<K, V>, key: &K) -> bool {
     table.len() < MOST_ROWS || table.contains_key(key)
-}
-
-/// Saturates, because a report may be damaged.
-fn add(sum: &mut u64, amount: u64) {
-    *sum = sum.saturating_add(amount);
-}
-
-fn add_some(sum: &mut Option<u64>, amount: Option<u64>) {
-    if let Some(amount) = amount {
-        add(sum.get_or_insert(0), amount);
-    }
 }
 
 fn add_each<K: Ord + Copy>(sums: &mut BTreeMap<K, u64>, amounts: &BTreeMap<K, u64>) {

@@ -76,13 +76,12 @@ impl<S: Schema> EventSite<S> {
             return;
         }
         S::in_flight().with(|in_flight| {
-            *in_flight.borrow_mut() = Some((std::ptr::from_ref(metadata).addr(), event()));
-            if let Some((_, event)) = &*in_flight.borrow() {
-                event.with_values(|values| {
-                    let values = metadata.fields().value_set_all(values);
-                    dispatch.event(&Event::new_child_of(parent, metadata, &values));
-                });
-            }
+            in_flight.borrow_mut().0 = std::ptr::from_ref(metadata).addr();
+            in_flight.borrow_mut().1 = event();
+            in_flight.borrow().1.with_values(|values| {
+                let values = metadata.fields().value_set_all(values);
+                dispatch.event(&Event::new_child_of(parent, metadata, &values));
+            });
         });
     }
 }

@@ -20,18 +20,8 @@ pub enum Scalar<'a> {
     Flag(bool),
 }
 
-impl Scalar<'_> {
-    pub(super) fn as_value(&self) -> &dyn Value {
-        match self {
-            Self::Number(number) => number,
-            Self::Text(text) => text,
-            Self::Flag(flag) => flag,
-        }
-    }
-}
-
 /// An event as a struct. It displays as the event's message.
-pub trait Schema: Display + Clone + 'static {
+pub trait Schema: Display + Default + 'static {
     /// The value of the marker field.
     const KIND: &'static str;
     /// The name in the event's metadata.
@@ -39,9 +29,9 @@ pub trait Schema: Display + Clone + 'static {
     /// The names of the event's fields, in order.
     const FIELDS: &'static [&'static str];
 
-    /// The event that this thread is sending, and the address of its metadata. Our own layers copy
-    /// it from here, which takes a third less of the collector's time than to visit its fields.
-    fn in_flight() -> &'static LocalKey<RefCell<Option<(usize, Self)>>>;
+    /// The event that this thread is sending, and the address of its metadata. Our own layers read
+    /// it here, because to visit its fields would double the collector's work.
+    fn in_flight() -> &'static LocalKey<RefCell<(usize, Self)>>;
 
     /// Calls `send` with a value for each of `FIELDS`.
     fn with_values(&self, send: impl FnOnce(&[Option<&dyn Value>]));
@@ -52,17 +42,19 @@ pub trait Schema: Display + Clone + 'static {
 }
 
 pub(super) trait Column: Default {
-    /// `None` leaves the field out of the event.
-    fn get(&self) -> Option<Scalar<'_>>;
+    /// A `None` records nothing, and so leaves the field out of the event.
+    fn get(&self) -> impl Value;
     fn set(&mut self, value: Scalar<'_>);
     fn clear(&mut self) {
         *self = Self::default();
     }
 }
 
+/// The sender keeps every number below 2⁶³.
 impl Column for Option<u64> {
-    fn get(&self) -> Option<Scalar<'_>> {
-        self.map(|number| Scalar::Number(number.try_into().unwrap_or(i64::MAX)))
+    #[inline]
+    fn get(&self) -> impl Value {
+        self.map(u64::cast_signed)
     }
 
     fn set(&mut self, value: Scalar<'_>) {
@@ -73,8 +65,9 @@ impl Column for Option<u64> {
 }
 
 impl Column for u64 {
-    fn get(&self) -> Option<Scalar<'_>> {
-        Some(Scalar::Number((*self).try_into().unwrap_or(i64::MAX)))
+    #[inline]
+    fn get(&self) -> impl Value {
+        self.cast_signed()
     }
 
     fn set(&mut self, value: Scalar<'_>) {
@@ -85,8 +78,9 @@ impl Column for u64 {
 }
 
 impl Column for bool {
-    fn get(&self) -> Option<Scalar<'_>> {
-        self.then_some(Scalar::Flag(true))
+    #[inline]
+    fn get(&self) -> impl Value {
+        self.then_some(true)
     }
 
     fn set(&mut self, value: Scalar<'_>) {
@@ -98,8 +92,9 @@ impl Column for bool {
 pub(super) type Text = Cow<'static, str>;
 
 impl Column for Text {
-    fn get(&self) -> Option<Scalar<'_>> {
-        (!self.is_empty()).then(|| Scalar::Text(self))
+    #[inline]
+    fn get(&self) -> impl Value {
+        (!self.is_empty()).then_some(&**self)
     }
 
     fn set(&mut self, value: Scalar<'_>) {
@@ -116,8 +111,9 @@ impl Column for Text {
 macro_rules! word_column {
     ($($word:ty),*) => {$(
         impl Column for Option<$word> {
-            fn get(&self) -> Option<Scalar<'_>> {
-                self.map(|word| Scalar::Text(word.as_str()))
+            #[inline]
+fn get(&self) -> impl Value {
+                self.map(<$word>::as_str)
             }
 
             fn set(&mut self, value: Scalar<'_>) {
@@ -144,9 +140,9 @@ macro_rules! schema {
             const NAME: &'static str = concat!("gputime.", $kind);
             const FIELDS: &'static [&'static str] = &["message", MARKER, $(stringify!($field)),*];
 
-            fn in_flight() -> &'static LocalKey<RefCell<Option<(usize, Self)>>> {
+            fn in_flight() -> &'static LocalKey<RefCell<(usize, Self)>> {
                 thread_local! {
-                    static IN_FLIGHT: RefCell<Option<(usize, $name)>> = const { RefCell::new(None) };
+                    static IN_FLIGHT: RefCell<(usize, $name)> = RefCell::default();
                 }
                 &IN_FLIGHT
             }
@@ -155,7 +151,7 @@ macro_rules! schema {
                 send(&[
                     Some(&format_args!("{self}")),
                     Some(&$kind),
-                    $(Column::get(&self.$field).as_ref().map(Scalar::as_value),)*
+                    $(Some(&Column::get(&self.$field)),)*
                 ]);
             }
 

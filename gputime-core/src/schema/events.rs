@@ -227,7 +227,34 @@ pub enum Event<'a> {
     Dropped(&'a DroppedEvent),
 }
 
-/// Turns fields back into structs, reusing its memory.
+impl Event<'_> {
+    /// Shows `visit` the event as a struct, unless it is not gputime's.
+    #[inline]
+    pub(crate) fn read(event: &tracing::Event<'_>, mut visit: impl FnMut(Event<'_>)) {
+        #[inline]
+        fn read_as<S: Schema>(event: &tracing::Event<'_>, mut visit: impl FnMut(&S)) {
+            let address = std::ptr::from_ref(event.metadata()).addr();
+            let visited = S::in_flight().try_with(|in_flight| {
+                let (sent_at, sent) = &*in_flight.borrow();
+                (*sent_at == address).then(|| visit(sent)).is_some()
+            });
+            // Another copy of gputime in the program sent it.
+            if visited != Ok(true) {
+                let mut copy = S::default();
+                event.record(&mut Filler(&mut copy));
+                visit(&copy);
+            }
+        }
+        match event.metadata().name() {
+            CallEvent::NAME => read_as(event, |call| visit(Event::Call(call))),
+            OpEvent::NAME => read_as(event, |op| visit(Event::Op(op))),
+            DroppedEvent::NAME => read_as(event, |dropped| visit(Event::Dropped(dropped))),
+            _ => {}
+        }
+    }
+}
+
+/// Turns the fields in a log back into structs, reusing its memory.
 #[derive(Default)]
 pub struct EventReader {
     call: CallEvent,
@@ -236,28 +263,6 @@ pub struct EventReader {
 }
 
 impl EventReader {
-    /// `None` for an event that is not gputime's.
-    pub fn read(&mut self, event: &tracing::Event<'_>) -> Option<Event<'_>> {
-        fn fill<'a, S: Schema>(target: &'a mut S, event: &tracing::Event<'_>) -> &'a S {
-            let address = std::ptr::from_ref(event.metadata()).addr();
-            let _ = S::in_flight().try_with(|in_flight| match &*in_flight.borrow() {
-                Some((sent_at, sent)) if *sent_at == address => target.clone_from(sent),
-                // Another copy of gputime in the program sent it.
-                _ => {
-                    target.clear();
-                    event.record(&mut Filler(target));
-                }
-            });
-            target
-        }
-        match event.metadata().name() {
-            CallEvent::NAME => Some(Event::Call(fill(&mut self.call, event))),
-            OpEvent::NAME => Some(Event::Op(fill(&mut self.op, event))),
-            DroppedEvent::NAME => Some(Event::Dropped(fill(&mut self.dropped, event))),
-            _ => None,
-        }
-    }
-
     /// Reads an event from a log. `kind` is the value of its marker field.
     pub fn read_fields<'f>(
         &mut self,

@@ -27,6 +27,8 @@ pub struct Site {
     /// method, but the compiler can.
     marker: fn() -> &'static str,
     id: OnceLock<String>,
+    /// Most functions have one caller. This is the address of the first one's path, and the result.
+    first_step: OnceLock<(usize, path::Step)>,
     outermost_calls: AtomicU64,
     pub(crate) calls: EventSite<CallEvent>,
     pub(crate) drops: EventSite<DroppedEvent>,
@@ -46,6 +48,7 @@ impl Site {
             extent,
             marker,
             id: OnceLock::new(),
+            first_step: OnceLock::new(),
             outermost_calls: AtomicU64::new(0),
             calls: EventSite::new(),
             drops: EventSite::new(),

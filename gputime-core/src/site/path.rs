@@ -28,7 +28,7 @@ pub(crate) struct Path {
 
 /// A path, and whether a call that takes it is inside another of the same function. That is not
 /// known past a limit.
-type Step = (&'static Path, Option<bool>);
+pub(super) type Step = (&'static Path, Option<bool>);
 
 static PATHS: Mutex<FxHashMap<(String, usize), &'static Path>> =
     Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
@@ -49,11 +49,25 @@ impl Path {
         site: &'static Site,
         span: &'static Metadata<'static>,
     ) -> Step {
+        let caller = parent.map_or(0, address);
+        match site.first_step.get() {
+            Some((first_caller, step)) if *first_caller == caller => *step,
+            _ => Self::look_up(parent, site, span),
+        }
+    }
+
+    fn look_up(
+        parent: Option<&'static Self>,
+        site: &'static Site,
+        span: &'static Metadata<'static>,
+    ) -> Step {
         let key = (parent.map_or(0, address), address(site));
         let make = || Self::make(parent, site, span);
-        STEPS
+        let step = STEPS
             .try_with(|steps| *steps.borrow_mut().entry(key).or_insert_with(make))
-            .unwrap_or_else(|_| make())
+            .unwrap_or_else(|_| make());
+        site.first_step.get_or_init(|| (key.0, step));
+        step
     }
 
     #[cold]

@@ -9,6 +9,7 @@ use super::stopwatch::{Pair, Shape, Stopwatch};
 use crate::base::{MICROSECOND, Nanos, lock, unsigned};
 use crate::driver::{self, CudaError, Driver, RawStream, Spin};
 use crate::engine::{Miss, cupti};
+use crate::schema::Loss;
 
 const SAMPLES: usize = 101;
 /// Long enough to enqueue all the samples behind it.
@@ -149,17 +150,19 @@ impl Rig<'_> {
     /// Makes the driver calls of a timed launch, in the same order.
     fn empty_launch(&self, shape: Shape) -> Result<Pair, CalibrateError> {
         let (driver, stream) = (self.driver, self.stream.handle);
-        let stopwatch = Stopwatch::start(self.stream, shape)?;
-        if shape == Shape::Launch {
+        let mut stopwatch = Stopwatch::start(self.stream, shape)?;
+        let stopped = if shape == Shape::Launch {
             self.spin.launch(stream, 0)?;
-            return Ok(stopwatch.stop()?);
-        }
-        let start = driver.create_event()?;
-        driver.record(&start, stream)?;
-        self.spin.launch(stream, 0)?;
-        let end = driver.create_event()?;
-        driver.record(&end, stream)?;
-        Ok(stopwatch.stop_with([start, end]))
+            stopwatch.stop()?
+        } else {
+            let start = driver.create_event()?;
+            driver.record(&start, stream)?;
+            self.spin.launch(stream, 0)?;
+            let end = driver.create_event()?;
+            driver.record(&end, stream)?;
+            stopwatch.stop_with([start, end])
+        };
+        Ok(stopped.into_pair().ok_or(Miss::Lost(Loss::DriverError))?)
     }
 }
 

@@ -6,7 +6,6 @@
 
 use std::ops::RangeInclusive;
 
-use super::context::create_pair;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos};
 use crate::driver::{CudaError, Driver, EventHandle, Progress, Relaxed, StreamHandle, os};
 
@@ -74,7 +73,7 @@ impl Clock {
             Some(stream) => stream,
             None => *self.stream.insert(driver.create_stream()?),
         };
-        let [anchor, trial] = create_pair(driver)?;
+        let [anchor, trial] = driver.create_events()?;
         let sighting = sight_repeatedly(driver, relaxed, [&anchor, &trial], stream);
         driver.destroy_event(trial);
 
@@ -132,10 +131,10 @@ fn sight(
     stream: StreamHandle,
 ) -> Option<Sighting> {
     driver.record(event, stream).ok()?;
-    let recorded = os::now();
+    let recorded = os::system_now();
     loop {
         let progress = driver.query(event, relaxed).ok()?;
-        let time = os::now();
+        let time = os::system_now();
         let window = time - recorded;
         if progress == Progress::Done {
             return Some(Sighting { time, window });

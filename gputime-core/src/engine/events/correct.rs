@@ -45,7 +45,7 @@ pub(super) fn correct(
         doubt: 0,
         calibrated: bias.is_some(),
     };
-    if enqueue.shared || enqueue.blocked || shape == Shape::Loose {
+    if enqueue.shared || shape == Shape::Loose {
         return bound(raw);
     }
     let on_host = enqueue.closed - enqueue.began;

@@ -10,16 +10,19 @@ use super::calibrate;
 use super::clock::Clock;
 use super::context::Context;
 use super::correct::correct;
+use super::pool::BATCH;
 use super::sharing::{RegionId, StreamId};
-use super::stopwatch::Pair;
+use super::stopwatch::{Pair, Shape};
 use crate::base::{Nanos, lock};
-use crate::driver::{CudaError, Driver, EventHandle, Progress, Relaxed, os};
+use crate::driver::{CudaError, Driver, Progress, Relaxed, os};
 use crate::engine::Reading;
 use crate::schema::Loss;
 
 /// Beyond this many, queues with nothing in them are forgotten.
 const IDLE_QUEUES: usize = 256;
 const OPEN_REGIONS: usize = 1024;
+/// How many pairs ahead of the one being read their events are fetched.
+const AHEAD: usize = 3;
 
 static LAUNCHES_BLOCK: LazyLock<bool> =
     LazyLock::new(|| std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1"));
@@ -32,6 +35,12 @@ pub(crate) struct Reader<T> {
 
 struct Queue<T> {
     pairs: VecDeque<(Pair, T)>,
+    history: History,
+}
+
+/// What a reading needs to know of those before it.
+#[derive(Default)]
+struct History {
     /// For each region still to come, the time of the operations inside it so far.
     inside: Vec<(RegionId, Nanos)>,
     last_end: Nanos,
@@ -42,8 +51,9 @@ impl<T> Reader<T> {
         Self { queues: FxHashMap::default() }
     }
 
+    #[inline]
     pub(crate) fn add(&mut self, thread: u32, pair: Pair, owner: T) {
-        let new = || Queue { pairs: VecDeque::new(), inside: Vec::new(), last_end: 0 };
+        let new = || Queue { pairs: VecDeque::new(), history: History::default() };
         let queue = self.queues.entry((pair.stream, thread)).or_insert_with(new);
         queue.pairs.push_back((pair, owner));
     }
@@ -55,7 +65,11 @@ impl<T> Reader<T> {
     }
 
     /// Hands `done` each operation that has finished or never will.
-    pub(crate) fn read(&mut self, driver: &Driver, mut done: impl FnMut(T, Result<Reading, Loss>)) {
+    pub(crate) fn read(
+        &mut self,
+        driver: &Driver,
+        mut done: impl FnMut(&T, Result<Reading, Loss>),
+    ) {
         let relaxed = driver.relax_capture_mode();
         for queue in self.queues.values_mut() {
             let Some((front, _)) = queue.pairs.front() else {
@@ -67,11 +81,12 @@ impl<T> Reader<T> {
             if let Err(loss) =
                 relaxed.and_then(|relaxed| queue.read(driver, relaxed, &context, &mut done))
             {
-                queue.pairs.drain(..).for_each(|(_, owner)| done(owner, Err(loss)));
+                queue.pairs.drain(..).for_each(|(_, owner)| done(&owner, Err(loss)));
             }
         }
         if self.queues.len() > IDLE_QUEUES {
-            self.queues.retain(|_, queue| !queue.pairs.is_empty() || !queue.inside.is_empty());
+            self.queues
+                .retain(|_, queue| !queue.pairs.is_empty() || !queue.history.inside.is_empty());
         }
     }
 }
@@ -83,7 +98,7 @@ impl<T> Queue<T> {
         driver: &Driver,
         relaxed: &Relaxed<'_>,
         context: &Context,
-        done: &mut impl FnMut(T, Result<Reading, Loss>),
+        done: &mut impl FnMut(&T, Result<Reading, Loss>),
     ) -> Result<(), Loss> {
         match driver.context_id(context.handle) {
             Ok(id) if id == context.id => {}
@@ -109,23 +124,27 @@ impl<T> Queue<T> {
             return Ok(());
         }
         let biases = calibrate::biases(context.device);
-        for _ in 0..finished {
-            let Some((mut pair, owner)) = self.pairs.pop_front() else {
-                break;
-            };
-            let ahead = self.pairs.get(1).and_then(|(pair, _)| pair.lease.events.as_ref());
-            ahead.into_iter().flatten().for_each(EventHandle::prefetch);
-            done(owner, self.read_one(driver, &clock, biases, &mut pair));
+        for (index, (pair, owner)) in self.pairs.range(..finished).enumerate() {
+            self.pairs.get(index + AHEAD).into_iter().for_each(|(next, _)| next.lease.prefetch());
+            done(owner, self.history.read(driver, &clock, biases, pair));
         }
+        drop(clock);
+        for first in (0..finished).step_by(BATCH) {
+            let (mut pool, last) = (context.pool.lock(), finished.min(first + BATCH));
+            self.pairs.range_mut(first..last).for_each(|(pair, _)| pair.lease.return_to(&mut pool));
+        }
+        self.pairs.drain(..finished);
         Ok(())
     }
+}
 
-    fn read_one(
+impl History {
+    fn read(
         &mut self,
         driver: &Driver,
         clock: &Clock,
         biases: Option<calibrate::Biases>,
-        pair: &mut Pair,
+        pair: &Pair,
     ) -> Result<Reading, Loss> {
         let inside = pair.region.map_or(0, |region| self.take_inside(region));
         let [start, end] = pair.lease.events.as_ref().ok_or(Loss::DriverError)?;
@@ -135,9 +154,10 @@ impl<T> Queue<T> {
         }
         let raw = raw.round() as Nanos;
         let placed = clock.place(driver, end);
-        pair.enqueue.blocked |= *LAUNCHES_BLOCK;
         let bias = biases.and_then(|biases| biases.of(pair.shape));
-        let corrected = correct(raw, placed, pair.shape, &pair.enqueue, bias);
+        // The work has then finished by the time that the call returns.
+        let shape = if *LAUNCHES_BLOCK { Shape::Loose } else { pair.shape };
+        let corrected = correct(raw, placed, shape, &pair.enqueue, bias);
 
         // Whatever the clock says, the work followed its enqueue.
         let began = pair.enqueue.began;

@@ -1,6 +1,7 @@
 //! Who else used a stream between two of our events: other threads, and regions round this one.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Low half: turns under way. High half: turns ever begun.
@@ -26,7 +27,7 @@ impl StreamId {
 }
 
 /// Unique among the regions of one thread.
-pub(super) type RegionId = u64;
+pub(super) type RegionId = NonZeroU64;
 
 struct OpenRegion {
     id: RegionId,
@@ -39,16 +40,18 @@ struct OpenRegion {
 #[derive(Default)]
 struct Regions {
     open: Vec<OpenRegion>,
-    last_id: RegionId,
+    begun: u64,
 }
 
 thread_local! {
     static REGIONS: RefCell<Regions> = RefCell::default();
+    /// How many are open, which is quicker to ask.
+    static OPEN: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Whether this thread has a region open, which takes in work that we cannot time by itself.
 pub(crate) fn in_region() -> bool {
-    REGIONS.try_with(|regions| !regions.borrow().open.is_empty()).unwrap_or(false)
+    OPEN.get() > 0
 }
 
 /// This thread's use of a stream, from before the start event until it is dropped.
@@ -68,69 +71,79 @@ fn begun(traffic: u64) -> u32 {
     (traffic / BEGUN) as u32
 }
 
+/// Counts a turn in this thread's regions on `stream`. Returns the turn's own id if it is a region,
+/// the innermost region round it, and how many there are.
+fn enter_regions(stream: StreamId, is_region: bool) -> (Option<RegionId>, Option<RegionId>, u64) {
+    let enter = |regions: &RefCell<Regions>| {
+        let regions = &mut *regions.borrow_mut();
+        let (mut within, mut count) = (None, 0);
+        for open in regions.open.iter_mut().filter(|open| open.stream == stream) {
+            open.inside = open.inside.wrapping_add(1);
+            (within, count) = (Some(open.id), count + 1);
+        }
+        let region = is_region.then(|| {
+            regions.begun += 1;
+            let id = RegionId::MIN.saturating_add(regions.begun);
+            regions.open.push(OpenRegion { id, stream, inside: 0, crossed: false });
+            OPEN.set(regions.open.len());
+            id
+        });
+        (region, within, count)
+    };
+    REGIONS.try_with(enter).unwrap_or_default()
+}
+
+/// Returns how many turns began inside a region, and whether it crossed another: a region that ends
+/// before one that began inside it overlaps that one instead of holding it.
+fn close_region(stream: StreamId, id: RegionId) -> Option<(u32, bool)> {
+    let close = |regions: &RefCell<Regions>| {
+        let mut regions = regions.borrow_mut();
+        let on_stream = regions.open.iter_mut().filter(|open| open.stream == stream);
+        let mut this_and_later = on_stream.skip_while(|open| open.id != id);
+        let this = this_and_later.next()?;
+        for later in this_and_later {
+            (this.crossed, later.crossed) = (true, true);
+        }
+        Some((this.inside, this.crossed))
+    };
+    REGIONS.try_with(close).ok()?
+}
+
+fn forget_region(id: RegionId) {
+    let _ = REGIONS.try_with(|regions| {
+        let open = &mut regions.borrow_mut().open;
+        open.retain(|open| open.id != id);
+        OPEN.set(open.len());
+    });
+}
+
 impl Turn {
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(stream: StreamId, is_region: bool) -> Self {
         let before = stream.traffic().fetch_add(BEGUN + 1, Relaxed);
-        let (mut region, mut within, mut own_open) = (None, None, 0);
-        let _ = REGIONS.try_with(|regions| {
-            let regions = &mut *regions.borrow_mut();
-            for open in regions.open.iter_mut().filter(|open| open.stream == stream) {
-                open.inside = open.inside.wrapping_add(1);
-                within = Some(open.id);
-                own_open += 1;
-            }
-            if is_region {
-                regions.last_id += 1;
-                region = Some(regions.last_id);
-                regions.open.push(OpenRegion {
-                    id: regions.last_id,
-                    stream,
-                    inside: 0,
-                    crossed: false,
-                });
-            }
-        });
-        Self {
-            stream,
-            region,
-            within,
-            begun_before: begun(before),
-            joined: before % BEGUN > own_open,
-        }
+        let (region, within, own_open) = if is_region || in_region() {
+            enter_regions(stream, is_region)
+        } else {
+            (None, None, 0)
+        };
+        let joined = before % BEGUN > own_open;
+        Self { stream, region, within, begun_before: begun(before), joined }
     }
 
     /// Whether this turn may hold work that is also in another's figure.
-    #[inline]
+    #[inline(always)]
     pub(super) fn was_shared(&self) -> bool {
         let (inside, crossed) =
-            self.region.and_then(|id| self.close_region(id)).unwrap_or_default();
+            self.region.and_then(|id| close_region(self.stream, id)).unwrap_or_default();
         let since = begun(self.stream.traffic().load(Relaxed)).wrapping_sub(self.begun_before);
         self.joined || crossed || since != inside.wrapping_add(1)
-    }
-
-    /// A region that ends before one that began inside it overlaps that one instead of holding it.
-    fn close_region(&self, id: RegionId) -> Option<(u32, bool)> {
-        let close = |regions: &RefCell<Regions>| {
-            let mut regions = regions.borrow_mut();
-            let on_stream = regions.open.iter_mut().filter(|open| open.stream == self.stream);
-            let mut this_and_later = on_stream.skip_while(|open| open.id != id);
-            let this = this_and_later.next()?;
-            for later in this_and_later {
-                (this.crossed, later.crossed) = (true, true);
-            }
-            Some((this.inside, this.crossed))
-        };
-        REGIONS.try_with(close).ok()?
     }
 }
 
 impl Drop for Turn {
+    #[inline(always)]
     fn drop(&mut self) {
         self.stream.traffic().fetch_sub(1, Relaxed);
-        if let Some(id) = self.region {
-            let _ =
-                REGIONS.try_with(|regions| regions.borrow_mut().open.retain(|open| open.id != id));
-        }
+        self.region.into_iter().for_each(forget_region);
     }
 }

@@ -2,10 +2,12 @@
 
 use std::cell::Cell;
 
-use super::context::Lease;
+use super::lease::Lease;
 use super::sharing::{RegionId, StreamId, Turn};
 use crate::base::{MICROSECOND, MILLISECOND, Nanos};
-use crate::driver::{self, CudaError, Driver, EventHandle, RawStream, StreamHandle, os};
+use crate::driver::{
+    self, ContextHandle, CudaError, Driver, EventHandle, RawStream, StreamHandle, os,
+};
 use crate::engine::Miss;
 use crate::schema::Loss;
 
@@ -39,21 +41,24 @@ pub(super) struct Enqueue {
     pub(super) closed: Nanos,
     /// The thread lost its core on the way.
     pub(super) preempted: bool,
-    /// The work had finished by the time that the call returned.
-    pub(super) blocked: bool,
     /// Other work may lie between the events.
     pub(super) shared: bool,
 }
 
-/// An operation whose start event is recorded.
+/// An operation whose start event is recorded. It stays where it was made: to move it from one
+/// step to the next would cost more than the rest of its work.
 pub(crate) struct Stopwatch {
-    lease: Lease,
+    /// Until it is handed to the [`Pair`].
+    lease: Option<Lease>,
+    context: ContextHandle,
     stream: StreamHandle,
     turn: Turn,
     shape: Shape,
-    began: Nanos,
-    inserts_waits: bool,
+    enqueue: Enqueue,
 }
+
+/// Proof that a stopwatch has been stopped.
+pub(crate) struct Stopped<'a>(&'a mut Stopwatch);
 
 /// An operation whose events are both recorded.
 pub(crate) struct Pair {
@@ -66,7 +71,7 @@ pub(crate) struct Pair {
 }
 
 impl Stopwatch {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start(stream: RawStream<'_>, shape: Shape) -> Result<Self, Miss> {
         let driver = driver::driver().ok_or(Miss::Lost(Loss::NoDriver))?;
         let context = stream.context(driver)?;
@@ -74,59 +79,71 @@ impl Stopwatch {
         if driver.is_capturing(stream.handle)? {
             return Err(Miss::Captured);
         }
-        let lease = Lease::take(driver, stream, context, shape != Shape::Tracked)?;
-        let id = StreamId { context: lease.context.id, stream: stream_id(driver, stream.handle)? };
+        let id = StreamId {
+            context: driver.context_id(context)?,
+            stream: stream_id(driver, stream.handle)?,
+        };
+        let shared = shape == Shape::Region && stream.inserts_waits();
+        let lease = Lease::take(driver, stream, (context, id.context), shape != Shape::Tracked)?;
         let turn = Turn::begin(id, shape == Shape::Region);
         let began = Preemptions::watch_from_now();
         if let Some([start, _]) = &lease.events {
             driver.record(start, stream.handle)?;
         }
-        let inserts_waits = shape == Shape::Region && stream.inserts_waits();
-        Ok(Self { lease, stream: stream.handle, turn, shape, began, inserts_waits })
+        let enqueue = Enqueue { began, shared, ..Enqueue::default() };
+        Ok(Self { lease: Some(lease), context, stream: stream.handle, turn, shape, enqueue })
     }
 
-    #[inline]
-    pub(crate) fn stop(self) -> Result<Pair, Miss> {
+    #[inline(always)]
+    pub(crate) fn stop(&mut self) -> Result<Stopped<'_>, Miss> {
         let returned = os::now();
         let driver = driver::driver().ok_or(Miss::Lost(Loss::NoDriver))?;
-        let context = self.lease.context.handle;
-        let _current =
-            self.stream.is_implicit().then(|| driver.make_current(context)).transpose()?;
+        // A launch leaves its context current.
+        let may_differ = self.stream.is_implicit() && self.shape != Shape::Launch;
+        let _current = if may_differ { Some(driver.make_current(self.context)?) } else { None };
         if self.shape == Shape::Region {
-            if driver.context_id(context) != Ok(self.lease.context.id) {
+            if driver.context_id(self.context) != Ok(self.turn.stream.context) {
                 return Err(Miss::Lost(Loss::ContextReset));
             } else if driver.is_capturing(self.stream)? {
                 return Err(Miss::Lost(Loss::CaptureBoundary));
             }
         }
-        let [_, end] = self.lease.events.as_ref().ok_or(Miss::Lost(Loss::DriverError))?;
+        let Some(Lease { events: Some([_, end]), .. }) = &self.lease else {
+            return Err(Miss::Lost(Loss::DriverError));
+        };
         driver.record(end, self.stream)?;
-        Ok(self.into_pair(returned, os::now()))
+        Ok(self.stopped(returned, os::now()))
     }
 
     /// Ends a [`Shape::Tracked`] operation with the events that were recorded round it.
-    pub(crate) fn stop_with(mut self, events: [EventHandle; 2]) -> Pair {
+    #[inline(always)]
+    pub(crate) fn stop_with(&mut self, events: [EventHandle; 2]) -> Stopped<'_> {
         let returned = os::now();
-        self.lease.events = Some(events);
-        self.into_pair(returned, returned)
+        if let Some(lease) = &mut self.lease {
+            lease.events = Some(events);
+        }
+        self.stopped(returned, returned)
     }
 
-    fn stalled(&self, returned: Nanos) -> bool {
-        returned - self.began > SLOW_ENQUEUE && !matches!(self.shape, Shape::Loose | Shape::Region)
+    #[inline(always)]
+    fn stopped(&mut self, returned: Nanos, closed: Nanos) -> Stopped<'_> {
+        let enqueue = &mut self.enqueue;
+        let stalled = returned - enqueue.began > SLOW_ENQUEUE
+            && !matches!(self.shape, Shape::Loose | Shape::Region);
+        (enqueue.returned, enqueue.closed) = (returned, closed);
+        enqueue.preempted = stalled && Preemptions::any_since_watch();
+        enqueue.shared |= self.turn.was_shared();
+        Stopped(self)
     }
+}
 
-    #[inline]
-    fn into_pair(self, returned: Nanos, closed: Nanos) -> Pair {
-        let enqueue = Enqueue {
-            began: self.began,
-            returned,
-            closed,
-            preempted: self.stalled(returned) && Preemptions::any_since_watch(),
-            blocked: false,
-            shared: self.inserts_waits || self.turn.was_shared(),
-        };
-        let Turn { stream, region, within, .. } = self.turn;
-        Pair { lease: self.lease, stream, shape: self.shape, enqueue, region, within }
+impl Stopped<'_> {
+    /// `None` if the stopwatch has given its pair already.
+    #[inline(always)]
+    pub(crate) fn into_pair(self) -> Option<Pair> {
+        let Stopwatch { ref mut lease, shape, enqueue, .. } = *self.0;
+        let Turn { stream, region, within, .. } = self.0.turn;
+        Some(Pair { lease: lease.take()?, stream, shape, enqueue, region, within })
     }
 }
 
@@ -155,7 +172,7 @@ thread_local! {
 }
 
 impl Preemptions {
-    #[inline]
+    #[inline(always)]
     fn watch_from_now() -> Nanos {
         let now = os::now();
         if now - PREEMPTIONS.get().read_at > MILLISECOND { Self::read().read_at } else { now }

@@ -16,7 +16,7 @@ use self::file::ArrayFile;
 use self::layout::Layout;
 use crate::base::{lock, settings, warn};
 use crate::driver::os;
-use crate::schema::{Event, EventReader};
+use crate::schema::Event;
 
 /// `GPUTIME_TRACE` gives every layer the same path, and two writers would ruin the file.
 static TRACES: Mutex<Vec<(PathBuf, Weak<Mutex<Trace>>)>> = Mutex::new(Vec::new());
@@ -43,14 +43,13 @@ impl Timeline {
 impl<S: Subscriber> Layer<S> for Timeline {
     fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
         if let Some(trace) = &self.0 {
-            lock(trace).add(event);
+            Event::read(event, |event| lock(trace).add(event));
         }
     }
 }
 
 struct Trace {
     path: PathBuf,
-    reader: EventReader,
     layout: Layout,
     file: Option<ArrayFile>,
     failed: bool,
@@ -61,22 +60,21 @@ impl Trace {
         // Opening a pipe waits for its reader, which is for the collector to do, not the program.
         let may_block = path.exists() && !path.is_file();
         let layout = Layout::new(os::unix_time(os::now()));
-        let mut trace =
-            Self { path, reader: EventReader::default(), layout, file: None, failed: false };
+        let mut trace = Self { path, layout, file: None, failed: false };
         if settings::is_enabled() && !may_block {
             trace.write();
         }
         trace
     }
 
-    fn add(&mut self, event: &tracing::Event<'_>) {
+    fn add(&mut self, event: Event<'_>) {
         if self.failed {
             return;
         }
-        match self.reader.read(event) {
-            Some(Event::Call(call)) => self.layout.add_call(call),
-            Some(Event::Op(op)) => self.layout.add_op(op),
-            _ => return,
+        match event {
+            Event::Call(call) => self.layout.add_call(call),
+            Event::Op(op) => self.layout.add_op(op),
+            Event::Dropped(_) => return,
         }
         self.write();
     }

@@ -76,41 +76,45 @@ impl<'a> Builder<'a> {
 
     #[inline]
     fn timed(&mut self, launch: impl FnOnce(&mut LaunchArgs<'a>) -> Launched) -> Launched {
-        let op = self.start();
+        let shape = self.shape();
+        let mut op = self.start(shape);
+        if shape == Shape::Tracked && op.as_ref().is_some_and(Op::is_timed) {
+            self.args.record_kernel_launch(CUevent_flags::CU_EVENT_DEFAULT);
+            self.events_for = EventsFor::Us;
+        }
         let events = launch(&mut self.args)?;
         let (ours, users) =
             if self.events_for == EventsFor::Us { (events, None) } else { (None, events) };
-        match (op, ours) {
-            (Some((op, Shape::Tracked)), Some((start, end))) if op.is_timed() => {
+        match (&mut op, ours) {
+            (None, _) => {}
+            (Some(op), _) if shape != Shape::Tracked => op.stop(None),
+            (Some(op), Some((start, end))) if op.is_timed() => {
                 op.stop_with([adopt_event(start), adopt_event(end)]);
             }
-            (Some((op, Shape::Tracked)), _) => op.lose(Loss::DriverError),
-            (Some((op, _)), _) => op.stop(None),
-            (None, _) => {}
+            (Some(op), _) => op.lose(Loss::DriverError),
         }
         Ok(users)
     }
 
-    #[inline]
-    fn start(&mut self) -> Option<(Op, Shape)> {
-        let Follow { origin, kernel, site, escapes } = &self.follow;
+    /// Where cudarc tracks buffers, `launch` first makes the stream wait for their other users, and
+    /// only its own start event comes after that wait.
+    #[inline(always)]
+    fn shape(&self) -> Shape {
+        match self.follow.origin.as_ref().is_some_and(Origin::inserts_waits) {
+            false => Shape::Launch,
+            true if self.follow.escapes || self.events_for == EventsFor::User => Shape::Loose,
+            true => Shape::Tracked,
+        }
+    }
+
+    #[inline(always)]
+    fn start(&self, shape: Shape) -> Option<Op> {
+        let Follow { origin, kernel, site, .. } = &self.follow;
         let Some(stream) = origin.as_ref().map(Origin::as_stream) else {
             site.unknown_stream();
             return None;
         };
-        // Where cudarc tracks buffers, `launch` first makes the stream wait for their other users,
-        // and only its own start event comes after that wait.
-        let shape = match stream.inserts_waits() {
-            false => Shape::Launch,
-            true if *escapes || self.events_for == EventsFor::User => Shape::Loose,
-            true => Shape::Tracked,
-        };
-        let op = Op::start(*site, stream, OpKind::Kernel, shape, kernel.map(|kernel| kernel.0))?;
-        if shape == Shape::Tracked && op.is_timed() {
-            self.args.record_kernel_launch(CUevent_flags::CU_EVENT_DEFAULT);
-            self.events_for = EventsFor::Us;
-        }
-        Some((op, shape))
+        Op::start(*site, stream, OpKind::Kernel, shape, kernel.map(|kernel| kernel.0))
     }
 }
 

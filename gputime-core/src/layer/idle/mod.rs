@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use self::gaps::Gaps;
+use crate::base::sum::add;
 use crate::schema::{CallEvent, OpEvent};
 
 /// How many operations, and how many calls, may wait.
@@ -194,6 +195,6 @@ impl IdleSums {
 
 fn charge(charges: &mut Charges, function: Option<usize>, idle_ns: u64) {
     if idle_ns > 0 {
-        super::sums::add(charges.entry(function).or_default(), idle_ns, 1);
+        add(charges.entry(function).or_default(), idle_ns);
     }
 }
