@@ -4,9 +4,9 @@ use std::hint::black_box;
 use std::sync::Barrier;
 
 use cudarc::driver::sys::{self, CUevent_flags};
-use cudarc::driver::{CudaEvent, CudaStream};
+use cudarc::driver::{CudaEvent, CudaStream, PushKernelArg};
 use gputime::gpu_timed;
-use gputime_testkit::Gpu;
+use gputime_testkit::{Gpu, ONE_THREAD};
 use tracing_subscriber::prelude::*;
 
 use crate::support::*;
@@ -26,8 +26,9 @@ impl<'a> Lane<'a> {
         Self { gpu, stream, events: (0..2 * LAUNCHES).map(event).collect() }
     }
 
-    /// Nanoseconds for two bare records, a bare launch, a launch between two records, a timed
-    /// launch, and a launch between two records in a bare span. `ready` is called before each.
+    /// Nanoseconds for two bare records, a bare launch, a launch between two records, a timed launch,
+    /// and the least that a timed launch could be: the same events in a bare span. `ready` is called
+    /// before each.
     fn round(&self, ready: impl Fn()) -> [f64; 5] {
         let Self { gpu, stream, .. } = self;
         let mut events = self.events.iter().cycle();
@@ -50,9 +51,15 @@ impl<'a> Lane<'a> {
             time(&mut || timed_spin(gpu, stream, 0)),
             time(&mut || {
                 let _span = tracing::info_span!("floor", gputime = tracing::field::Empty).entered();
-                record();
-                bare_spin(gpu, stream, 0);
-                record();
+                if stream.context().is_managing_stream_synchronization() {
+                    let mut launch = stream.launch_builder(&gpu.spin);
+                    launch.arg(&0u64).record_kernel_launch(CUevent_flags::CU_EVENT_DEFAULT);
+                    unsafe { launch.launch(ONE_THREAD) }.unwrap();
+                } else {
+                    record();
+                    bare_spin(gpu, stream, 0);
+                    record();
+                }
             }),
         ]
     }
@@ -75,7 +82,7 @@ pub fn with_a_launch() {
             timed - bare,
             verdict(ratio <= limit)
         );
-        println!("  a bare span and two records alone: {:.2} ×", (in_span - bare) / records);
+        println!("  the same events in a bare span: {:.2} ×", (in_span - bare) / records);
     }
 }
 
@@ -174,7 +181,12 @@ pub fn with_threads() {
         eight[4],
         verdict(ratio <= 1.5)
     );
-    println!("#[instrument]: {:.0} ns and {:.0} ns, {:.2} ×", one[5], eight[5], eight[5] / one[5]);
+    println!(
+        "  #[instrument]: {:.0} ns and {:.0} ns; without that rise, which is the registry's: {:.2} ×",
+        one[5],
+        eight[5],
+        (eight[4] - (eight[5] - one[5])) / one[4]
+    );
     let added = |figures: [f64; 6], figure: usize| figures[figure] - figures[1];
     let (driver, ours) = (added(eight, 2) / added(one, 2), added(eight, 3) / added(one, 3));
     println!(
