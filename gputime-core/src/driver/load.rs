@@ -124,10 +124,19 @@ pub(crate) fn is_initialised() -> bool {
     driver().is_some_and(|driver| unsafe { driver.symbols.cuCtxGetCurrent(&mut context) }.is_ok())
 }
 
+fn library() -> Option<Library> {
+    ["libcuda.so", "libcuda.so.1"].into_iter().find_map(os::loaded_library)
+}
+
+pub(super) fn has_function(name: &str) -> bool {
+    // SAFETY: the symbol is not used.
+    library().is_some_and(|library| unsafe { library.get::<Pointer>(name) }.is_ok())
+}
+
 /// A miss is not remembered, because the program may load the driver later.
 #[cold]
 fn find() -> Option<&'static (Driver, DriverStatus)> {
-    let library = ["libcuda.so", "libcuda.so.1"].into_iter().find_map(os::loaded_library)?;
+    let library = library()?;
     Some(FOUND.get_or_init(|| {
         let symbols = Symbols::find(Box::leak(Box::new(library)));
         let mut version = 0;

@@ -10,7 +10,7 @@ use super::find::{self, Found};
 use super::leak::LeakWatch;
 use super::records::{CONCURRENT_KERNEL, GRAPH_TRACE, MEMCPY, MEMSET, PEER_MEMCPY};
 use crate::base::Nanos;
-use crate::driver::{CudaError, os, process};
+use crate::driver::{CudaError, load, os, process};
 
 const DRIVER_API: u32 = 1;
 const RESOURCE: u32 = 3;
@@ -163,24 +163,35 @@ impl Cupti {
             };
             let cupti = ATTACHED.get_or_init(|| cupti);
 
+            let graphs = whole_graphs.then_some(GRAPH_TRACE);
+            let kinds = [CONCURRENT_KERNEL, MEMCPY, PEER_MEMCPY, MEMSET].into_iter().chain(graphs);
             let start = || {
-                call!(cuptiActivityRegisterCallbacks(buffers::lend => Lend, buffers::take_back => TakeBack))?;
-                let graphs = whole_graphs.then_some(GRAPH_TRACE);
-                for kind in
-                    [CONCURRENT_KERNEL, MEMCPY, PEER_MEMCPY, MEMSET].into_iter().chain(graphs)
-                {
-                    call!(cuptiActivityEnable(kind => u32))?;
+                let enable = |domain, id| {
+                    // The first argument turns it on.
+                    call!(cuptiEnableCallback(1 => u32, subscriber => *mut c_void, domain => u32, id => u32))
+                };
+                for (id, function) in (0..).zip(&cupti.functions) {
+                    // CUPTI may be newer than the driver, and then refuses the functions it lacks.
+                    if let Some((name, _)) = function
+                        && let Err(error) = enable(DRIVER_API, id)
+                        && load::has_function(name)
+                    {
+                        return Err(error);
+                    }
                 }
-                let wanted = (0..).zip(&cupti.functions).filter(|(_, function)| function.is_some());
-                for (domain, id) in
-                    wanted.map(|(id, _)| (DRIVER_API, id)).chain([(RESOURCE, GRAPH_NODE_CREATED)])
-                {
-                    call!(cuptiEnableCallback(1 => u32, subscriber => *mut c_void, domain => u32, id => u32))?;
+                enable(RESOURCE, GRAPH_NODE_CREATED)?;
+                call!(cuptiActivityRegisterCallbacks(buffers::lend => Lend, buffers::take_back => TakeBack))?;
+                for kind in kinds.clone() {
+                    call!(cuptiActivityEnable(kind => u32))?;
                 }
                 Ok(cupti)
             };
             let started = start();
             if started.is_err() {
+                // Records that nobody reads would still slow every launch.
+                for kind in kinds {
+                    let _ = call!(cuptiActivityDisable(kind => u32));
+                }
                 let _ = call!(cuptiUnsubscribe(subscriber => *mut c_void));
             }
             started

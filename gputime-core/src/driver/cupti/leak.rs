@@ -1,9 +1,8 @@
 //! Some releases of CUPTI leak on every launch of a program that also uses graphs. No call that we
 //! could make frees that memory, so the user is told before it matters.
 
-use std::cell::Cell;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::Effect;
 use crate::base::warn_once;
@@ -23,15 +22,17 @@ pub fn cupti_flaw(version: u32) -> Option<&'static str> {
 pub(super) struct LeakWatch {
     flaw: Option<&'static str>,
     uses_graphs: AtomicBool,
-}
-
-thread_local! {
-    static LAUNCHES: Cell<u64> = const { Cell::new(0) };
+    /// Since the first replay of a graph.
+    launches: AtomicU64,
 }
 
 impl LeakWatch {
     pub(super) fn new(version: u32) -> Self {
-        Self { flaw: cupti_flaw(version), uses_graphs: AtomicBool::new(false) }
+        Self {
+            flaw: cupti_flaw(version),
+            uses_graphs: AtomicBool::new(false),
+            launches: AtomicU64::new(0),
+        }
     }
 
     #[inline]
@@ -45,7 +46,7 @@ impl LeakWatch {
         match (effect, self.uses_graphs.load(Relaxed)) {
             (Effect::Replay, false) => self.uses_graphs.store(true, Relaxed),
             (Effect::Launch, true) => {
-                return LAUNCHES.replace(LAUNCHES.get() + 1) == TOLERATED_LAUNCHES;
+                return self.launches.fetch_add(1, Relaxed) == TOLERATED_LAUNCHES;
             }
             _ => {}
         }
@@ -58,13 +59,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_launches_that_follow_a_replay_count() {
+    fn only_launches_that_follow_a_replay_count_on_whichever_thread() {
         let watch = LeakWatch::new(130_001);
         let alarms =
             |launches| (0..launches).filter(|_| watch.passes_tolerance(Effect::Launch)).count();
         assert_eq!(alarms(2 * TOLERATED_LAUNCHES), 0);
         assert!(!watch.passes_tolerance(Effect::Replay));
-        assert_eq!([TOLERATED_LAUNCHES, 1, TOLERATED_LAUNCHES].map(alarms), [0, 1, 0]);
+        let on_new_thread =
+            |launches| std::thread::scope(|scope| scope.spawn(|| alarms(launches)).join().unwrap());
+        assert_eq!([TOLERATED_LAUNCHES, 1, TOLERATED_LAUNCHES].map(on_new_thread), [0, 1, 0]);
     }
 
     #[test]
