@@ -114,6 +114,23 @@ pub fn spins() {
             println!("{us:>7}{}  {met}", cells.concat());
         }
     }
+    after_sleep(&gpu);
+}
+
+/// A thread that has slept is slow to return from a launch, and the kernel has then begun already.
+fn after_sleep(gpu: &Gpu) {
+    heading("Error in µs on a 100 µs spin that follows a sleep, calibrated");
+    for ms in [2, 20] {
+        for _ in 0..SAMPLES / 2 {
+            std::thread::sleep(Duration::from_millis(ms));
+            timed_spin(gpu, &gpu.stream, 100_000);
+        }
+        flush();
+        let errors: Vec<_> =
+            READINGS.lock().unwrap().drain(..).map(|reading| reading.gpu - 100.0).collect();
+        let lowest = errors.iter().copied().fold(f64::INFINITY, f64::min);
+        println!("{ms} ms: median {:+.2}, lowest {lowest:+.2}", median(errors));
+    }
 }
 
 /// Each real kernel's name, its median on an idle and on a busy stream, and the time for each of
