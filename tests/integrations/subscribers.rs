@@ -135,6 +135,29 @@ fn scoped_subscribers_each_get_their_own_calls_even_after_the_scope() {
 }
 
 #[test]
+fn a_timed_function_that_a_layer_calls_as_a_span_is_left_is_no_callee_of_that_span() {
+    #[gputime::gpu_timed]
+    fn audit() {}
+    #[gputime::gpu_timed]
+    fn audited() {}
+    struct Auditing;
+    impl<S: tracing::Subscriber + for<'a> registry::LookupSpan<'a>> Layer<S> for Auditing {
+        fn on_exit(&self, id: &tracing::Id, context: tracing_subscriber::layer::Context<'_, S>) {
+            if context.metadata(id).unwrap().name() == "audited" {
+                audit();
+            }
+        }
+    }
+    let (_turn, (layer, handle)) = (take_turn(), gputime::layer());
+    under(registry().with(layer).with(Auditing), audited);
+    let paths = handle.snapshot().paths;
+    assert_eq!(
+        paths.iter().map(|row| (row.path.len(), row.calls)).collect::<Vec<_>>(),
+        [(1, 1); 2]
+    );
+}
+
+#[test]
 fn tracing_chrome_gets_the_span_and_the_event() {
     let (gpu, log, (layer, handle)) = (gpu(), Log::default(), gputime::layer());
     let (chrome, guard) =

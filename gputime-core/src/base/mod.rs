@@ -43,11 +43,19 @@ impl<T> std::ops::Deref for Apart<T> {
     }
 }
 
+/// Assigns to a place whose old value owns nothing. With no destructor to run first, a large value
+/// is built there instead of being copied.
+#[inline(always)]
+pub(crate) fn put<T>(place: &mut T, value: T) {
+    std::mem::forget(std::mem::replace(place, value));
+}
+
 /// Builds a large item in its place. Because `push` may have to grow the list, it would build the
 /// item elsewhere and then copy it.
 #[inline(always)]
 pub(crate) fn push_with<T>(items: &mut Vec<T>, item: impl FnOnce() -> Option<T>) {
     items.reserve(1);
+    // Always true. It lets the compiler drop the growing from `push`.
     if items.len() < items.capacity()
         && let Some(item) = item()
     {

@@ -6,7 +6,7 @@ use tracing::Span;
 
 use super::entry::{Arguments, Entry};
 use super::region::Regions;
-use crate::base::{Nanos, push_with, settings};
+use crate::base::{Nanos, push_with, put, settings};
 use crate::collector::{CALLS, CallRecord, Lane, Owner, SUPPRESSED};
 use crate::driver::os;
 use crate::site::Path;
@@ -100,18 +100,11 @@ impl Frame {
         }
     }
 
-    /// Hands a suspended call to the collector.
-    pub(super) fn end(mut self) {
-        let mut span = std::mem::replace(&mut self.span, Span::none());
-        self.send(&mut span);
-    }
-
-    /// As [`Self::end`], for a frame whose span was taken out. Unless the call is detached, this
-    /// takes the span over.
+    /// Hands a suspended call to the collector, and with it the span, unless the call is detached.
     #[inline(always)]
-    pub(super) fn send(&self, span: &mut Span) {
+    pub(super) fn end(&mut self) {
         if let State::Timed(record) = &self.state {
-            let span = if record.owner.span.is_some() { span } else { &mut Span::none() };
+            let span = if record.owner.span.is_some() { &mut self.span } else { &mut Span::none() };
             Lane::current().send_call(record, span);
         }
     }
@@ -133,6 +126,8 @@ impl Frame {
             self.drop_call(path, active, lane);
             return None;
         }
+        let (span, dispatch) =
+            self.span.with_subscriber(|(id, dispatch)| (id.clone(), dispatch.clone()))?;
         CALLS.spend();
 
         let recursive = recursive.unwrap_or_else(|| {
@@ -142,8 +137,6 @@ impl Frame {
             parent.tally.children += 1;
             &parent.owner
         });
-        let (span, dispatch) =
-            self.span.with_subscriber(|(id, dispatch)| (id.clone(), dispatch.clone()))?;
         let owner = Owner {
             node: self.id,
             call: self.id,
@@ -161,8 +154,7 @@ impl Frame {
             recursive,
             ..CallRecord::new(owner, parent)
         };
-        // With no old state to drop, the record is built in its place.
-        std::mem::forget(std::mem::replace(&mut self.state, State::Timed(record)));
+        put(&mut self.state, State::Timed(record));
         Some(())
     }
 

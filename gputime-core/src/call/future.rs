@@ -54,7 +54,9 @@ impl Task {
     }
 
     fn end_frames(&mut self) {
-        self.frames.drain(..).filter(|_| !process::is_forked_child()).for_each(Frame::end);
+        for mut frame in self.frames.drain(..).filter(|_| !process::is_forked_child()) {
+            frame.end();
+        }
     }
 
     fn run(&mut self) -> Running<'_> {

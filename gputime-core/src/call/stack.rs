@@ -6,10 +6,9 @@ use std::cell::RefCell;
 use std::num::NonZeroU64;
 use std::rc::Rc;
 
-use tracing::Span;
-
 use super::Entry;
 use super::frame::{Frame, State};
+use crate::base::put;
 use crate::collector::{self, CallRecord, SUPPRESSED};
 use crate::driver::process;
 
@@ -67,39 +66,11 @@ pub(super) fn begin(mut entry: Entry) -> Option<NonZeroU64> {
     )?
 }
 
-/// Ends the call with this frame. The frame is large, so it is sent from where it lies.
+/// Ends the call with this frame.
 pub(super) fn end(id: NonZeroU64) {
-    let suspend = |frames: &mut Vec<Frame>| {
-        let position = position_of(frames, id.get())?;
-        let top = suspend(frames, position)?;
-        Some(std::mem::replace(&mut top.span, Span::none()))
-    };
-    let Some(Some(span)) = &mut with(suspend) else {
-        return;
-    };
-    // A timed function that a layer called now would pass for a callee.
-    SUPPRESSED.set(true);
-    let leave = Leave(span);
-    leave.0.with_subscriber(|(id, dispatch)| dispatch.exit(id));
-}
-
-/// Sends the top frame and drops it, even if a subscriber panics.
-struct Leave<'a>(&'a mut Span);
-
-impl Drop for Leave<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        with(
-            #[inline(always)]
-            |frames| {
-                let (top, below) = frames.split_last()?;
-                top.send(self.0);
-                suppress_under(below.last());
-                frames.truncate(below.len());
-                Some(())
-            },
-        );
-    }
+    let mut taken = None;
+    take(|frames| position_of(frames, id.get()), &mut taken);
+    taken.iter_mut().for_each(Frame::end);
 }
 
 /// Makes a suspended frame the innermost call again.
@@ -130,36 +101,38 @@ fn position_of(frames: &[Frame], id: u64) -> Option<usize> {
     frames.iter().rposition(|frame| frame.id == id)
 }
 
-/// Suspends a frame, and moves it to the top.
-#[inline(always)]
-fn suspend(frames: &mut [Frame], position: usize) -> Option<&mut Frame> {
-    if position + 1 < frames.len() {
-        frames[position..].rotate_left(1);
-    }
-    let top = frames.last_mut()?;
-    top.suspend();
-    Some(top)
-}
-
 /// Suspends the frame with this id.
 pub(super) fn remove(id: u64) -> Option<Frame> {
-    take(|frames| position_of(frames, id))
+    let mut taken = None;
+    take(|frames| position_of(frames, id), &mut taken);
+    taken
 }
 
 /// Suspends the top frame, if there are more than `depth`.
 pub(super) fn pop_above(depth: usize) -> Option<Frame> {
-    take(|frames| (depth..frames.len()).next_back())
+    let mut taken = None;
+    take(|frames| (depth..frames.len()).next_back(), &mut taken);
+    taken
 }
 
-fn take(position: impl FnOnce(&[Frame]) -> Option<usize>) -> Option<Frame> {
-    let mut taken = None;
-    with(|frames| {
-        let position = position(frames)?;
-        suspend(frames, position)?;
-        taken = frames.pop();
-        suppress_under(frames.last());
-        Some(())
-    });
-    taken.as_ref()?.span.with_subscriber(|(id, dispatch)| dispatch.exit(id));
-    taken
+/// Suspends a frame and moves it to `taken`. It is large, and to return it would copy it again.
+#[inline(always)]
+fn take(position: impl FnOnce(&[Frame]) -> Option<usize>, taken: &mut Option<Frame>) {
+    with(
+        #[inline(always)]
+        |frames| {
+            let position = position(frames)?;
+            if position + 1 < frames.len() {
+                frames[position..].rotate_left(1);
+            }
+            let (top, below) = frames.split_last_mut()?;
+            top.suspend();
+            suppress_under(below.last());
+            put(taken, frames.pop());
+            Some(())
+        },
+    );
+    if let Some(frame) = taken {
+        frame.span.with_subscriber(|(id, dispatch)| dispatch.exit(id));
+    }
 }

@@ -35,6 +35,8 @@ pub(crate) fn start() -> bool {
 
 fn spawn() -> Option<Thread> {
     process::watch_for_fork();
+    // The first reading of the clock is slow, and must not fall inside the first call.
+    os::now();
     let spawned = std::thread::Builder::new().name("gputime".to_owned()).spawn(thread::run);
     spawned
         .inspect_err(|error| warn(format_args!("nothing is timed: cannot start a thread: {error}")))

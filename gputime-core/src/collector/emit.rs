@@ -137,6 +137,7 @@ fn op_event(name: &'static str, owner: Option<&Owner>, thread: u32, op: &Finishe
         end_ns: unix_time(reading.end),
         device: reading.device.into(),
         device_name: reading.device_name.into(),
+        // An id is the driver's own, and an event holds only an `i64`.
         stream: reading.stream.min(i64::MAX.unsigned_abs()),
         engine: engine::name().into(),
     }

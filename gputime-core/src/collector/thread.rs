@@ -8,15 +8,15 @@ use super::lane::{self, Batches};
 use super::record::{OpRecord, Source};
 use super::tree::Tree;
 use super::{OPS, control};
-use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock, push_with, unsigned};
+use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock, push_with, settings, unsigned};
 use crate::driver::{self, os, process};
 use crate::engine::{Finished, Outcome, cupti, events};
 
 /// How long a context may go without work before we let go of it, and the collector sleeps.
 const QUIET: Nanos = 250 * MILLISECOND;
-const SHORTEST_PAUSE: Nanos = 5 * MILLISECOND;
 const LONGEST_PAUSE: Nanos = 16 * MILLISECOND;
 const FLUSH_PAUSE: Nanos = 100 * MICROSECOND;
+/// How many operations are emitted between two looks for calls that they complete.
 const CHUNK: usize = 32;
 
 struct Collector {
@@ -66,12 +66,17 @@ pub(super) fn run() {
             let pause = if flush.is_some() {
                 FLUSH_PAUSE
             } else {
-                idle_for.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+                idle_for.clamp(shortest_pause(), LONGEST_PAUSE)
             };
             let pause = pause - (os::now() - began).min(pause - FLUSH_PAUSE);
             std::thread::park_timeout(Duration::from_nanos(unsigned(pause)));
         }
     }
+}
+
+/// Fewer passes cost less, but a low cap on what is pending would fill up between them.
+fn shortest_pause() -> Nanos {
+    (settings::max_pending() as Nanos * MICROSECOND / 10).clamp(MILLISECOND, 5 * MILLISECOND)
 }
 
 fn with_driver(work: impl FnOnce(&driver::Driver)) {

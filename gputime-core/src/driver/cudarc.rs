@@ -63,7 +63,8 @@ pub struct Origin {
 impl Origin {
     #[inline]
     pub(crate) fn of(stream: &CudaStream) -> Self {
-        // SAFETY: the copy is never dropped, and is used only while the stream holds the original.
+        // SAFETY: the copy is never dropped. The code that the attribute generates, which alone may
+        // call the hooks, uses it only while the stream is borrowed, and so holds the original.
         let context = ManuallyDrop::new(unsafe { std::ptr::read(stream.context()) });
         Self { handle: stream.as_stream().handle, context }
     }

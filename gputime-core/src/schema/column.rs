@@ -112,7 +112,7 @@ macro_rules! word_column {
     ($($word:ty),*) => {$(
         impl Column for Option<$word> {
             #[inline]
-fn get(&self) -> impl Value {
+            fn get(&self) -> impl Value {
                 self.map(<$word>::as_str)
             }
 
