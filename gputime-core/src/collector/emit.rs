@@ -114,6 +114,7 @@ fn nonzero(number: u64) -> Option<u64> {
     (number > 0).then_some(number)
 }
 
+#[inline(always)]
 fn op_event(name: &'static str, owner: Option<&Owner>, thread: u32, op: &Finished) -> OpEvent {
     let reading = &op.reading;
     let shape = |shape: [[u32; 3]; 2]| shape.map(|[x, y, z]| format!("{x}x{y}x{z}").into());
@@ -143,6 +144,7 @@ fn op_event(name: &'static str, owner: Option<&Owner>, thread: u32, op: &Finishe
     }
 }
 
+#[inline(always)]
 fn call_event(call: &CallRecord, sums: &Sums) -> CallEvent {
     let owner = &call.owner;
     let [kernel_ns, h2d_ns, d2h_ns, d2d_ns, memset_ns, graph_ns, region_ns] = sums.by_kind;

@@ -59,11 +59,11 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    #[inline]
     pub(crate) fn record(&mut self, ns: u64) {
         self.record_many(ns, 1);
     }
 
+    #[inline(always)]
     pub(crate) fn record_many(&mut self, ns: u64, count: u64) {
         if self.histogram.is_none() {
             (self.histogram, self.min) = (Histogram::new(2).ok(), ns);

@@ -75,10 +75,9 @@ impl<S: Schema> EventSite<S> {
         if !wanted {
             return;
         }
-        S::in_flight().with(|in_flight| {
-            in_flight.borrow_mut().0 = std::ptr::from_ref(metadata).addr();
-            in_flight.borrow_mut().1 = event();
-            in_flight.borrow().1.with_values(|values| {
+        let sent = (std::ptr::from_ref(metadata).addr(), event());
+        S::in_flight().set(&sent, || {
+            sent.1.with_values(|values| {
                 let values = metadata.fields().value_set_all(values);
                 dispatch.event(&Event::new_child_of(parent, metadata, &values));
             });

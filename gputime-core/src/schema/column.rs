@@ -1,10 +1,9 @@
 //! Maps the fields of a struct to the fields of an event, and back.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
 use std::fmt::Display;
-use std::thread::LocalKey;
 
+use scoped_tls::ScopedKey;
 use tracing::field::Value;
 
 use super::{OpKind, Quality};
@@ -31,7 +30,7 @@ pub trait Schema: Display + Default + 'static {
 
     /// The event that this thread is sending, and the address of its metadata. Our own layers read
     /// it here, because to visit its fields would double the collector's work.
-    fn in_flight() -> &'static LocalKey<RefCell<(usize, Self)>>;
+    fn in_flight() -> &'static ScopedKey<(usize, Self)>;
 
     /// Calls `send` with a value for each of `FIELDS`.
     fn with_values(&self, send: impl FnOnce(&[Option<&dyn Value>]));
@@ -140,10 +139,8 @@ macro_rules! schema {
             const NAME: &'static str = concat!("gputime.", $kind);
             const FIELDS: &'static [&'static str] = &["message", MARKER, $(stringify!($field)),*];
 
-            fn in_flight() -> &'static LocalKey<RefCell<(usize, Self)>> {
-                thread_local! {
-                    static IN_FLIGHT: RefCell<(usize, $name)> = RefCell::default();
-                }
+            fn in_flight() -> &'static ScopedKey<(usize, Self)> {
+                scoped_tls::scoped_thread_local!(static IN_FLIGHT: (usize, $name));
                 &IN_FLIGHT
             }
 

@@ -1,9 +1,8 @@
 //! The events, field by field. A field that is `None`, empty or false is left out.
 
-use std::cell::RefCell;
 use std::fmt;
-use std::thread::LocalKey;
 
+use scoped_tls::ScopedKey;
 use tracing::field::{Field, Visit};
 
 use super::column::{Column, Text, schema};
@@ -234,12 +233,9 @@ impl Event<'_> {
         #[inline]
         fn read_as<S: Schema>(event: &tracing::Event<'_>, mut visit: impl FnMut(&S)) {
             let address = std::ptr::from_ref(event.metadata()).addr();
-            let visited = S::in_flight().try_with(|in_flight| {
-                let (sent_at, sent) = &*in_flight.borrow();
-                (*sent_at == address).then(|| visit(sent)).is_some()
-            });
-            // Another copy of gputime in the program sent it.
-            if visited != Ok(true) {
+            let visit_own = |(sent_at, sent): &(usize, S)| (*sent_at == address).then(|| visit(sent));
+            // Otherwise another copy of gputime in the program sent it.
+            if !S::in_flight().is_set() || S::in_flight().with(visit_own).is_none() {
                 let mut copy = S::default();
                 event.record(&mut Filler(&mut copy));
                 visit(&copy);
