@@ -172,19 +172,16 @@ impl Lane {
         let is_same = |known: &&mut Dropped| {
             address(known.path) == address(path) && known.recursive == recursive
         };
-        self.send(
-            #[inline(always)]
-            |batch| match batch.dropped.iter_mut().find(is_same) {
-                Some(known) => (known.calls, known.last) = (known.calls + 1, last),
-                None => batch.dropped.push(Dropped {
-                    path,
-                    recursive,
-                    dispatch: dispatch.clone(),
-                    calls: 1,
-                    last,
-                }),
-            },
-        );
+        self.send(|batch| match batch.dropped.iter_mut().find(is_same) {
+            Some(known) => (known.calls, known.last) = (known.calls + 1, last),
+            None => batch.dropped.push(Dropped {
+                path,
+                recursive,
+                dispatch: dispatch.clone(),
+                calls: 1,
+                last,
+            }),
+        });
     }
 
     #[inline(always)]

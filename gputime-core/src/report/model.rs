@@ -230,9 +230,9 @@ pub struct Overhead {
 impl Overhead {
     pub(crate) fn estimate(engine: &str, calls: u64, ops: u64, wall_ns: u64, sample: u64) -> Self {
         // Nanoseconds on an H100, from the benchmarks in the repository.
-        const PER_CALL: u64 = 400;
+        const PER_CALL: u64 = 300;
         let (host_per_op, device_per_op) =
-            if engine == "cupti" { (1_450, 100) } else { (2_800, 3_300) };
+            if engine == "cupti" { (1_200, 100) } else { (3_000, 3_300) };
         let (host_ns, device_ns) = (
             calls.saturating_mul(PER_CALL).saturating_add(ops.saturating_mul(host_per_op)),
             ops.saturating_mul(device_per_op),

@@ -233,7 +233,8 @@ impl Event<'_> {
         #[inline]
         fn read_as<S: Schema>(event: &tracing::Event<'_>, mut visit: impl FnMut(&S)) {
             let address = std::ptr::from_ref(event.metadata()).addr();
-            let visit_own = |(sent_at, sent): &(usize, S)| (*sent_at == address).then(|| visit(sent));
+            let visit_own =
+                |(sent_at, sent): &(usize, S)| (*sent_at == address).then(|| visit(sent));
             // Otherwise another copy of gputime in the program sent it.
             if !S::in_flight().is_set() || S::in_flight().with(visit_own).is_none() {
                 let mut copy = S::default();
