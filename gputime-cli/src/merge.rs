@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use gputime_core::Report;
-use gputime_core::internal::{Labels, counted};
+use gputime_core::internal::{Labels, Marks, counted};
 
 use crate::input::{self, Reader};
 use crate::message::{Result, warn};
-use crate::output::{Block, Cell, Marks, Sheet, View};
+use crate::output::{Block, Cell, Sheet, View};
 
 /// As many as a report holds.
 const MOST_FUNCTIONS: usize = 4096;

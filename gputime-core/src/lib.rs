@@ -50,10 +50,11 @@ pub use crate::setup::{Builder, ReportGuard, builder, calibrate, init, layer};
 /// What the `gputime` command shares with the library. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::base::terminal::takes_colour;
     pub use crate::base::text::printable;
     pub use crate::base::units::{Time, bandwidth, counted, flop_rate, percent};
     pub use crate::driver::cupti::{cupti_flaw, find_cupti};
     pub use crate::layer::Aggregator;
-    pub use crate::report::{Labels, Table};
+    pub use crate::report::{Labels, Marks, Table};
     pub use crate::schema::{EventReader, MARKER, Scalar};
 }

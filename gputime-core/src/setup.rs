@@ -9,6 +9,7 @@ use tracing_subscriber::layer::{Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::base::settings::{self, Engine, Settings};
+use crate::base::terminal::takes_colour;
 use crate::base::warn_once;
 use crate::collector;
 use crate::driver::AsStream;
@@ -184,7 +185,7 @@ impl Drop for ReportGuard {
         };
         if settings::is_enabled() || !report.functions.is_empty() {
             let mut stderr = std::io::stderr();
-            let table = Table::new(&report).for_output(&stderr).to_string();
+            let table = Table::new(&report).with_colour(takes_colour(&stderr)).to_string();
             let _ = stderr.write_all(table.as_bytes());
         }
     }

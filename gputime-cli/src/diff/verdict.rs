@@ -1,10 +1,10 @@
 //! Decides whether one function got slower.
 
 use clap::ValueEnum;
+use gputime_core::internal::Marks;
 use gputime_core::{Report, Row};
 
 use super::median::{FEWEST_SAMPLES, Range, Typical};
-use crate::output::Marks;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum Metric {

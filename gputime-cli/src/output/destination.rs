@@ -1,8 +1,10 @@
 //! Standard output, or a file.
 
-use std::io::{self, IsTerminal, Write};
+use std::fs;
+use std::io::{self, Write};
 use std::path::PathBuf;
-use std::{env, fs};
+
+use gputime_core::internal::takes_colour;
 
 use crate::message::Result;
 
@@ -23,10 +25,7 @@ impl Destination {
     }
 
     pub fn has_colour(&self) -> bool {
-        self.file().is_none()
-            && io::stdout().is_terminal()
-            && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-            && env::var_os("TERM").is_none_or(|value| value != "dumb")
+        self.file().is_none() && takes_colour(&io::stdout())
     }
 
     /// Refuses to write over an input. `merge *.json -o all.json`, run again, would also count

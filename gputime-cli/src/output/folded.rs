@@ -1,10 +1,9 @@
 //! Folded stacks, which flamegraph.pl, inferno and speedscope read.
 
 use gputime_core::Report;
-use gputime_core::internal::{Labels, printable};
+use gputime_core::internal::{Labels, Marks, printable};
 
 use super::select::By;
-use super::sheet::Marks;
 use crate::message::warn;
 
 /// A line for each row that owns GPU time. It is self time, because the viewer adds up the callees.

@@ -10,11 +10,11 @@ use std::num::NonZeroUsize;
 
 use clap::ValueEnum;
 use gputime_core::Report;
-use gputime_core::internal::{Labels, Table, Time, counted};
+use gputime_core::internal::{Labels, Marks, Table, Time, counted};
 
 pub use self::destination::{Destination, print};
 use self::select::{By, Sort};
-pub use self::sheet::{Block, Cell, Marks, Sheet, Style};
+pub use self::sheet::{Block, Cell, Sheet, Style};
 use crate::message::{Result, warn};
 
 /// A merged report lists every process's devices, which would bury the table.
@@ -108,10 +108,7 @@ impl View {
         if let Some(top) = self.top {
             table = table.with_rows(top.get());
         }
-        if self.destination.has_colour() {
-            table = table.for_output(&std::io::stdout());
-        }
-        table.to_string()
+        table.with_colour(self.destination.has_colour()).to_string()
     }
 }
 

@@ -1,11 +1,11 @@
 //! The columns of each list. With labels it is for people; without, it has whole names and every
 //! figure, for programs.
 
-use gputime_core::internal::Labels;
+use gputime_core::internal::{Labels, Marks};
 use gputime_core::{Distribution, Operation, Report, Row};
 
 use super::select::By;
-use super::sheet::{Cell, Entry, Marks, Sheet};
+use super::sheet::{Cell, Entry, Sheet};
 
 pub(super) fn sheet(report: &Report, by: By, labels: Option<&Labels>) -> Sheet {
     if by == By::Operation {

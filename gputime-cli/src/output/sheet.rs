@@ -1,54 +1,7 @@
 //! Cells under headings, as aligned text, Markdown or CSV. In each of them a name stays text.
 
-use std::fmt;
-
-use gputime_core::internal::{Time, printable};
-use gputime_core::{Quality, Report, Row};
+use gputime_core::internal::{Marks, Time, printable};
 use unicode_width::UnicodeWidthStr;
-
-/// What is wrong with a GPU figure. Unlike a [`Quality`], it can be several things at once.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Marks {
-    pub partial: bool,
-    pub estimate: bool,
-    pub bound: bool,
-}
-
-impl Marks {
-    pub fn of(gpu_ns: Option<u64>, doubt_ns: u64, quality: Option<Quality>) -> Self {
-        Self {
-            partial: quality == Some(Quality::Partial),
-            estimate: quality == Some(Quality::Estimate),
-            bound: quality == Some(Quality::Bound) || gpu_ns.is_some_and(|ns| doubt_ns > ns / 100),
-        }
-    }
-
-    pub fn of_row(row: &Row) -> Self {
-        let marks = Self::of(row.gpu_ns, row.doubt_ns, row.quality);
-        Self { partial: marks.partial || row.lost > 0, ..marks }
-    }
-
-    pub fn of_report(report: &Report) -> Self {
-        let marks = Self::of(report.gpu_ns, report.doubt_ns, None);
-        Self { partial: report.lost > 0, estimate: report.sample > 1, ..marks }
-    }
-
-    /// Each mark that applies, with its meaning.
-    fn each(self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let all = [
-            (self.partial, ("*", "lacks work that was lost")),
-            (self.estimate, ("~", "is estimated from a sample")),
-            (self.bound, ("≤", "is an upper bound")),
-        ];
-        all.into_iter().filter_map(|(applies, mark)| applies.then_some(mark))
-    }
-}
-
-impl fmt::Display for Marks {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.each().try_for_each(|(mark, _)| f.write_str(mark))
-    }
-}
 
 pub enum Cell {
     /// Text from the input, which may hold anything.

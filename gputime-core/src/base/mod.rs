@@ -5,6 +5,7 @@ pub(crate) mod intern;
 pub(crate) mod intervals;
 pub(crate) mod settings;
 pub(crate) mod sum;
+pub(crate) mod terminal;
 pub(crate) mod text;
 pub(crate) mod units;
 

@@ -1,8 +1,9 @@
 //! One line on a terminal that shows a long benchmark is alive.
 
-use std::io::{IsTerminal, Write, stderr};
+use std::io::{Write, stderr};
 use std::time::{Duration, Instant};
 
+use crate::base::terminal::takes_escape_codes;
 use crate::base::text::{printable, truncated};
 
 const EVERY: Duration = Duration::from_millis(200);
@@ -17,10 +18,8 @@ pub(super) struct Progress {
 
 impl Progress {
     pub(super) fn new(name: &str) -> Self {
-        let capable =
-            stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|t| t != "dumb");
         // A line that wrapped could not be cleared.
-        let name = capable.then(|| truncated(&printable(name), 40));
+        let name = takes_escape_codes(&stderr()).then(|| truncated(&printable(name), 40));
         Self { name, last: Instant::now(), shown: false }
     }
 

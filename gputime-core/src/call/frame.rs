@@ -7,7 +7,7 @@ use tracing::Span;
 use super::entry::{Arguments, Entry};
 use super::region::Regions;
 use crate::base::{Nanos, push_with, put, settings};
-use crate::collector::{CALLS, CallRecord, Lane, Owner, SUPPRESSED};
+use crate::collector::{CALLS, CallRecord, Lane, Owner, SUPPRESSED, take_span};
 use crate::driver::os;
 use crate::site::Path;
 
@@ -48,7 +48,7 @@ impl Frame {
             frames,
             #[inline(always)]
             || {
-                let span = std::mem::replace(span, Span::none());
+                let span = take_span(span);
                 Some(Self { id, span, state: State::Skipped, regions: std::mem::take(regions) })
             },
         );

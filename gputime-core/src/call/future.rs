@@ -1,21 +1,18 @@
 //! A call that is active only while its future is polled.
 
-use std::cell::RefCell;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use smallvec::SmallVec;
 
 use super::frame::Frame;
+use super::spares::Spares;
 use super::{CallGuard, Entry, stack};
 use crate::driver::process;
 
-const MOST_SPARE: usize = 256;
-
 thread_local! {
     /// Ended tasks to use again, so that an async call allocates nothing.
-    #[allow(clippy::vec_box, reason = "the boxes are what is kept")]
-    static SPARE: RefCell<Vec<Box<Task>>> = const { RefCell::new(Vec::new()) };
+    static SPARE: Spares<Box<Task>, 256> = const { Spares::new() };
 }
 
 /// A call between polls.
@@ -35,8 +32,7 @@ struct Running<'a> {
 
 impl Task {
     fn new(entry: Option<Entry>, frame: Option<Frame>) -> Box<Self> {
-        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop());
-        let mut task = spare.ok().flatten().unwrap_or_default();
+        let mut task = Spares::take(&SPARE);
         task.entry = entry;
         task.frames.extend(frame);
         task
@@ -45,12 +41,7 @@ impl Task {
     fn end(mut self: Box<Self>) {
         self.entry = None;
         self.end_frames();
-        let _ = SPARE.try_with(|spare| {
-            let mut spare = spare.borrow_mut();
-            if spare.len() < MOST_SPARE {
-                spare.push(self);
-            }
-        });
+        Spares::keep(&SPARE, self);
     }
 
     fn end_frames(&mut self) {

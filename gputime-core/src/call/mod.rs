@@ -9,6 +9,7 @@ mod handle;
 #[cfg_attr(not(feature = "cudarc"), allow(dead_code))]
 mod op;
 mod region;
+mod spares;
 mod stack;
 mod submit;
 mod traced;

@@ -1,7 +1,6 @@
 //! The streams that are timed as a whole while a call runs.
 
-use std::cell::RefCell;
-
+use super::spares::Spares;
 use super::submit::{count_miss, start_stopwatch, submit};
 use crate::collector::CallRecord;
 use crate::driver::{AsStream, HeldStream, RawStream};
@@ -9,11 +8,9 @@ use crate::engine::events::{Shape, Stopwatch};
 use crate::engine::{Miss, cupti};
 use crate::schema::{Loss, OpKind};
 
-const MOST_SPARE: usize = 64;
-
 thread_local! {
     /// Empty lists to use again, so that a call with a region allocates nothing.
-    static SPARE: RefCell<Vec<Vec<Region>>> = const { RefCell::new(Vec::new()) };
+    static SPARE: Spares<Vec<Region>, 64> = const { Spares::new() };
 }
 
 /// Kept on the heap, because most calls have none and a call's data is moved several times.
@@ -28,8 +25,7 @@ struct Region {
 impl Regions {
     pub(super) fn add(&mut self, stream: RawStream<'_>) {
         if self.0.capacity() == 0 {
-            self.0 =
-                SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default();
+            self.0 = Spares::take(&SPARE);
         }
         self.0.push(Region { stream: HeldStream::new(stream), open: None });
     }
@@ -46,12 +42,7 @@ impl Regions {
 
     fn recycle(&mut self) {
         self.0.clear();
-        let _ = SPARE.try_with(|spare| {
-            let mut spare = spare.borrow_mut();
-            if spare.len() < MOST_SPARE {
-                spare.push(std::mem::take(&mut self.0));
-            }
-        });
+        Spares::keep(&SPARE, std::mem::take(&mut self.0));
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use tracing::{Dispatch, Span};
 
-use super::record::{CallRecord, OpRecord, Source};
+use super::record::{CallRecord, OpRecord, Source, take_span};
 use super::{OPS, control};
 use crate::base::brief_lock::BriefLock;
 use crate::base::{Apart, Nanos, lock, push_with};
@@ -130,7 +130,7 @@ impl Lane {
                 push_with(
                     &mut batch.calls,
                     #[inline(always)]
-                    || Some((record.clone(), std::mem::replace(span, Span::none()))),
+                    || Some((record.clone(), take_span(span))),
                 );
                 prefetch_next(&batch.calls);
             },

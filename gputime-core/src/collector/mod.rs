@@ -12,4 +12,4 @@ pub(crate) use self::budget::{CALLS, OPS};
 pub use self::control::{Flushed, flush};
 pub(crate) use self::control::{SUPPRESSED, start, wake};
 pub(crate) use self::lane::{Lane, pending_calls};
-pub(crate) use self::record::{CallRecord, OpRecord, Owner, Source, Tally};
+pub(crate) use self::record::{CallRecord, OpRecord, Owner, Source, Tally, take_span};

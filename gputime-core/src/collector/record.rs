@@ -1,6 +1,6 @@
 //! What a caller's thread tells the collector.
 
-use tracing::{Dispatch, span};
+use tracing::{Dispatch, Span, span};
 
 use crate::base::Nanos;
 use crate::schema::{Losses, OpKind};
@@ -79,6 +79,12 @@ impl CallRecord {
     pub(super) fn is_call(&self) -> bool {
         self.owner.node == self.owner.call
     }
+}
+
+/// Takes a span over from its holder, which then closes nothing.
+#[inline(always)]
+pub(crate) fn take_span(span: &mut Span) -> Span {
+    std::mem::replace(span, Span::none())
 }
 
 /// Whose work an operation is.

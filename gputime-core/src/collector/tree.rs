@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use tracing::Span;
 
 use super::emit::Emitter;
-use super::record::CallRecord;
+use super::record::{CallRecord, take_span};
 use crate::base::intervals::IntervalSet;
 use crate::base::sum::add_some;
 use crate::base::unsigned;
@@ -113,7 +113,7 @@ impl Tree {
     pub(super) fn add_call(&mut self, call: &CallRecord, span: &mut Span, emitter: &mut Emitter) {
         if !self.add_if_complete(call, span, emitter) {
             let index = self.node(call.owner.node);
-            self.nodes[index].returned = Some(Box::new((call.clone(), take(span))));
+            self.nodes[index].returned = Some(Box::new((call.clone(), take_span(span))));
         }
     }
 
@@ -127,7 +127,7 @@ impl Tree {
         let index = self.node(call.owner.node);
         let is_complete = self.nodes[index].sums.reports == call.tally.children;
         if is_complete {
-            self.complete(index, call, take(span), emitter);
+            self.complete(index, call, take_span(span), emitter);
         }
         is_complete
     }
@@ -178,10 +178,6 @@ impl Tree {
         self.free.push(index);
         caller
     }
-}
-
-fn take(span: &mut Span) -> Span {
-    std::mem::replace(span, Span::none())
 }
 
 impl Node {

@@ -168,7 +168,7 @@ impl Metrics {
         };
         self.calls.get_or_create(labels).inc_by(weight);
         add(&self.gpu_self, call.gpu_self_ns);
-        for (loss, count) in call.own_losses().iter() {
+        for (loss, count) in call.own_losses() {
             self.add_loss(labels, loss, count.into());
         }
         // The enclosing call of the same function counts the rest.

@@ -58,10 +58,8 @@ impl Aggregator {
         if call.parent_id.is_none() {
             weight.add(&mut self.doubt_in_calls, call.doubt_ns.unwrap_or(0));
         }
-        if !call.losses.is_empty() {
-            for (loss, count) in call.own_losses().iter() {
-                add(self.losses.entry(loss).or_default(), count.into());
-            }
+        for (loss, count) in call.own_losses() {
+            add(self.losses.entry(loss).or_default(), count.into());
         }
 
         let path = self.rows.path(&call.path);

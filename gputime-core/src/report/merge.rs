@@ -96,8 +96,8 @@ impl Merger {
 
     /// The id under which a function is counted.
     fn function(&self, id: &str) -> String {
-        let fits = self.functions.len() < MOST_ROWS || self.functions.contains_key(id);
-        if fits { id } else { OTHER }.to_owned()
+        let id = id.to_owned();
+        if has_room(&self.functions, &id) { id } else { OTHER.to_owned() }
     }
 
     fn add_path(&mut self, row: &Row) {

@@ -4,6 +4,7 @@ mod distribution;
 mod file;
 mod findings;
 mod label;
+mod marks;
 mod merge;
 mod model;
 mod notes;
@@ -14,6 +15,7 @@ pub use self::distribution::Distribution;
 pub(crate) use self::distribution::Recorder;
 pub use self::file::ReadError;
 pub use self::label::Labels;
+pub use self::marks::Marks;
 pub use self::model::{Device, FirstCall, Idle, Operation, Overhead, Report, Row};
 pub use self::table::Table;
 

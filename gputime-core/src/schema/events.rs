@@ -165,8 +165,9 @@ impl CallEvent {
     }
 
     /// The `losses` field, parsed.
-    pub fn own_losses(&self) -> Losses {
-        if self.losses.is_empty() { Losses::default() } else { Losses::parse(&self.losses) }
+    #[inline]
+    pub fn own_losses(&self) -> impl Iterator<Item = (Loss, u32)> + use<> {
+        (!self.losses.is_empty()).then(|| Losses::parse(&self.losses).iter()).into_iter().flatten()
     }
 }
 

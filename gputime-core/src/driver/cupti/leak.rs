@@ -1,5 +1,5 @@
-//! Some releases of CUPTI leak on every launch of a program that also uses graphs. No call that we
-//! could make frees that memory, so the user is told before it matters.
+//! Some releases of CUPTI leak on every launch of a program that also uses graphs. No flush or sync
+//! was found to free that memory, so the user is told before it matters.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};

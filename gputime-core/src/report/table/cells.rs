@@ -1,7 +1,7 @@
 //! Figures as text, each with the mark of its quality.
 
 use crate::base::units::{Time, percent};
-use crate::report::Row;
+use crate::report::{Marks, Row};
 use crate::schema::Quality;
 
 const BAR_CELLS: u64 = 6;
@@ -16,10 +16,7 @@ pub(super) fn time_if_any(ns: u64) -> String {
 }
 
 pub(super) fn marked(ns: u64, bound: bool, estimate: bool, partial: bool) -> String {
-    let marks = [(partial, "*"), (estimate, "~"), (bound, "≤")];
-    let marks: String =
-        marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)).collect();
-    format!("{marks}{}", Time(ns))
+    format!("{}{}", Marks { partial, estimate, bound }, Time(ns))
 }
 
 /// A GPU figure of `row`. If over 1% of the row's GPU time is in doubt, all its figures are.

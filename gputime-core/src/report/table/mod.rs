@@ -5,13 +5,11 @@ mod grid;
 mod sections;
 
 use std::fmt;
-use std::io::IsTerminal;
 
 use self::grid::{Ink, WIDTH, paint};
-use super::{Labels, Report, findings, notes};
+use super::{Labels, Marks, Report, findings, notes};
 use crate::base::text::{printable, wrapped};
 use crate::base::units::{Time, percent};
-use crate::schema::Quality;
 
 /// A report, ready to display within 100 columns.
 pub struct Table<'a> {
@@ -27,14 +25,9 @@ impl<'a> Table<'a> {
         Self { report, labels: Labels::new(report), colour: false, most_rows: 12 }
     }
 
-    /// In colour, if `output` is a terminal and `NO_COLOR` does not forbid it.
-    pub fn for_output(self, output: &impl IsTerminal) -> Self {
-        let is_set = |name, unwanted: fn(&std::ffi::OsStr) -> bool| {
-            std::env::var_os(name).is_some_and(|v| unwanted(&v))
-        };
-        let forbidden = is_set("NO_COLOR", |value| !value.is_empty())
-            || is_set("TERM", |value| value == "dumb");
-        Self { colour: output.is_terminal() && !forbidden, ..self }
+    /// With ANSI styles, or without.
+    pub fn with_colour(self, colour: bool) -> Self {
+        Self { colour, ..self }
     }
 
     /// Lists this many functions, groups and operations. The call tree gets four times as many.
@@ -79,10 +72,7 @@ impl<'a> Table<'a> {
         let report = self.report;
         let gpu = report.gpu_ns.map_or_else(
             || "no GPU time measured".to_owned(),
-            |ns| {
-                let bound = Quality::is_bound(ns, report.doubt_ns);
-                format!("{} GPU-only", cells::marked(ns, bound, self.sampled(), report.lost > 0))
-            },
+            |ns| format!("{}{} GPU-only", Marks::of_report(report), Time(ns)),
         );
         let engine = printable(&report.engine);
         let merged =
