@@ -4,12 +4,13 @@
 
 mod events;
 mod process;
+mod tolerance;
 mod work;
 
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use gputime::report::{Quality, Row};
+use gputime::report::Row;
 use gputime::{Handle, Report};
 pub use gputime_testkit::{Gpu, ONE_THREAD, enqueue_spin, sim};
 use tracing::Dispatch;
@@ -17,6 +18,7 @@ use tracing_subscriber::prelude::*;
 
 pub use self::events::{Events, Fields};
 pub use self::process::{Finished, SIMULATOR, is_child, own_process, run_child};
+pub use self::tolerance::*;
 pub use self::work::{spin, spin_untimed};
 
 pub const US: u64 = 1_000;
@@ -88,41 +90,19 @@ pub fn report_of(work: impl FnOnce()) -> Report {
     timing.report()
 }
 
-/// Repeats `attempt` until it passes, and fails with its last failure.
-///
-/// A machine that takes a thread off its core makes figures into bounds and stretches sleeps, and
-/// so can spoil a run. A wrong result spoils every run.
-pub fn undisturbed(mut attempt: impl FnMut()) {
-    for pause in 0..12 {
-        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(&mut attempt)).is_ok() {
-            return;
-        }
-        std::thread::sleep(Duration::from_millis(20 * pause));
-    }
-    attempt();
-}
-
 #[track_caller]
 pub fn row<'a>(report: &'a Report, name: &str) -> &'a Row {
     report.function(name).unwrap_or_else(|| panic!("no row for {name} in\n{report}"))
 }
 
-/// Within 1%, or the bias of uncalibrated events if that is more.
+/// Waits for something that another thread is bound to bring about.
 #[track_caller]
-pub fn assert_near(found: impl Into<Option<u64>>, expected: u64) {
-    assert_within(found, expected, (expected / 100).max(8 * US));
-}
-
-#[track_caller]
-pub fn assert_within(found: impl Into<Option<u64>>, expected: u64, tolerance: u64) {
-    let found = found.into().unwrap_or_else(|| panic!("no figure, expected {expected} ns"));
-    assert!(found.abs_diff(expected) <= tolerance, "{found} ns, expected {expected} ± {tolerance}");
-}
-
-#[track_caller]
-pub fn assert_measured(row: &Row, expected: u64) {
-    assert_eq!(row.quality, Some(Quality::Measured), "{row:?}");
-    assert_near(row.gpu_ns, expected);
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < LONG, "it did not come about in {LONG:?}");
+        sleep(5 * MS);
+    }
 }
 
 pub fn is_cupti(report: &Report) -> bool {

@@ -162,7 +162,7 @@ fn a_quiet_context_is_let_go() {
         let timing = Timing::new();
         timing.run(|| spin(&gpu, &gpu.stream, MS));
         assert!(holders() > before.0);
-        undisturbed(|| assert_eq!((holders(), sim::live_events(), sim::live_streams()), before));
+        eventually(|| (holders(), sim::live_events(), sim::live_streams()) == before);
     });
 }
 
