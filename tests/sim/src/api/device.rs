@@ -24,6 +24,7 @@ fn attribute(attribute: u32, device: i32) -> i32 {
         37 => 2048,              // memory bus width: with that clock, 1 TB/s
         38 => 4 << 20,           // L2 size
         39 => 2048,              // threads on a multiprocessor
+        83 | 89 => 1,            // managed memory, which the host may use during a kernel
         75 => 9,                 // compute capability, major
         _ => 0,
     }

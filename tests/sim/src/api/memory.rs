@@ -18,6 +18,12 @@ extern "C" fn cuMemAlloc_v2(address: Out<Address>, len: usize) -> Status {
     call!(cuMemAlloc_v2, |sim| address.set(sim.allocate(Place::Device, len)?))
 }
 
+/// Device memory is host memory here, so the host can reach all of it.
+#[unsafe(no_mangle)]
+extern "C" fn cuMemAllocManaged(address: Out<Address>, len: usize, _flags: u32) -> Status {
+    call!(cuMemAllocManaged, |sim| address.set(sim.allocate_managed(len)?))
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn cuMemFree_v2(address: Address) -> Status {
     call!(cuMemFree_v2, |sim| sim.free(Place::Device, address))

@@ -115,6 +115,15 @@ impl Sim {
         self.memory.allocate(context, place, len)
     }
 
+    pub(crate) fn allocate_managed(&mut self, len: usize) -> Result<Address> {
+        let address = self.allocate(Place::Device, len)?;
+        if let Some(allocation) = self.memory.holding(address, len) {
+            // The program writes to it without telling the driver.
+            allocation.pristine = false;
+        }
+        Ok(address)
+    }
+
     /// Waits for all the context's work, as the real call does.
     pub(crate) fn free(&mut self, place: Place, address: Address) -> Result<Deferred> {
         if address == 0 {
