@@ -91,6 +91,10 @@ fn lost(loss: Loss, count: u64) -> String {
         Loss::CaptureBoundary => "a graph capture began or ended inside a region",
         Loss::ContextReset => "the device was reset first. Call `gputime::flush` before a reset",
         Loss::NoRecord => "CUPTI delivered no record",
+        Loss::BorrowedStream => {
+            "a region cannot keep a bare `&CudaStream` alive. Give it the `Arc<CudaStream>`"
+        }
+        Loss::EngineFailed => "CUPTI met a fatal error and stopped. Set GPUTIME_ENGINE=events",
         Loss::Backlog | Loss::DroppedCall => {
             "too many were pending. Check for a slow subscriber, or set GPUTIME_SAMPLE or GPUTIME_MAX_PENDING"
         }

@@ -111,6 +111,10 @@ words! {
         Backlog = "backlog",
         /// A whole call found the limit on pending calls reached.
         DroppedCall = "dropped_call",
+        /// A region was given a borrowed stream that might have been destroyed before it ended.
+        BorrowedStream = "borrowed_stream",
+        /// CUPTI met a fatal error, and stopped recording.
+        EngineFailed = "engine_failed",
     }
 }
 

@@ -1,0 +1,1 @@
+//! The report says what happened, and marks what it is unsure of.
