@@ -73,7 +73,7 @@ impl Counting {
                 let labels = sets.of(function_of(&dropped.path), Device::None);
                 self.metrics.add_loss(labels, dropped.loss(), dropped.calls);
             }
-            Event::Op(_) => {}
+            Event::Op(_) | Event::Skipped(_) => {}
         }
     }
 }

@@ -40,6 +40,7 @@ impl Aggregator {
             Event::Call(call) => self.add_call(call),
             Event::Op(op) => self.add_op(op),
             Event::Dropped(dropped) => self.add_dropped(dropped),
+            Event::Skipped(skipped) => self.note("", skipped.start_ns, skipped.end_ns),
         }
     }
 

@@ -150,6 +150,28 @@ schema! {
     }
 }
 
+schema! {
+    /// Outermost calls of one function that the sample left out.
+    SkippedEvent = "skipped" {
+        /// How many, since the last such event for the function.
+        calls: u64,
+        /// The entry of the first, since the Unix epoch.
+        start_ns: u64,
+        /// The return of the last, since the Unix epoch.
+        end_ns: u64,
+        /// The sum of their times from entry to return.
+        host_ns: u64,
+        /// The longest of those times.
+        max_host_ns: u64,
+        /// One in how many outermost calls is timed.
+        sample: u64,
+        /// The span's name.
+        name: Text,
+        /// The function's id.
+        path: Text,
+    }
+}
+
 impl CallEvent {
     /// The parts of `gpu_ns`, in the order of [`OpKind`].
     pub(crate) fn by_kind(&self) -> [Option<u64>; OpKind::ALL.len()] {
@@ -216,6 +238,13 @@ impl fmt::Display for DroppedEvent {
     }
 }
 
+impl fmt::Display for SkippedEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (calls, name) = (counted(self.calls, "call"), printable(&self.name));
+        write!(f, "{calls} of {name} left out of the sample, host {}", Time(self.host_ns))
+    }
+}
+
 /// Any of the events.
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
@@ -225,6 +254,8 @@ pub enum Event<'a> {
     Op(&'a OpEvent),
     /// Calls that were not timed.
     Dropped(&'a DroppedEvent),
+    /// Calls that the sample left out.
+    Skipped(&'a SkippedEvent),
 }
 
 impl Event<'_> {
@@ -247,6 +278,7 @@ impl Event<'_> {
             CallEvent::NAME => read_as(event, |call| visit(Event::Call(call))),
             OpEvent::NAME => read_as(event, |op| visit(Event::Op(op))),
             DroppedEvent::NAME => read_as(event, |dropped| visit(Event::Dropped(dropped))),
+            SkippedEvent::NAME => read_as(event, |skipped| visit(Event::Skipped(skipped))),
             _ => {}
         }
     }
@@ -258,6 +290,7 @@ pub struct EventReader {
     call: CallEvent,
     op: OpEvent,
     dropped: DroppedEvent,
+    skipped: SkippedEvent,
 }
 
 impl EventReader {
@@ -279,6 +312,7 @@ impl EventReader {
             CallEvent::KIND => Some(Event::Call(fill(&mut self.call, fields))),
             OpEvent::KIND => Some(Event::Op(fill(&mut self.op, fields))),
             DroppedEvent::KIND => Some(Event::Dropped(fill(&mut self.dropped, fields))),
+            SkippedEvent::KIND => Some(Event::Skipped(fill(&mut self.skipped, fields))),
             _ => None,
         }
     }

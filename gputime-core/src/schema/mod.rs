@@ -7,7 +7,7 @@ mod words;
 
 pub(crate) use self::callsite::EventSite;
 pub use self::column::{Scalar, Schema};
-pub use self::events::{CallEvent, DroppedEvent, Event, EventReader, OpEvent};
+pub use self::events::{CallEvent, DroppedEvent, Event, EventReader, OpEvent, SkippedEvent};
 pub(crate) use self::words::Losses;
 pub use self::words::{Loss, OpKind, Quality};
 

@@ -74,7 +74,7 @@ impl Trace {
         match event {
             Event::Call(call) => self.layout.add_call(call),
             Event::Op(op) => self.layout.add_op(op),
-            Event::Dropped(_) => return,
+            Event::Dropped(_) | Event::Skipped(_) => return,
         }
         self.write();
     }
