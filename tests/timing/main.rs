@@ -20,6 +20,7 @@ mod random_trees;
 mod regions;
 mod sampling;
 mod settings;
+mod skipped;
 mod stalls;
 mod tasks;
 mod threads;

@@ -7,7 +7,7 @@ use tracing::Span;
 use super::entry::{Arguments, Entry};
 use super::region::Regions;
 use crate::base::{Nanos, push_with, put, settings};
-use crate::collector::{CALLS, CallRecord, Lane, Owner, SUPPRESSED, take_span};
+use crate::collector::{CALLS, CallRecord, Lane, Owner, SUPPRESSED, Skipped, take_span};
 use crate::driver::os;
 use crate::site::Path;
 
@@ -21,8 +21,8 @@ pub(super) enum State {
     Timed(CallRecord),
     /// Too many calls were pending. It is counted as lost, and so are its callees.
     Dropped(&'static Path),
-    /// It is in a tree that the sample leaves out.
-    Skipped,
+    /// It is in a tree that the sample leaves out. Only the outermost call is counted.
+    Skipped(Option<Skipped>),
 }
 
 pub(super) struct Frame {
@@ -49,7 +49,12 @@ impl Frame {
             #[inline(always)]
             || {
                 let span = take_span(span);
-                Some(Self { id, span, state: State::Skipped, regions: std::mem::take(regions) })
+                Some(Self {
+                    id,
+                    span,
+                    state: State::Skipped(None),
+                    regions: std::mem::take(regions),
+                })
             },
         );
         if let [active @ .., frame] = frames.as_mut_slice() {
@@ -68,7 +73,7 @@ impl Frame {
         match &self.state {
             State::Timed(record) => Some(record.owner.path),
             State::Dropped(path) => Some(path),
-            State::Skipped => None,
+            State::Skipped(_) => None,
         }
     }
 
@@ -106,6 +111,10 @@ impl Frame {
         if let State::Timed(record) = &self.state {
             let span = if record.owner.span.is_some() { &mut self.span } else { &mut Span::none() };
             Lane::current().send_call(record, span);
+        } else if let State::Skipped(Some(call)) = &self.state {
+            let call = call.returned(os::now());
+            self.span
+                .with_subscriber(|(_, dispatch)| Lane::current().send_skipped(&call, dispatch));
         }
     }
 
@@ -117,7 +126,14 @@ impl Frame {
         let weight = match (active.last_mut().map(Self::record), settings::sample()) {
             (Some(parent), _) => parent.map_or(1, |parent| parent.owner.weight),
             (None, 1) => 1,
-            (None, one_in) => site.sample(one_in)?,
+            (None, one_in) => {
+                let Some(weight) = site.sample(one_in) else {
+                    let call = Skipped::begin(site, metadata, one_in, os::now());
+                    self.state = State::Skipped(Some(call));
+                    return None;
+                };
+                weight
+            }
         };
         let (path, recursive) = Path::step(active.last().and_then(Self::path), site, metadata);
         let in_dropped_call =

@@ -49,7 +49,7 @@ impl CallHandle {
                     Call::Timed { owner, parent: record.owner.clone(), tally: Mutex::default() }
                 }
                 State::Dropped(path) => Call::Dropped(path),
-                State::Skipped => Call::Skipped,
+                State::Skipped(_) => Call::Skipped,
             };
             Carried { span: frame.span.clone(), call }
         });
@@ -92,7 +92,7 @@ impl<'a> Visit<'a> {
         let state = match &carried.call {
             Call::Timed { owner, .. } => State::Timed(CallRecord::new(owner.clone(), None)),
             Call::Dropped(path) => State::Dropped(path),
-            Call::Skipped => State::Skipped,
+            Call::Skipped => State::Skipped(None),
         };
         let frame = Lane::current().new_id();
         stack::push(Frame::new(frame, carried.span.clone(), state));

@@ -92,7 +92,7 @@ fn resume_top(frames: &mut [Frame]) -> Option<u64> {
 
 #[inline(always)]
 fn suppress_under(top: Option<&Frame>) {
-    SUPPRESSED.set(top.is_some_and(|top| matches!(top.state, State::Skipped)));
+    SUPPRESSED.set(top.is_some_and(|top| matches!(top.state, State::Skipped(_))));
 }
 
 /// Guards can be dropped out of order, so it may not be the top.

@@ -48,7 +48,7 @@ fn returned(call: &ApiCall) {
             Lane::current().send_ticket(Source::Call(record.owner.clone()), Ticket::new(call));
         }
         State::Timed(record) => count_miss(record, Miss::Lost(Loss::Backlog)),
-        State::Dropped(_) | State::Skipped => {}
+        State::Dropped(_) | State::Skipped(_) => {}
     });
     if in_call.is_none() && !call.captured && wanted() && collector::start() {
         let dispatch = tracing::dispatcher::get_default(Dispatch::clone);

@@ -10,11 +10,12 @@ use tracing_subscriber::Registry;
 use super::CALLS;
 use super::lane::{self, Dropped};
 use super::record::{CallRecord, Owner, Source};
+use super::skipped::Skipped;
 use super::tree::Sums;
 use crate::base::{settings, unsigned};
 use crate::driver::os::unix_time;
 use crate::engine::{self, Demangler, Finished};
-use crate::schema::{CallEvent, DroppedEvent, EventSite, OpEvent, Quality};
+use crate::schema::{CallEvent, DroppedEvent, EventSite, OpEvent, Quality, SkippedEvent};
 use crate::site::Path;
 
 static OPS: EventSite<OpEvent> = EventSite::new();
@@ -82,6 +83,24 @@ impl Emitter {
                 }
                 None => UNTIMED_DROPS.describe("gputime", Level::WARN, None),
             };
+            site.send(dispatch, None, event);
+        });
+    }
+
+    pub(super) fn skipped(&mut self, calls: &Skipped, dispatch: &Dispatch) {
+        let Skipped { site, span, .. } = *calls;
+        let event = || SkippedEvent {
+            calls: calls.calls,
+            start_ns: unix_time(calls.start),
+            end_ns: unix_time(calls.end),
+            host_ns: unsigned(calls.host),
+            max_host_ns: unsigned(calls.max_host),
+            sample: calls.one_in.into(),
+            name: site.name.into(),
+            path: site.id().into(),
+        };
+        self.under(dispatch, || {
+            let site = site.skips.describe(span.target(), *span.level(), Some(span));
             site.send(dispatch, None, event);
         });
     }

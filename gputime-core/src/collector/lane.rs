@@ -9,6 +9,8 @@ use std::sync::{Arc, Mutex};
 use tracing::{Dispatch, Span};
 
 use super::record::{CallRecord, OpRecord, Source, take_span};
+use super::skipped::{Skipped, SkippedSums};
+use super::subscriber::SubscriberId;
 use super::{OPS, control};
 use crate::base::brief_lock::BriefLock;
 use crate::base::{Apart, Nanos, lock, push_with};
@@ -31,6 +33,7 @@ pub(super) struct Batch {
     /// Each with its thread.
     pub(super) tickets: Vec<(Source, u32, Ticket)>,
     pub(super) dropped: Vec<Dropped>,
+    pub(super) skipped: SkippedSums,
     /// How many of `calls` are calls and not handles.
     call_count: u64,
 }
@@ -64,6 +67,7 @@ impl Batch {
             && self.ops.is_empty()
             && self.tickets.is_empty()
             && self.dropped.is_empty()
+            && self.skipped.is_empty()
     }
 }
 
@@ -182,6 +186,11 @@ impl Lane {
                 last,
             }),
         });
+    }
+
+    pub(crate) fn send_skipped(&self, call: &Skipped, dispatch: &Dispatch) {
+        let subscriber = SubscriberId::of(dispatch);
+        self.send(|batch| batch.skipped.add(call, subscriber, dispatch));
     }
 
     #[inline(always)]

@@ -5,6 +5,8 @@ mod control;
 mod emit;
 mod lane;
 mod record;
+mod skipped;
+mod subscriber;
 mod thread;
 mod tree;
 
@@ -13,3 +15,4 @@ pub use self::control::{Flushed, flush};
 pub(crate) use self::control::{SUPPRESSED, start, wake};
 pub(crate) use self::lane::{Lane, pending_calls};
 pub(crate) use self::record::{CallRecord, OpRecord, Owner, Source, Tally, take_span};
+pub(crate) use self::skipped::Skipped;

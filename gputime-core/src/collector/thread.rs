@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::emit::Emitter;
 use super::lane::{self, Batches};
 use super::record::{OpRecord, Source};
+use super::skipped::SkippedSums;
 use super::tree::Tree;
 use super::{OPS, control};
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock, push_with, settings, unsigned};
@@ -16,6 +17,8 @@ use crate::engine::{Finished, Outcome, cupti, events};
 const QUIET: Nanos = 250 * MILLISECOND;
 const LONGEST_PAUSE: Nanos = 16 * MILLISECOND;
 const FLUSH_PAUSE: Nanos = 100 * MICROSECOND;
+/// How long the calls that a sample leaves out are summed for.
+const SKIPPED_PERIOD: Nanos = 1000 * MILLISECOND;
 /// How many operations are emitted between two looks for calls that they complete.
 const CHUNK: usize = 32;
 
@@ -27,6 +30,8 @@ struct Collector {
     taken: Vec<Arc<Batches>>,
     /// Each with the thread that enqueued it.
     finished: Vec<(Source, u32, Outcome)>,
+    skipped: SkippedSums,
+    skipped_emitted: Nanos,
 }
 
 pub(super) fn run() {
@@ -38,8 +43,11 @@ pub(super) fn run() {
         emitter: Emitter::default(),
         taken: Vec::new(),
         finished: Vec::new(),
+        skipped: SkippedSums::default(),
+        skipped_emitted: os::now(),
     };
     let mut last_progress = os::now();
+    let mut last_flush = None;
     loop {
         let began = os::now();
         let flush = control::flush_asked_at();
@@ -49,6 +57,11 @@ pub(super) fn run() {
         let oldest = collector.pairs.oldest().or_else(|| collector.tickets.oldest());
         let clear_before = oldest.map_or(began, |oldest| oldest.min(began));
         let flushed = flush.is_some_and(|asked| asked < clear_before);
+        // A flush may give up before it is served.
+        let is_new_flush = std::mem::replace(&mut last_flush, flush) != flush && flush.is_some();
+        if is_new_flush || flushed || began - collector.skipped_emitted > SKIPPED_PERIOD {
+            collector.emit_skipped();
+        }
         with_driver(|driver| {
             events::release_contexts(driver, if flushed { os::now() } else { began - QUIET })
         });
@@ -60,6 +73,7 @@ pub(super) fn run() {
         let idle_for = began - last_progress;
         let holds_context = || process::may_call_driver() && events::any_context();
         if flush.is_none() && oldest.is_none() && idle_for > QUIET && !holds_context() {
+            collector.emit_skipped();
             control::sleep(|| holds_context() || control::flush_asked_at().is_some());
             last_progress = os::now();
         } else {
@@ -92,7 +106,7 @@ fn with_driver(work: impl FnOnce(&driver::Driver)) {
 impl Collector {
     /// Takes what the lanes hold and emits what has finished. Returns whether there was any.
     fn pass(&mut self, hurry: bool) -> bool {
-        let Self { pairs, tickets, tree, emitter, taken, finished } = self;
+        let Self { pairs, tickets, tree, emitter, taken, finished, skipped, .. } = self;
         lane::take_all(taken);
         for lane in taken.iter() {
             let batch = &mut *lock(&lane.emptying);
@@ -148,8 +162,23 @@ impl Collector {
                 true
             });
             batch.dropped.drain(..).for_each(|dropped| emitter.dropped(&dropped));
+            for (calls, subscriber, dispatch) in batch.skipped.drain() {
+                if skipped.is_full() {
+                    emitter.skipped(&calls, &dispatch);
+                } else {
+                    skipped.add(&calls, subscriber, &dispatch);
+                }
+            }
         }
         emitter.rest();
         progress
+    }
+
+    fn emit_skipped(&mut self) {
+        for (calls, _, dispatch) in self.skipped.drain() {
+            self.emitter.skipped(&calls, &dispatch);
+        }
+        self.emitter.rest();
+        self.skipped_emitted = os::now();
     }
 }

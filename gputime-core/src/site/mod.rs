@@ -7,7 +7,7 @@ use std::sync::{LazyLock, OnceLock};
 
 pub(crate) use self::path::Path;
 use crate::base::text::unqualified;
-use crate::schema::{CallEvent, DroppedEvent, EventSite, PATH_SEPARATOR};
+use crate::schema::{CallEvent, DroppedEvent, EventSite, PATH_SEPARATOR, SkippedEvent};
 
 /// Whether a site is a whole function or a named part of one.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +32,7 @@ pub struct Site {
     outermost_calls: AtomicU64,
     pub(crate) calls: EventSite<CallEvent>,
     pub(crate) drops: EventSite<DroppedEvent>,
+    pub(crate) skips: EventSite<SkippedEvent>,
 }
 
 impl Site {
@@ -52,6 +53,7 @@ impl Site {
             outermost_calls: AtomicU64::new(0),
             calls: EventSite::new(),
             drops: EventSite::new(),
+            skips: EventSite::new(),
         }
     }
 
