@@ -1,4 +1,4 @@
-//! The CUPTI engine. With a GPU, the whole suite also runs under `GPUTIME_ENGINE=cupti`.
+//! The CUPTI engine. The whole suite also runs under `GPUTIME_ENGINE=cupti`.
 
 use cudarc::driver::PushKernelArg;
 use gputime::report::OpKind;
@@ -37,7 +37,6 @@ fn auto_falls_back_quietly() {
 }
 
 #[test]
-#[ignore = "needs a GPU and CUPTI"]
 fn when_another_tool_holds_cupti_it_says_so_and_uses_events() {
     extern "C" fn callback() {}
     let child = own_process(&[CUPTI], || {
@@ -58,7 +57,6 @@ fn when_another_tool_holds_cupti_it_says_so_and_uses_events() {
 }
 
 #[test]
-#[ignore = "needs a GPU and CUPTI"]
 fn hidden_launches_and_syncs_are_seen_and_the_rest_is_untimed() {
     fn helper(gpu: &Gpu) {
         let config = cudarc::driver::LaunchConfig {
@@ -122,7 +120,6 @@ fn attach() {
 }
 
 #[test]
-#[ignore = "needs a GPU and CUPTI"]
 fn a_replay_is_one_operation() {
     own_process(&[CUPTI], || {
         attach();
@@ -131,13 +128,11 @@ fn a_replay_is_one_operation() {
 }
 
 #[test]
-#[ignore = "needs a GPU and CUPTI"]
 fn a_graph_that_is_older_than_the_engine_is_one_operation_too() {
     own_process(&[("GPUTIME_ENGINE", "")], || assert_eq!(replayed(attach), [(OpKind::Graph, 10)]));
 }
 
 #[test]
-#[ignore = "needs a GPU and CUPTI"]
 fn a_replay_is_split_on_request() {
     own_process(&[CUPTI, ("GPUTIME_SPLIT_GRAPHS", "on")], || {
         attach();

@@ -33,6 +33,32 @@ pub fn load_driver() -> Driver {
     LOADED.0
 }
 
+// gputime reads its variables once, and may do so before any driver is loaded.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = offer_simulated_cupti;
+
+/// Sets `GPUTIME_CUPTI` if the driver will be the simulator, unless it names something already.
+/// The real driver is not started: CUPTI may have to attach before that.
+extern "C" fn offer_simulated_cupti() {
+    let variable = |name| std::env::var_os(name).unwrap_or_default();
+    if !variable("GPUTIME_CUPTI").is_empty() {
+        return;
+    }
+    let path = match variable("GPUTIME_TEST_DRIVER").to_str() {
+        Some("sim") => find_simulator(),
+        Some("") => match open(SONAME) {
+            Ok(library) => is_simulator(&library).then(|| SONAME.into()),
+            Err(_) => find_simulator(),
+        },
+        _ => None,
+    };
+    if let Some(path) = path {
+        // SAFETY: before `main` there is no other thread.
+        unsafe { std::env::set_var("GPUTIME_CUPTI", path) };
+    }
+}
+
 fn choose() -> (Driver, Library) {
     let simulated = || (Driver::Simulated, open_simulator());
     let wanted = std::env::var("GPUTIME_TEST_DRIVER").unwrap_or_default();
@@ -98,12 +124,16 @@ fn open_simulator() -> Library {
 }
 
 pub(crate) fn simulator_path() -> PathBuf {
-    let executable = std::env::current_exe().expect("the executable has a path");
-    let folder = executable.parent().expect("the executable is in a folder");
+    find_simulator()
+        .unwrap_or_else(|| panic!("{SIMULATOR} is not beside the executable or in deps"))
+}
+
+fn find_simulator() -> Option<PathBuf> {
+    let executable = std::env::current_exe().ok()?;
+    let folder = executable.parent()?;
     // `deps` comes first because cargo refreshes the copy above it only when asked for by name.
     let candidates = ["deps", ".", "../deps"].map(|place| folder.join(place).join(SIMULATOR));
-    let found = candidates.iter().find_map(|path| path.canonicalize().ok());
-    found.unwrap_or_else(|| panic!("the simulated driver is at none of {candidates:?}"))
+    candidates.iter().find_map(|path| path.canonicalize().ok())
 }
 
 pub(crate) fn has_symbol(name: &str) -> bool {

@@ -1,6 +1,7 @@
 //! What gputime's tests and examples share: a driver, real or simulated, and kernels to launch.
 //!
-//! Call [`Gpu::new`] or [`load_driver`] before anything else touches cudarc.
+//! Call [`Gpu::new`] or [`load_driver`] before anything else touches cudarc. Where the driver is
+//! the simulator, `GPUTIME_CUPTI` is set to it too.
 
 mod driver;
 mod gpu;

@@ -117,6 +117,31 @@ pub fn set_driver_version(version: i32) {
     control!(set_driver_version(version => i32));
 }
 
+/// Sets the API version that CUPTI reports. Below 20 it has no state callbacks.
+pub fn set_cupti_version(version: u32) {
+    control!(set_cupti_version(version => u32));
+}
+
+/// Puts CUPTI's times on `CLOCK_MONOTONIC_RAW`, as they are under WSL.
+pub fn use_wsl_clock() {
+    control!(use_wsl_clock());
+}
+
+/// Makes CUPTI report a fatal error, and detach itself.
+pub fn fail_cupti() {
+    control!(fail_cupti());
+}
+
+/// Whether anything is subscribed to CUPTI.
+pub fn cupti_has_subscriber() -> bool {
+    control!(cupti_has_subscriber() -> bool)
+}
+
+/// The size of all the buffers that CUPTI has been lent and has not given back.
+pub fn cupti_held_bytes() -> u64 {
+    control!(cupti_held_bytes() -> u64)
+}
+
 /// The simulator that cargo built, for a child process to load.
 pub fn library_path() -> PathBuf {
     require_simulator();

@@ -1,6 +1,7 @@
 //! The host's clock, on which all work is scheduled, and the drifting one that stamps events.
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// A duration, or a time since the library's first look at the clock.
@@ -12,6 +13,29 @@ const SPIN: Nanos = 100_000;
 pub(crate) fn now() -> Nanos {
     static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
     EPOCH.elapsed().as_nanos() as Nanos
+}
+
+/// One of the system's clocks.
+pub(crate) fn read(clock: libc::clockid_t) -> Nanos {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes one `timespec`.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as Nanos * 1_000_000_000 + time.tv_nsec as Nanos
+}
+
+/// How far one of the system's clocks is ahead of [`now`]. It is kept from one use to the next
+/// unless that clock has moved, so that times which were in order stay so.
+pub(crate) fn lead_of(clock: libc::clockid_t) -> Nanos {
+    static LEAD: AtomicU64 = AtomicU64::new(0);
+    let sample = || {
+        let (before, time, after) = (now(), read(clock), now());
+        (after - before, time - before.midpoint(after))
+    };
+    let (window, lead) = sample().min(sample()).min(sample());
+    if lead.abs_diff(LEAD.load(Relaxed)) > window + 500 {
+        LEAD.store(lead, Relaxed);
+    }
+    LEAD.load(Relaxed)
 }
 
 pub(crate) fn wait_until(deadline: Nanos) {

@@ -1,8 +1,8 @@
 //! A simulated CUDA driver, which cudarc loads in place of `libcuda`.
 //!
-//! It has no threads and runs no PTX. A stream is the time at which it will be free, an event is a
+//! The driver has no threads and runs no PTX. A stream is the time at which it will be free, an event is a
 //! timestamp, a query compares one with the host's clock, and a sync sleeps. `api` holds the
-//! exported C functions, and `model` the rules behind them.
+//! exported C functions, and `model` the rules behind them. `cupti` makes it a CUPTI as well.
 //!
 //! | Work | Takes |
 //! |---|---|
@@ -24,6 +24,7 @@
 mod api;
 mod clock;
 mod controls;
+mod cupti;
 mod model;
 mod process;
 mod status;

@@ -32,6 +32,10 @@ thread_local! {
         const { [const { Cell::new(Handle::NULL) }; MAX_DEPTH] };
     pub(crate) static CAPTURE_MODE: Cell<CaptureMode> = const { Cell::new(CaptureMode::Global) };
     pub(crate) static FUNCTION: Cell<&'static str> = const { Cell::new("") };
+    /// CUPTI's id for the call that this thread is in.
+    pub(crate) static CORRELATION: Cell<u32> = const { Cell::new(0) };
+    /// Whether that call has added a node to a graph.
+    pub(crate) static MADE_NODE: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Never zero, and never reused.

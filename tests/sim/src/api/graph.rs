@@ -1,6 +1,5 @@
 //! Stream capture and graphs.
 
-use super::kernel::stall_before_launch;
 use super::{Out, call};
 use crate::status::{Status, require};
 use crate::table::Handle;
@@ -50,8 +49,7 @@ extern "C" fn cuGraphUpload(executable: Handle, stream: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuGraphLaunch(executable: Handle, stream: Handle) -> Status {
-    stall_before_launch("cuGraphLaunch");
-    call!(cuGraphLaunch, |sim| sim.launch_graph(executable, stream))
+    call!(cuGraphLaunch, launches = Handle::NULL, |sim| sim.launch_graph(executable, stream))
 }
 
 #[unsafe(no_mangle)]

@@ -77,8 +77,8 @@ extern "C" fn cuLaunchKernel(
     _extra: *const c_void,
 ) -> Status {
     let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [block_x, block_y, block_z] };
-    stall_before_launch("cuLaunchKernel");
-    call!(cuLaunchKernel, |sim| sim.launch(function, &shape, stream, || arguments.first_u64()))
+    call!(cuLaunchKernel, launches = function, |sim| sim
+        .launch(function, &shape, stream, || arguments.first_u64()))
 }
 
 #[unsafe(no_mangle)]
@@ -95,7 +95,10 @@ extern "C" fn cuLaunchCooperativeKernel(
     arguments: Arguments,
 ) -> Status {
     let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [block_x, block_y, block_z] };
-    stall_before_launch("cuLaunchCooperativeKernel");
-    call!(cuLaunchCooperativeKernel, |sim| sim
-        .launch(function, &shape, stream, || arguments.first_u64()))
+    call!(cuLaunchCooperativeKernel, launches = function, |sim| sim.launch(
+        function,
+        &shape,
+        stream,
+        || arguments.first_u64()
+    ))
 }

@@ -19,7 +19,8 @@ use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::model::{Deferred, Sim};
 use crate::status::{Result, Status, require};
-use crate::{clock, process, thread};
+use crate::table::Handle;
+use crate::{clock, cupti, process, thread};
 
 /// A pointer to where the caller wants a result.
 #[repr(transparent)]
@@ -48,7 +49,7 @@ fn flag(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| value == "1")
 }
 
-fn lock() -> MutexGuard<'static, Sim> {
+pub(crate) fn lock() -> MutexGuard<'static, Sim> {
     static SIM: LazyLock<Mutex<Sim>> = LazyLock::new(Mutex::default);
     SIM.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -59,12 +60,26 @@ struct Function {
     needs_init: bool,
     /// Its place among the call counts, kept so that a call costs no search by name.
     index: OnceLock<usize>,
+    callback_id: OnceLock<Option<u32>>,
 }
 
 impl Function {
-    fn call<T: Into<Deferred>>(&self, body: impl FnOnce(&mut Sim) -> Result<T>) -> Status {
-        let result = self.enter().and_then(|mut sim| body(&mut sim));
-        result.and_then(|rest| finish(rest.into())).err().unwrap_or(Status::SUCCESS)
+    /// `launches` is the kernel of a launch, or null for a graph's.
+    fn call<T: Into<Deferred>>(
+        &self,
+        launches: Option<Handle>,
+        body: impl FnOnce(&mut Sim) -> Result<T>,
+    ) -> Status {
+        let enqueue = || {
+            if launches.is_some() {
+                kernel::stall_before_launch(self.name);
+            }
+            self.enter().and_then(|mut sim| body(&mut sim))
+        };
+        let id = *self.callback_id.get_or_init(|| cupti::callback_id(self.name));
+        let kernel = launches.unwrap_or(Handle::NULL);
+        let result = cupti::around(self.name, id, kernel, enqueue, |rest| finish(rest.into()));
+        result.err().unwrap_or(Status::SUCCESS)
     }
 
     fn enter(&self) -> Result<MutexGuard<'static, Sim>> {
@@ -96,15 +111,22 @@ fn finish(rest: Deferred) -> Result {
 /// Runs the body of the named driver function, unless something makes the call fail first.
 macro_rules! call {
     ($name:ident, $body:expr) => {
-        call!($name, needs_init = true, $body)
+        call!($name, true, None, $body)
     };
-    ($name:ident, needs_init = $needs_init:literal, $body:expr) => {{
+    ($name:ident, needs_init = $needs_init:literal, $body:expr) => {
+        call!($name, $needs_init, None, $body)
+    };
+    ($name:ident, launches = $kernel:expr, $body:expr) => {
+        call!($name, true, Some($kernel), $body)
+    };
+    ($name:ident, $needs_init:literal, $launches:expr, $body:expr) => {{
         static FUNCTION: $crate::api::Function = $crate::api::Function {
             name: stringify!($name),
             needs_init: $needs_init,
             index: std::sync::OnceLock::new(),
+            callback_id: std::sync::OnceLock::new(),
         };
-        FUNCTION.call($body)
+        FUNCTION.call($launches, $body)
     }};
 }
 use call;

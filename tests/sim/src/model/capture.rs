@@ -54,7 +54,7 @@ impl Sim {
         require(stream.ordering != Ordering::Legacy, Status::STREAM_CAPTURE_UNSUPPORTED)?;
         require(stream.capture.is_none(), Status::ILLEGAL_STATE)?;
         let capture = self.captures.insert(Capture {
-            graph: Graph { context: stream.context, nodes: Vec::new(), duration: 0 },
+            graph: Graph { id: 0, context: stream.context, nodes: Vec::new(), duration: 0 },
             origin,
             thread: thread::id(),
             mode,
@@ -114,6 +114,7 @@ impl Sim {
         let Position { offset, after } = &mut member.position;
         let node = capture.graph.nodes.len();
         capture.graph.nodes.push((*offset, work));
+        thread::MADE_NODE.set(true);
         capture.leaves.retain(|leaf| !after.contains(leaf));
         capture.leaves.insert(node);
         *after = BTreeSet::from([node]);

@@ -25,7 +25,7 @@ pub(super) struct Primary {
 #[derive(Default)]
 pub(super) struct Context {
     /// `None` for a primary context that has been reset or released.
-    id: Option<u64>,
+    pub(super) id: Option<u64>,
     pub(super) device: usize,
     /// The streams that the special handles stand for, by thread. The legacy stream is under 0.
     pub(super) implicit_streams: BTreeMap<u64, Handle>,

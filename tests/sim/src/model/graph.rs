@@ -1,5 +1,6 @@
 //! Units of work, and graphs that replay them.
 
+use super::kernel::Kernel;
 use super::{Deferred, Sim, Transfer};
 use crate::clock::Nanos;
 use crate::process::undefined;
@@ -16,7 +17,7 @@ pub(super) struct Work {
 #[derive(Clone, Copy)]
 pub(super) enum Effect {
     None,
-    Fault,
+    Kernel(Kernel),
     Record(Handle),
     Transfer(Transfer),
 }
@@ -24,6 +25,8 @@ pub(super) enum Effect {
 /// A graph, or its executable copy.
 #[derive(Clone)]
 pub(super) struct Graph {
+    /// Only an executable copy has one.
+    pub(super) id: u32,
     pub(super) context: Handle,
     /// Each node, with the time from the start of a replay to its own.
     pub(super) nodes: Vec<(Nanos, Work)>,
@@ -36,7 +39,7 @@ impl Kind for Graph {
 
 impl Sim {
     pub(crate) fn instantiate_graph(&mut self, graph: Handle) -> Result<Handle> {
-        let copy = self.graphs.find(graph)?.clone();
+        let copy = Graph { id: self.next_id() as u32, ..self.graphs.find(graph)?.clone() };
         self.check_health(copy.context)?;
         Ok(self.graphs.insert(copy))
     }
@@ -58,10 +61,12 @@ impl Sim {
     }
 
     pub(crate) fn launch_graph(&mut self, graph: Handle, stream: Handle) -> Result<Deferred> {
-        let Graph { context, nodes, duration } = self.graphs.find(graph)?.clone();
+        let graph = self.graphs.find(graph)?.clone();
         let stream = self.usable_stream(stream)?;
         self.forbid_capturing(stream)?;
-        let start = self.occupy(stream, duration);
+        let start = self.occupy(stream, graph.duration);
+        self.trace_replay(stream, &graph, start);
+        let Graph { context, nodes, duration, .. } = graph;
         let mut deferred = self.after_launch(stream, Some(start.saturating_add(duration)));
         for (offset, work) in nodes {
             self.take_effect(context, &work, start.saturating_add(offset));
@@ -78,9 +83,11 @@ impl Sim {
     /// Schedules the effects that hang on the clock. Transfers are the caller's to defer.
     pub(super) fn take_effect(&mut self, context: Handle, work: &Work, start: Nanos) {
         match work.effect {
-            Effect::Fault => self.contexts[context].schedule_fault(start),
+            Effect::Kernel(Kernel { faults: true, .. }) => {
+                self.contexts[context].schedule_fault(start)
+            }
             Effect::Record(event) => self.fire_at(event, start),
-            Effect::None | Effect::Transfer(_) => {}
+            Effect::None | Effect::Kernel(_) | Effect::Transfer(_) => {}
         }
     }
 }

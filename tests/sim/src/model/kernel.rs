@@ -25,12 +25,28 @@ pub(super) struct Function {
     pub(super) context: Handle,
     module: Handle,
     name: CString,
+    record_name: usize,
 }
 
 impl Kind for Function {
     const NAME: &str = "function";
 }
 
+/// A launch, as a stream or a graph keeps it.
+#[derive(Clone, Copy)]
+pub(super) struct Kernel {
+    /// The address of its name in [`RecordNames`].
+    pub(super) name: usize,
+    pub(super) shape: Shape,
+    pub(super) faults: bool,
+}
+
+/// The names that CUPTI's records point to. The memory of each is used again for the next function
+/// once its module is unloaded, so a name that is read late is another kernel's.
+#[derive(Default)]
+pub(super) struct RecordNames(Vec<(Handle, Box<[u8; 1024]>)>);
+
+#[derive(Clone, Copy)]
 pub(crate) struct Shape {
     pub(crate) grid: [u32; 3],
     pub(crate) block: [u32; 3],
@@ -85,9 +101,27 @@ impl Sim {
         Ok(match known.map(|(handle, _)| handle) {
             Some(handle) => handle,
             None => {
-                self.functions.insert(Function { context: *context, module, name: name.into() })
+                let function =
+                    Function { context: *context, module, name: name.into(), record_name: 0 };
+                let handle = self.functions.insert(function);
+                self.functions[handle].record_name = self.keep_record_name(handle, name);
+                handle
             }
         })
+    }
+
+    fn keep_record_name(&mut self, function: Handle, name: &CStr) -> usize {
+        let names = &mut self.record_names.0;
+        let freed = names.iter().position(|(owner, _)| self.functions.get(*owner).is_none());
+        let place = freed.unwrap_or_else(|| {
+            names.push((function, Box::new([0; 1024])));
+            names.len() - 1
+        });
+        let (owner, text) = &mut names[place];
+        let len = name.count_bytes().min(text.len() - 1);
+        text[..len].copy_from_slice(&name.to_bytes()[..len]);
+        (text[len], *owner) = (0, function);
+        text.as_ptr().expose_provenance()
     }
 
     /// The name dies with its module.
@@ -107,12 +141,13 @@ impl Sim {
         let function = self.functions.find(function)?;
         require(function.context == self.streams[stream].context, Status::INVALID_HANDLE)?;
         let threads = shape.threads()?;
-        let (duration, effect) = match function.name.to_bytes() {
-            [b's', b'p', b'i', b'n', ..] => (first_argument()?, Effect::None),
-            b"gputime_empty" => (0, Effect::None),
-            b"fault" => (0, Effect::Fault),
-            _ => (NOMINAL_BASE + threads / NOMINAL_THREADS_PER_NS, Effect::None),
+        let duration = match function.name.to_bytes() {
+            [b's', b'p', b'i', b'n', ..] => first_argument()?,
+            b"gputime_empty" | b"fault" => 0,
+            _ => NOMINAL_BASE + threads / NOMINAL_THREADS_PER_NS,
         };
+        let faults = *function.name == *c"fault";
+        let effect = Effect::Kernel(Kernel { name: function.record_name, shape: *shape, faults });
         let end = self.submit(stream, Work { duration, effect })?;
         Ok(self.after_launch(stream, end))
     }

@@ -8,10 +8,12 @@ mod graph;
 mod kernel;
 mod memory;
 mod stream;
+mod trace;
 mod transfer;
 
 use crate::clock::{EventClock, Nanos};
 use crate::controls::Controls;
+use crate::cupti::Tracer;
 use crate::table::{Handle, Table};
 
 pub(crate) use context::{DEVICES, check_device};
@@ -25,6 +27,7 @@ pub(crate) struct Sim {
     pub(crate) launches_block: bool,
     pub(crate) controls: Controls,
     pub(crate) event_clock: EventClock,
+    pub(crate) tracer: Tracer,
     last_id: u64,
     primaries: [context::Primary; DEVICES],
     contexts: Table<context::Context>,
@@ -34,11 +37,12 @@ pub(crate) struct Sim {
     graphs: Table<graph::Graph>,
     modules: Table<kernel::Module>,
     functions: Table<kernel::Function>,
+    record_names: kernel::RecordNames,
     memory: memory::Memory,
 }
 
 impl Sim {
-    fn next_id(&mut self) -> u64 {
+    pub(crate) fn next_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
     }

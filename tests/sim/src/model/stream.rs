@@ -22,7 +22,7 @@ pub(super) enum Ordering {
 }
 
 pub(super) struct Stream {
-    id: u64,
+    pub(super) id: u64,
     pub(super) context: Handle,
     pub(super) ordering: Ordering,
     free_at: Nanos,
@@ -118,6 +118,7 @@ impl Sim {
         }
         let start = self.occupy(stream, work.duration);
         self.take_effect(self.streams[stream].context, &work, start);
+        self.trace(stream, &work, start);
         Ok(Some(start.saturating_add(work.duration)))
     }
 

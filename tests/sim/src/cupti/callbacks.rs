@@ -1,0 +1,139 @@
+//! The subscriber, and what it is told round each driver call.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::ffi::{c_char, c_void};
+use std::ptr::null;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::{buffers, functions};
+use crate::api::lock;
+use crate::process::{self, undefined};
+use crate::status::Status;
+use crate::table::Handle;
+use crate::thread;
+
+pub(super) const DRIVER_API: u32 = 1;
+pub(super) const RESOURCE: u32 = 3;
+pub(super) const STATE: u32 = 6;
+const MODULE_UNLOAD_STARTING: u32 = 7;
+const GRAPH_NODE_CREATED: u32 = 13;
+const FATAL_ERROR: u32 = 1;
+
+pub(super) type Callback = unsafe extern "C" fn(usize, u32, u32, *const c_void);
+
+pub(super) struct Subscriber {
+    pub(super) callback: Callback,
+    pub(super) user_data: usize,
+    /// Each a domain and an id.
+    pub(super) enabled: BTreeSet<(u32, u32)>,
+}
+
+/// Until CUPTI is first used, a driver call costs no more for it.
+pub(super) static IN_USE: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static IN_CLIENT: Cell<bool> = const { Cell::new(false) };
+}
+
+/// `CUpti_CallbackData`.
+#[repr(C)]
+struct CallbackData {
+    is_exit: u32,
+    function: *const c_char,
+    parameters: *const c_void,
+    result: *const Status,
+    symbol: *const c_char,
+    context: Handle,
+    context_id: u32,
+    scratch: *mut u64,
+    correlation: u32,
+}
+
+pub(super) fn call_client(callback: impl FnOnce()) {
+    let outer = IN_CLIENT.replace(true);
+    callback();
+    IN_CLIENT.set(outer);
+}
+
+pub(super) fn forbid_in_callback(function: &str) {
+    if IN_CLIENT.get() {
+        undefined(&format!("{function} was called inside a CUPTI callback"));
+    }
+}
+
+fn tell<T>(domain: u32, id: u32, data: &T) {
+    let wanted = |subscriber: &&Subscriber| subscriber.enabled.contains(&(domain, id));
+    let found = lock().tracer.subscriber.as_ref().filter(wanted).map(|s| (s.callback, s.user_data));
+    if let Some((callback, user_data)) = found {
+        // SAFETY: the client gave it as a subscriber's callback, and the data is of that domain.
+        call_client(|| unsafe { callback(user_data, domain, id, (&raw const *data).cast()) });
+    }
+}
+
+/// Runs a driver call between its callbacks. `kernel` is the function that it launches, if any.
+///
+/// The records are reserved after `enqueue`, and before `finish`, which may block.
+pub(crate) fn around<T>(
+    name: &str,
+    id: Option<u32>,
+    kernel: Handle,
+    enqueue: impl FnOnce() -> Result<T, Status>,
+    finish: impl FnOnce(T) -> Result<(), Status>,
+) -> Result<(), Status> {
+    if !IN_USE.load(Relaxed) || process::admit(name).is_err() {
+        return enqueue().and_then(finish);
+    }
+    forbid_in_callback(name);
+    let (correlation, symbol) = {
+        let mut sim = lock();
+        let named = Some(kernel).filter(|kernel| *kernel != Handle::NULL);
+        let symbol = named.and_then(|kernel| Some(sim.function_name(kernel).ok()?.as_ptr()));
+        (sim.tracer.next_correlation(), symbol.unwrap_or(null()))
+    };
+    let mut scratch = 0;
+    let mut tell_site = |result: Option<&Status>| {
+        let Some(id) = id else { return };
+        let data = CallbackData {
+            is_exit: result.is_some().into(),
+            function: functions::name(id).unwrap_or_default().as_ptr(),
+            parameters: null(),
+            result: result.map_or(null(), std::ptr::from_ref),
+            symbol,
+            context: thread::current_context().unwrap_or(Handle::NULL),
+            context_id: 0,
+            scratch: &mut scratch,
+            correlation,
+        };
+        tell(DRIVER_API, id, &data);
+    };
+    // A `CUpti_ResourceData` that describes nothing.
+    let resource = [0usize; 3];
+
+    tell_site(None);
+    if name == "cuModuleUnload" {
+        tell(RESOURCE, MODULE_UNLOAD_STARTING, &resource);
+    }
+    thread::CORRELATION.set(correlation);
+    thread::MADE_NODE.set(false);
+    let queued = enqueue();
+    if thread::MADE_NODE.get() {
+        tell(RESOURCE, GRAPH_NODE_CREATED, &resource);
+    }
+    buffers::place_records();
+    let result = queued.and_then(finish);
+    tell_site(Some(&result.err().unwrap_or(Status::SUCCESS)));
+    result
+}
+
+/// Says that CUPTI cannot go on, and detaches it. The buffers that it has are never given back.
+pub(super) fn fail() {
+    /// `CUpti_StateData`.
+    #[repr(C)]
+    struct Notice(u32, *const c_char);
+    tell(STATE, FATAL_ERROR, &Notice(8, c"the simulator was told to fail".as_ptr()));
+    let tracer = &mut lock().tracer;
+    tracer.subscriber = None;
+    tracer.kinds.clear();
+    tracer.buffers.abandon();
+}
