@@ -184,9 +184,12 @@ impl IdleSums {
                 device.waiting.pop();
             }
         }
-        while self.gaps.len() > MOST_FEEDS {
-            let stalest = self.gaps.iter().min_by_key(|(_, gaps)| gaps.end()).map(|(key, _)| *key);
-            if let Some(mut gaps) = stalest.and_then(|key| self.gaps.remove(&key)) {
+        let excess = self.gaps.len().saturating_sub(MOST_FEEDS);
+        if excess > 0 {
+            let mut feeds: Vec<_> =
+                self.gaps.iter().map(|(key, gaps)| (gaps.end(), *key)).collect();
+            let (stalest, ..) = feeds.select_nth_unstable(excess);
+            for mut gaps in stalest.iter().filter_map(|(_, key)| self.gaps.remove(key)) {
                 charge(&mut self.charges, None, gaps.claim(began, u64::MAX));
             }
         }

@@ -144,3 +144,17 @@ fn memory_is_bounded_when_threads_come_and_go_and_calls_never_end() {
     assert!(sums.workers.len() <= MOST_OPEN_CALLS);
     assert_eq!(sums.charges((T, T + 1_500_000))[&None], 900_000);
 }
+
+#[test]
+fn the_work_grows_in_step_with_the_number_of_threads() {
+    let cost = |threads: u64| {
+        let one = |thread| OpEvent { thread, ..op(10 * thread, 10 * thread + 4) };
+        let sums = sums(&Vec::from_iter((0..threads).map(one)), &[]);
+        let began = crate::driver::os::thread_cpu_time();
+        assert_idle(&sums, &[("(untimed)", 6 * (threads - 1))]);
+        crate::driver::os::thread_cpu_time() - began
+    };
+    // Sixteen times the threads would cost 256 times as much, were it quadratic.
+    let (few, many) = (cost(1000), cost(16_000));
+    assert!(many < 80 * few, "{few} ns, and then {many} ns");
+}
