@@ -128,15 +128,11 @@ impl Builder {
 
     /// Puts the settings into force, for a program that has no gputime layer.
     pub fn apply(self) {
-        self.put_into_force();
-    }
-
-    fn put_into_force(self) -> Settings {
-        let settings = self.0.apply();
+        let settings = self.0.under_environment();
+        settings.store();
         if settings.engine.is_some() && settings::is_enabled() {
             crate::call::choose_engine();
         }
-        settings
     }
 
     /// As [`layer`], with these settings.
@@ -144,14 +140,26 @@ impl Builder {
     where
         S: Subscriber + for<'a> LookupSpan<'a>,
     {
-        let settings = self.put_into_force();
+        let (layer, handle, timeline) = self.parts();
+        self.apply();
+        timeline.open();
+        (layer, handle)
+    }
+
+    /// To make these changes no setting and no file.
+    fn parts<S>(&self) -> (impl Layer<S> + Send + Sync + use<S>, Handle, Timeline)
+    where
+        S: Subscriber + for<'a> LookupSpan<'a>,
+    {
+        let settings = self.0.under_environment();
         let (layer, handle) = layer::layer(settings.json);
-        (layer::only_ours(layer.and_then(Timeline::new(settings.trace))), handle)
+        let timeline = Timeline::new(settings.trace);
+        (layer::only_ours(layer.and_then(timeline.clone())), handle, timeline)
     }
 
     /// As [`init`], with these settings.
     pub fn init(self) -> ReportGuard {
-        let (layer, handle) = self.layer();
+        let (layer, handle, timeline) = self.parts();
         let subscriber = tracing_subscriber::registry().with(layer);
         if tracing::subscriber::set_global_default(subscriber).is_err() {
             warn_once!(
@@ -162,6 +170,8 @@ impl Builder {
             std::mem::forget(handle);
             return ReportGuard(None);
         }
+        self.apply();
+        timeline.open();
         ReportGuard(Some(handle))
     }
 }

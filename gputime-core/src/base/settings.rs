@@ -62,26 +62,26 @@ static ENVIRONMENT: LazyLock<Settings> = LazyLock::new(|| {
 });
 
 impl Settings {
-    /// Puts these settings into force, except where the environment speaks, and returns the result.
-    pub(crate) fn apply(self) -> Self {
-        let environment = ENVIRONMENT.clone();
-        let merged = Self {
-            enabled: environment.enabled.or(self.enabled),
-            engine: environment.engine.or(self.engine),
-            sample: environment.sample.or(self.sample),
-            detach: environment.detach.or(self.detach),
-            max_pending: environment.max_pending.or(self.max_pending),
-            group_by: environment.group_by.or(self.group_by),
-            cupti_path: environment.cupti_path.or(self.cupti_path),
-            split_graphs: environment.split_graphs.or(self.split_graphs),
-            json: environment.json.or(self.json),
-            trace: environment.trace.or(self.trace),
-        };
-        merged.store();
-        merged
+    /// These settings, except where the environment speaks.
+    pub(crate) fn under_environment(&self) -> Self {
+        let (code, environment) = (self.clone(), ENVIRONMENT.clone());
+        Self {
+            // The variable is in force already, unless `set_enabled` has overridden it.
+            enabled: code.enabled.filter(|_| environment.enabled.is_none()),
+            engine: environment.engine.or(code.engine),
+            sample: environment.sample.or(code.sample),
+            detach: environment.detach.or(code.detach),
+            max_pending: environment.max_pending.or(code.max_pending),
+            group_by: environment.group_by.or(code.group_by),
+            cupti_path: environment.cupti_path.or(code.cupti_path),
+            split_graphs: environment.split_graphs.or(code.split_graphs),
+            json: environment.json.or(code.json),
+            trace: environment.trace.or(code.trace),
+        }
     }
 
-    fn store(&self) {
+    /// Puts these settings into force.
+    pub(crate) fn store(&self) {
         if let Some(sample) = self.sample {
             SAMPLE.store(sample.get(), Relaxed);
         }

@@ -22,6 +22,7 @@ use crate::schema::Event;
 static TRACES: Mutex<Vec<(PathBuf, Weak<Mutex<Trace>>)>> = Mutex::new(Vec::new());
 
 /// The layer, still without its filter. With no file it does nothing.
+#[derive(Clone)]
 pub(crate) struct Timeline(Option<Arc<Mutex<Trace>>>);
 
 impl Timeline {
@@ -37,6 +38,17 @@ impl Timeline {
                 trace
             })
         }))
+    }
+
+    /// Begins the file now, so that a bad path is reported at once and no old trace is left in it.
+    pub(crate) fn open(&self) {
+        if let Some(mut trace) = self.0.as_deref().map(lock) {
+            // Opening a pipe waits for its reader, which is for the collector to do, not the program.
+            let may_block = trace.path.exists() && !trace.path.is_file();
+            if settings::is_enabled() && !may_block && trace.file.is_none() && !trace.failed {
+                trace.write();
+            }
+        }
     }
 }
 
@@ -57,14 +69,7 @@ struct Trace {
 
 impl Trace {
     fn new(path: PathBuf) -> Self {
-        // Opening a pipe waits for its reader, which is for the collector to do, not the program.
-        let may_block = path.exists() && !path.is_file();
-        let layout = Layout::new(os::unix_time(os::now()));
-        let mut trace = Self { path, layout, file: None, failed: false };
-        if settings::is_enabled() && !may_block {
-            trace.write();
-        }
-        trace
+        Self { path, layout: Layout::new(os::unix_time(os::now())), file: None, failed: false }
     }
 
     fn add(&mut self, event: Event<'_>) {
