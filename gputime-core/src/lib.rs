@@ -32,7 +32,7 @@ pub mod bench;
 pub use crate::base::settings::{Engine, is_enabled, set_enabled};
 pub use crate::call::{CallGuard, CallHandle};
 pub use crate::collector::{Flushed, flush};
-pub use crate::driver::{AsStream, DriverStatus, RawStream};
+pub use crate::driver::{AsStream, RawStream};
 pub use crate::engine::events::{CalibrateError, Calibration};
 #[cfg(feature = "nvtx")]
 pub use crate::export::nvtx_layer;
@@ -44,7 +44,7 @@ pub use crate::layer::Handle;
 pub use crate::report::{
     Device, Distribution, FirstCall, Idle, Operation, Overhead, ReadError, Report, Row,
 };
-pub use crate::schema::{Loss, OpKind, Quality};
+pub use crate::schema::{DriverStatus, Loss, OpKind, Quality};
 pub use crate::setup::{Builder, ReportGuard, builder, calibrate, init, layer};
 
 /// What the `gputime` command shares with the library. It may change in any release.

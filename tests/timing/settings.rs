@@ -93,3 +93,58 @@ fn a_report_from_a_later_release_is_refused_by_name() {
     let error = Report::from_json(r#"{"version": 2}"#).unwrap_err().to_string();
     assert!(error.contains("format version 2"), "{error}");
 }
+
+#[test]
+fn timing_that_was_turned_on_stays_on_through_init() {
+    own_process(&[("GPUTIME", "off")], || {
+        gputime::set_enabled(true);
+        let _report = gputime::init();
+        assert!(gputime::is_enabled());
+    });
+}
+
+#[test]
+fn init_beside_another_subscriber_changes_no_file_and_no_setting() {
+    own_process(&[], || {
+        let paths = ["kept-trace.json", "kept-report.json"].map(scratch);
+        paths.iter().for_each(|path| std::fs::write(path, "kept").unwrap());
+        tracing::subscriber::set_global_default(tracing_subscriber::registry()).unwrap();
+        drop(gputime::builder().trace(&paths[0]).json(&paths[1]).init());
+        drop(gputime::builder().enabled(false).init());
+        assert!(gputime::is_enabled());
+        for path in paths {
+            assert_eq!(std::fs::read_to_string(&path).unwrap(), "kept");
+            std::fs::remove_file(path).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_report_that_is_empty_because_timing_is_off_says_so() {
+    own_process(&[("GPUTIME", "off")], || {
+        let gpu = gpu();
+        let report = report_of(|| spin(&gpu, &gpu.stream, US));
+        let table = Report::from_json(&report.to_json()).unwrap().to_string();
+        assert!(table.contains("Timing is off") && !table.contains("filter"), "{table}");
+    });
+}
+
+#[test]
+fn a_field_to_group_by_that_no_call_has_is_named() {
+    #[gputime::gpu_timed(fields(model = "big"))]
+    fn misspelt() {}
+    #[gputime::gpu_timed(fields(modle = "big"))]
+    fn matching() {}
+    own_process(&[("GPUTIME_GROUP_BY", "modle")], || {
+        let timing = Timing::new();
+        timing.run(misspelt);
+        let table = timing.report().to_string();
+        assert!(table.contains("No timed call had the field `modle`"), "{table}");
+        timing.run(matching);
+        assert!(!timing.report().to_string().contains("modle"));
+        timing.handle.interval();
+        timing.run(misspelt);
+        timing.report();
+        assert!(!timing.handle.interval().to_string().contains("modle"));
+    });
+}

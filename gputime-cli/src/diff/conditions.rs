@@ -36,7 +36,7 @@ fn devices(report: &Report) -> Option<String> {
 
 /// Only the events engine has a bias to take off.
 fn calibration(report: &Report) -> Option<String> {
-    let operations = report.operations.as_ref().filter(|_| report.engine != "cupti")?;
+    let operations = report.operations.as_ref().filter(|_| report.is_by_events())?;
     let kernels = operations.iter().filter(|op| op.kind == OpKind::Kernel);
     let calibrated = kernels.map(|op| op.calibrated).max()?;
     Some(if calibrated { "calibrated" } else { "not calibrated" }.to_owned())

@@ -4,22 +4,21 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::LazyLock;
 
-use gputime_core::OpKind;
 use gputime_core::internal::{MARKER, Scalar};
 use memchr::memmem::{self, Finder};
-use serde::de::value::StrDeserializer;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 /// The kinds of event, and the fields that each cannot do without. The schema reads a missing field
 /// as zero, which for these would be a wrong figure.
-const KINDS: [(&str, &[&str]); 3] = [
+const KINDS: [(&str, &[&str]); 4] = [
     ("call", &["path", "start_ns", "total_ns", "host_ns"]),
     ("op", &["kind", "start_ns", "end_ns", "gpu_ns"]),
-    ("dropped", &["path", "calls"]),
+    ("dropped", &["calls"]),
+    ("skipped", &["path", "calls", "start_ns", "end_ns", "host_ns", "max_host_ns"]),
 ];
 /// The numbers whose names do not end in `_ns`.
-const COUNTS: [&str; 8] =
-    ["ops", "captured", "lost", "bytes", "flops", "weight", "device", "calls"];
+const COUNTS: [&str; 9] =
+    ["ops", "captured", "lost", "bytes", "flops", "weight", "sample", "device", "calls"];
 
 static QUOTED_MARKER: LazyLock<Finder<'static>> =
     LazyLock::new(|| Finder::new(&format!("\"{MARKER}\"")).into_owned());
@@ -105,11 +104,7 @@ fn check(entries: &Entries<'_>, needed: &[&str]) -> Result<(), String> {
     }
     for name in needed {
         match (*name, entries.iter().find(|(key, _)| key == name).map(|(_, value)| value)) {
-            ("path", Some(Value::Text(_))) => {}
-            ("kind", Some(Value::Text(word))) => {
-                OpKind::deserialize(StrDeserializer::<serde_json::Error>::new(word))
-                    .map_err(|_| format!("this gputime knows no operation of kind `{word}`"))?;
-            }
+            ("path" | "kind", Some(Value::Text(_))) => {}
             ("path" | "kind", _) | (_, None | Some(Value::Null)) => {
                 return Err(format!("it has no `{name}`"));
             }

@@ -7,7 +7,7 @@ use super::select::By;
 use crate::message::warn;
 
 /// A line for each row that owns GPU time. It is self time, because the viewer adds up the callees.
-pub(super) fn stacks(report: &Report, by: By) -> String {
+pub(super) fn stacks(report: &Report, by: By, labels: &Labels) -> String {
     let mut text = String::new();
     let mut add = |frames: Vec<&String>, ns: u64| {
         if ns > 0 {
@@ -21,7 +21,7 @@ pub(super) fn stacks(report: &Report, by: By) -> String {
         add(frames.collect(), row.gpu_self_ns.unwrap_or(0));
     }
     for op in report.operations.iter().flatten().filter(|_| by == By::Operation) {
-        add(vec![&op.function, &Labels::of_operation(op)], op.gpu_ns);
+        add(vec![&op.function, &labels.of_operation(op)], op.gpu_ns);
     }
     if text.is_empty() {
         warn("there are no stacks, because no GPU time was measured");

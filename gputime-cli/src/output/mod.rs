@@ -86,7 +86,7 @@ impl View {
             (Format::Json, _) => json(&report, by),
             (_, None) => self.whole_table(report),
             (Format::Csv, Some(by)) => rows::sheet(&report, by, None).csv(),
-            (Format::Folded, Some(by)) => folded::stacks(&report, by),
+            (Format::Folded, Some(by)) => folded::stacks(&report, by, &labels),
             (_, Some(by)) => style.render(&list(&report, by, &labels)),
         };
         if !appendix.is_empty() && matches!(format, Format::Table | Format::Markdown) {

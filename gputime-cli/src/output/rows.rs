@@ -71,7 +71,7 @@ fn row(row: &Row, by: By, labels: Option<&Labels>) -> Vec<Entry> {
 }
 
 fn operation(op: &Operation, labels: Option<&Labels>) -> Vec<Entry> {
-    let name = if labels.is_some() { Labels::of_operation(op) } else { op.name.clone() };
+    let name = labels.map_or_else(|| op.name.clone(), |labels| labels.of_operation(op));
     let gpu = |ns| Cell::Time(Some(ns), Marks::of(Some(op.gpu_ns), op.doubt_ns, Some(op.quality)));
     let mut cells = vec![
         ("operation", Cell::Name(name)),

@@ -85,9 +85,13 @@ pub(super) fn prepare(report: &mut Report, by: Option<By>) -> Result<()> {
                 .to_owned())
         }
         Some(By::Group) if report.groups.is_empty() => {
-            Err("there are no groups. Run the program with GPUTIME_GROUP_BY set to one of the \
-                 names in `fields(..)`"
-                .to_owned())
+            let field = report.unmatched_group_by.as_ref();
+            let why = field.map(|field| format!(", as no timed call had the field `{field}`"));
+            Err(format!(
+                "there are no groups{}. Run the program with GPUTIME_GROUP_BY set to one of the \
+                 names in `fields(..)`",
+                why.unwrap_or_default()
+            ))
         }
         Some(By::Path) if report.paths.is_empty() => {
             // Paths are optional in the format. Without them, each function stands alone.

@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 pub enum Cell {
     /// Text from the input, which may hold anything.
     Name(String),
-    /// Our own words.
+    /// Our own words, or those of a later release.
     Words(String),
     /// Our own words, where the reader should look first.
     Alarm(String),
@@ -54,7 +54,9 @@ impl Cell {
                 number.map(|number| number.to_string()).unwrap_or_default()
             }
             // A spreadsheet would run it as a formula, quoted or not.
-            Self::Name(name) if name.trim_start().starts_with(['=', '+', '-', '@']) => {
+            Self::Name(name) | Self::Words(name)
+                if name.trim_start().starts_with(['=', '+', '-', '@']) =>
+            {
                 format!("'{}", self.text())
             }
             _ => self.text(),

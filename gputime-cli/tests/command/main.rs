@@ -9,3 +9,4 @@ mod formats;
 mod input;
 mod merge;
 mod rebuild;
+mod words;

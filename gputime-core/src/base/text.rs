@@ -1,5 +1,7 @@
 //! Makes names safe and short enough for a terminal.
 
+use std::collections::BTreeMap;
+
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// `text` with control characters, escape codes among them, written out as escapes.
@@ -27,6 +29,57 @@ pub(crate) fn truncated(text: &str, columns: usize) -> String {
         used <= columns
     });
     kept.chain(['…']).collect()
+}
+
+/// Each of `names` cut to its `room`, so that those that differ still do.
+pub(crate) fn fitted(names: &[&str], room: impl Fn(usize) -> usize) -> Vec<String> {
+    let mut sorted = names.to_vec();
+    sorted.sort_unstable();
+    sorted.dedup();
+    let fit = |(index, name): (usize, &&str)| {
+        // No name shares a longer start with this one than its neighbours in order do.
+        let place = sorted.partition_point(|other| other < name);
+        let neighbours = [place.wrapping_sub(1), place + 1].map(|at| sorted.get(at));
+        let shared =
+            |other: &&str| name.chars().zip(other.chars()).take_while(|(a, b)| a == b).count();
+        showing(name, neighbours.into_iter().flatten().map(shared).max().unwrap_or(0), room(index))
+    };
+    let mut cut: Vec<_> = names.iter().enumerate().map(fit).collect();
+    number_twins(names, &mut cut, room);
+    cut
+}
+
+/// `text` cut to `columns`, in a way that keeps the character at `position` in sight.
+fn showing(text: &str, position: usize, columns: usize) -> String {
+    let at = text.char_indices().nth(position).map_or(text.len(), |(at, _)| at);
+    if text.width() <= columns || text[..at].width() + 3 <= columns {
+        return truncated(text, columns);
+    }
+    // The tail begins a little before that character, or earlier if all the rest then fits.
+    let (head, mut used) = (truncated(text, columns.div_ceil(2)), 0);
+    let room = columns.saturating_sub(head.width());
+    let lead = room.saturating_sub(text[at..].width()).max(room / 4);
+    let before = text[..at].char_indices().rev().take_while(|(_, c)| {
+        used += c.width().unwrap_or(0);
+        used <= lead
+    });
+    head + &truncated(&text[before.last().map_or(at, |(from, _)| from)..], room)
+}
+
+/// The last resort: where different `names` have one label, each gets a number, within its `room`.
+pub(crate) fn number_twins(names: &[&str], labels: &mut [String], room: impl Fn(usize) -> usize) {
+    let mut owners = BTreeMap::<String, BTreeMap<&str, usize>>::new();
+    for (name, label) in names.iter().zip(&*labels) {
+        let twins = owners.entry(label.clone()).or_default();
+        let number = twins.len() + 1;
+        twins.entry(name).or_insert(number);
+    }
+    for (index, (name, label)) in names.iter().zip(labels).enumerate() {
+        if let Some(twins) = owners.get(label).filter(|twins| twins.len() > 1) {
+            let number = format!(" #{}", twins[name]);
+            *label = truncated(label, room(index).saturating_sub(number.len())) + &number;
+        }
+    }
 }
 
 /// `text` broken between words into lines of at most `columns`.

@@ -45,7 +45,9 @@ impl Sums {
     fn add_op(&mut self, &Finished { kind, ref reading, .. }: &Finished) {
         let (time, end) = (unsigned(reading.duration), unsigned(reading.end));
         add_some(&mut self.gpu, Some(time));
-        add_some(&mut self.by_kind[kind as usize], Some(time));
+        if let Some(sum) = kind.among(&mut self.by_kind) {
+            add_some(sum, Some(time));
+        }
         self.doubt += unsigned(reading.doubt);
         self.running.insert(unsigned(reading.start), end);
         self.outstanding.insert(unsigned(reading.enqueued.min(reading.start)), end);

@@ -4,10 +4,10 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
 use libloading::Library;
-use serde::{Deserialize, Serialize};
 
 use super::{ContextHandle, CudaError, Driver, FunctionHandle, StreamHandle, os, process};
 use crate::base::warn_once;
+use crate::schema::DriverStatus;
 
 type Pointer = *mut c_void;
 
@@ -83,21 +83,6 @@ symbols! {
         block_x: c_uint, block_y: c_uint, block_z: c_uint,
         shared_bytes: c_uint, stream: StreamHandle, parameters: *mut Pointer, extra: *mut Pointer
     );
-}
-
-/// What kind of CUDA driver the program has loaded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum DriverStatus {
-    /// CUDA 12.0 or later.
-    Ready,
-    /// Older than CUDA 12.0: it has no ids for streams and contexts, and no kernel names.
-    Old,
-    /// The toolkit's stub, which is for linking only.
-    Stub,
-    /// None, so only the host is timed.
-    Missing,
 }
 
 static FOUND: OnceLock<(Driver, DriverStatus)> = OnceLock::new();

@@ -18,7 +18,6 @@ pub(crate) use self::device::CacheFlusher;
 pub(crate) use self::handles::{
     ContextHandle, CudaError, EventHandle, FunctionHandle, StreamHandle,
 };
-pub use self::load::DriverStatus;
 pub(crate) use self::load::{driver, is_initialised, status};
 pub(crate) use self::module::Spin;
 pub use self::stream::{AsStream, RawStream, Streams};

@@ -70,7 +70,10 @@ impl Counting {
                 }
             }
             Event::Dropped(dropped) => {
-                let labels = sets.of(function_of(&dropped.path), Device::None);
+                let labels = sets.of(
+                    if dropped.path.is_empty() { UNTIMED } else { function_of(&dropped.path) },
+                    Device::None,
+                );
                 self.metrics.add_loss(labels, dropped.loss(), dropped.calls);
             }
             Event::Op(_) | Event::Skipped(_) => {}
@@ -187,7 +190,7 @@ impl Metrics {
 
     fn add_loss(&self, labels: &Labels, loss: Loss, count: u64) {
         let mut labels = labels.clone();
-        labels.push(("reason", loss.as_str().to_owned()));
+        labels.push(("reason", loss.to_string()));
         self.lost.get_or_create(&labels).inc_by(count);
     }
 }
@@ -207,5 +210,22 @@ mod tests {
         assert_eq!(sets.sets.len(), MOST_PAIRS + 1);
         assert_eq!(sets.of("new", Device::None)[0].1, OTHER);
         assert_eq!(sets.of("f0", Device::One(1))[0].1, "f0");
+    }
+
+    fn scrape(events: &[Event<'_>]) -> String {
+        let (mut registry, mut text) = (Registry::default(), String::new());
+        let counting =
+            Counting { metrics: Metrics::register(&mut registry), sets: Mutex::default() };
+        events.iter().for_each(|event| counting.count(*event));
+        prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
+        text
+    }
+
+    #[test]
+    fn what_is_dropped_outside_any_call_is_untimed() {
+        let dropped = crate::schema::DroppedEvent { calls: 3, ..Default::default() };
+        let text = scrape(&[Event::Dropped(&dropped)]);
+        let series = r#"lost_total{function="(untimed)",device="none",reason="backlog"} 3"#;
+        assert!(text.contains(series), "{text}");
     }
 }

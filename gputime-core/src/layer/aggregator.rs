@@ -49,6 +49,11 @@ impl Aggregator {
         Self { idle: self.idle.next(), ..Self::default() }
     }
 
+    /// Whether there have been calls, and none had a group.
+    pub(super) fn lacks_groups(&self) -> bool {
+        self.timed_calls > 0 && !self.rows.has_groups()
+    }
+
     fn add_call(&mut self, call: &CallEvent) {
         let weight = Weight::new(call.weight);
         self.note(&call.engine, call.start_ns, call.start_ns.saturating_add(call.total_ns));

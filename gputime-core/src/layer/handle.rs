@@ -109,13 +109,17 @@ impl Shared {
 
     fn read(&self, report: impl FnOnce(&mut State) -> Report) -> Report {
         if process::is_forked_child() {
-            return Aggregator::default().report();
+            return Report { off: true, ..Aggregator::default().report() };
         }
-        let report = report(&mut lock(&self.state));
+        let mut state = lock(&self.state);
+        let (report, lacks_groups) = (report(&mut state), state.since_start.lacks_groups());
+        drop(state);
         Report {
             engine: engine::name().to_owned(),
             driver: Some(driver::status()),
             pending: collector::pending_calls(),
+            off: !settings::is_enabled(),
+            unmatched_group_by: settings::group_by().filter(|_| lacks_groups).map(str::to_owned),
             ..report
         }
     }

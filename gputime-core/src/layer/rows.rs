@@ -113,6 +113,10 @@ impl Rows {
         self.paths.len() - 1
     }
 
+    pub(super) fn has_groups(&self) -> bool {
+        !self.groups.is_empty()
+    }
+
     pub(super) fn group(&mut self, value: &str, function: usize) -> &mut RowSums {
         let index = match self.group_index.get(value).and_then(|rows| rows.get(&function)) {
             Some(index) => *index,

@@ -60,6 +60,7 @@ impl RowSums {
             row.name = call.name.to_string();
         }
         self.sampled |= weight.get() > 1 || call.sample.is_some();
+        row.quality = row.quality.or(call.quality.filter(Quality::is_unknown));
         weight.add(&mut row.calls, 1);
         weight.add_some(&mut row.gpu_self_ns, call.gpu_self_ns);
         if call.recursive {
@@ -106,8 +107,8 @@ impl RowSums {
 
     /// Counts an operation that no call will count.
     pub(super) fn add_untimed(&mut self, op: &OpEvent, kind: OpKind) {
-        for sum in [&mut self.row.gpu_ns, &mut self.row.gpu_self_ns, &mut self.kinds[kind as usize]]
-        {
+        let sums = [&mut self.row.gpu_ns, &mut self.row.gpu_self_ns];
+        for sum in sums.into_iter().chain(kind.among(&mut self.kinds)) {
             add_some(sum, Some(op.gpu_ns));
         }
     }
@@ -119,7 +120,12 @@ impl RowSums {
             total_ns: self.total.length(wall_ns),
             // Operations arrive before their call, which may still be pending.
             busy_ns: busy.map(|(busy, gpu_ns)| busy.length(wall_ns).min(gpu_ns)),
-            quality: Quality::of(self.row.gpu_ns, self.row.doubt_ns, self.sampled, self.row.lost),
+            quality: self.row.quality.or(Quality::of(
+                self.row.gpu_ns,
+                self.row.doubt_ns,
+                self.sampled,
+                self.row.lost,
+            )),
             kinds_ns: kinds.filter_map(|(kind, ns)| Some((kind, ns?))).collect(),
             first: self.first.as_ref().map(|first| first.call),
             latency: self.latency.distribution(),

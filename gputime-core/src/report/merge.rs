@@ -68,7 +68,10 @@ impl Merger {
         let totals = &mut self.totals;
         if !std::mem::replace(&mut self.started, true) {
             (totals.engine, totals.driver) = (report.engine.clone(), report.driver);
+            (totals.off, totals.unmatched_group_by) = (true, report.unmatched_group_by.clone());
         }
+        totals.off &= report.off;
+        totals.unmatched_group_by.take_if(|_| report.unmatched_group_by.is_none());
         if totals.engine != report.engine {
             "mixed".clone_into(&mut totals.engine);
         }
@@ -199,6 +202,7 @@ impl RowSum {
         // Every process pays for its own start-up, so no first call joins the distributions.
         sum.first = sum.first.into_iter().chain(row.first).max_by_key(|first| first.total_ns);
         self.sampled |= row.quality == Some(Quality::Estimate);
+        sum.quality = sum.quality.or(row.quality.filter(Quality::is_unknown));
         self.lacks_busy |= row.gpu_ns.is_some() && row.busy_ns.is_none();
         row.latency.iter().for_each(|part| self.latency.absorb(part));
         row.gpu_per_call.iter().for_each(|part| self.gpu_per_call.absorb(part));
@@ -208,7 +212,7 @@ impl RowSum {
         let row = self.row;
         Row {
             busy_ns: row.busy_ns.filter(|_| !self.lacks_busy),
-            quality: Quality::of(row.gpu_ns, row.doubt_ns, self.sampled, row.lost),
+            quality: row.quality.or(Quality::of(row.gpu_ns, row.doubt_ns, self.sampled, row.lost)),
             latency: self.latency.distribution(),
             gpu_per_call: self.gpu_per_call.distribution(),
             ..row
@@ -223,6 +227,7 @@ struct OpSum {
     doubt_ns: u64,
     bytes: Option<u64>,
     sampled: bool,
+    unknown_quality: Option<Quality>,
     calibrated: bool,
     grid: Option<String>,
     block: Option<String>,
@@ -236,6 +241,8 @@ impl OpSum {
         add(&mut self.doubt_ns, op.doubt_ns);
         add_some(&mut self.bytes, op.bytes);
         self.sampled |= op.quality == Quality::Estimate;
+        self.unknown_quality =
+            self.unknown_quality.or(Some(op.quality).filter(Quality::is_unknown));
         self.calibrated |= op.calibrated;
         self.duration.absorb(&op.duration);
         if self.grid.is_none() {
@@ -252,7 +259,7 @@ impl OpSum {
             count: self.count,
             gpu_ns: self.gpu_ns,
             doubt_ns: self.doubt_ns,
-            quality: quality.unwrap_or(Quality::Measured),
+            quality: self.unknown_quality.or(quality).unwrap_or(Quality::Measured),
             calibrated: self.calibrated,
             bytes: self.bytes,
             grid: self.grid,

@@ -3,6 +3,7 @@
 mod distribution;
 mod file;
 mod findings;
+mod kernel_name;
 mod label;
 mod marks;
 mod merge;

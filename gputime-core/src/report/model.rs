@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Distribution;
-use crate::driver::DriverStatus;
-use crate::schema::{Loss, OpKind, Quality};
+use crate::schema::{DriverStatus, Loss, OpKind, Quality};
 
 /// The totals of a run. It displays as the table.
 ///
@@ -64,6 +63,12 @@ pub struct Report {
     /// engine timed every call, since nothing else sees all the work.
     #[serde(default)]
     pub idle: Vec<Idle>,
+    /// Timing was turned off when the report was made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub off: bool,
+    /// The field to group by, if no timed call has had it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmatched_group_by: Option<String>,
 }
 
 impl Report {
@@ -74,6 +79,12 @@ impl Report {
         };
         let by_id = self.functions.iter().find(|row| row.id == name);
         by_id.or_else(|| self.functions.iter().find(is_named))
+    }
+
+    /// Whether some figures come from CUDA events. Nothing is assumed of an unknown engine.
+    #[doc(hidden)]
+    pub fn is_by_events(&self) -> bool {
+        matches!(self.engine.as_str(), "events" | "mixed")
     }
 }
 

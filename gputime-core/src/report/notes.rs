@@ -1,21 +1,31 @@
 //! What the reader must know to trust the figures, and what to do about it.
 
 use super::{Labels, Report, Row};
+use crate::base::text::printable;
 use crate::base::units::{Time, counted, percent};
-use crate::driver::DriverStatus;
-use crate::schema::{Loss, OpKind, Quality};
+use crate::schema::{DriverStatus, Loss, OpKind, Quality};
 
 /// A kernel this short reads over 5% high without calibration.
 const SHORT_KERNEL_NS: u64 = 100_000;
 
 pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
-    let events = report.engine != "cupti";
     let no_driver = matches!(report.driver, Some(DriverStatus::Missing | DriverStatus::Stub));
     let mut notes = Vec::new();
     notes.extend(driver(report));
-    if report.functions.is_empty() && report.pending == 0 {
+    if report.functions.is_empty() && report.off {
+        notes.push(
+            "Timing is off, by GPUTIME=off, `enabled(false)` or `set_enabled(false)`.".to_owned(),
+        );
+    } else if report.functions.is_empty() && report.pending == 0 {
         notes.push(format!(
             "No timed call reached the layer. If any ran, a filter hid them: {FILTER_REMEDY}"
+        ));
+    }
+    if let Some(field) = &report.unmatched_group_by {
+        notes.push(format!(
+            "No timed call had the field `{}`, so there are no groups. GPUTIME_GROUP_BY takes a name \
+             from the attribute's `fields(..)`.",
+            printable(field)
         ));
     }
     if report.pending > 0 {
@@ -47,7 +57,7 @@ pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
             report.sample
         ));
     }
-    if events && !no_driver {
+    if report.is_by_events() && !no_driver {
         notes.extend(unseen(report, labels));
         notes.extend(calibration(report));
     }
@@ -66,7 +76,7 @@ const FILTER_REMEDY: &str = "filter the other layers with `.with_filter(..)` ins
 
 fn driver(report: &Report) -> Option<String> {
     let note = match report.driver? {
-        DriverStatus::Ready => return None,
+        DriverStatus::Ready | DriverStatus::Unknown(_) => return None,
         DriverStatus::Old => {
             "The driver is older than CUDA 12.0, so kernels are named by source text."
         }
@@ -80,6 +90,7 @@ fn driver(report: &Report) -> Option<String> {
 
 fn lost(loss: Loss, count: u64) -> String {
     let why = match loss {
+        Loss::Unknown(_) => &format!("`{loss}`, which a newer gputime can explain"),
         Loss::UnknownStream => {
             "the attribute cannot tell the stream of a graph, or of a builder made elsewhere. Add \
              `stream = ..`, or set GPUTIME_ENGINE=cupti"

@@ -117,7 +117,7 @@ macro_rules! word_column {
 
             fn set(&mut self, value: Scalar<'_>) {
                 if let Scalar::Text(text) = value {
-                    *self = <$word>::parse(text);
+                    *self = Some(<$word>::parse(text));
                 }
             }
         }

@@ -188,8 +188,8 @@ impl CallEvent {
 
     /// The `losses` field, parsed.
     #[inline]
-    pub fn own_losses(&self) -> impl Iterator<Item = (Loss, u32)> + use<> {
-        (!self.losses.is_empty()).then(|| Losses::parse(&self.losses).iter()).into_iter().flatten()
+    pub fn own_losses(&self) -> impl Iterator<Item = (Loss, u32)> {
+        (!self.losses.is_empty()).then(|| Losses::parse(&self.losses)).into_iter().flatten()
     }
 }
 

@@ -3,13 +3,14 @@
 mod callsite;
 mod column;
 mod events;
+mod unknown;
 mod words;
 
 pub(crate) use self::callsite::EventSite;
 pub use self::column::{Scalar, Schema};
 pub use self::events::{CallEvent, DroppedEvent, Event, EventReader, OpEvent, SkippedEvent};
 pub(crate) use self::words::Losses;
-pub use self::words::{Loss, OpKind, Quality};
+pub use self::words::{DriverStatus, Loss, OpKind, Quality};
 
 /// The field that marks a span or an event as gputime's.
 pub const MARKER: &str = "gputime";

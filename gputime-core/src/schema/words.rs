@@ -1,39 +1,74 @@
-//! The closed sets of words that events and reports use.
+//! The sets of words that events and reports use. A later release may add to any of them.
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::unknown::UnknownWord;
+use crate::base::text::printable;
 
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum $name {
-            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
+            $($(#[$variant_doc])* $variant,)*
+            /// From a later release, which may be followed by one that gives it a variant.
+            #[doc(hidden)]
+            Unknown(UnknownWord),
         }
 
         impl $name {
+            /// Those that this release knows.
             pub(crate) const ALL: [Self; [$($word),*].len()] = [$(Self::$variant),*];
 
-            /// The word for it in events and saved reports.
+            /// The word for it in events and saved reports, which may be that of a later release.
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)*
+                    Self::Unknown(word) => word.as_str(),
                 }
             }
 
-            pub(crate) fn parse(word: &str) -> Option<Self> {
-                Self::ALL.into_iter().find(|known| known.as_str() == word)
+            pub(crate) fn parse(word: &str) -> Self {
+                let known = Self::ALL.into_iter().find(|known| known.as_str() == word);
+                known.unwrap_or_else(|| Self::Unknown(UnknownWord::new(word)))
             }
         }
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(self.as_str())
+                f.pad(&printable(self.as_str()))
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self.as_str())
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer).map(|word| Self::parse(&word))
             }
         }
     };
+}
+
+words! {
+    /// What kind of CUDA driver the program has loaded.
+    DriverStatus {
+        /// CUDA 12.0 or later.
+        Ready = "ready",
+        /// Older than CUDA 12.0: it has no ids for streams and contexts, and no kernel names.
+        Old = "old",
+        /// The toolkit's stub, which is for linking only.
+        Stub = "stub",
+        /// None, so only the host is timed.
+        Missing = "missing",
+    }
 }
 
 words! {
@@ -53,6 +88,14 @@ words! {
         Graph = "graph",
         /// What a `stream =` region holds besides the operations seen inside it.
         Region = "region",
+    }
+}
+
+impl OpKind {
+    /// Its entry in an array that is in the order of [`Self::ALL`].
+    #[inline]
+    pub(crate) fn among<T>(self, entries: &mut [T; Self::ALL.len()]) -> Option<&mut T> {
+        entries.iter_mut().zip(Self::ALL).find(|(_, kind)| *kind == self).map(|(entry, _)| entry)
     }
 }
 
@@ -81,6 +124,10 @@ impl Quality {
             gpu_ns if Self::is_bound(gpu_ns, doubt_ns) => Self::Bound,
             _ => Self::Measured,
         })
+    }
+
+    pub(crate) fn is_unknown(&self) -> bool {
+        matches!(self, Self::Unknown(_))
     }
 
     pub(crate) fn is_bound(gpu_ns: u64, doubt_ns: u64) -> bool {
@@ -118,13 +165,15 @@ words! {
     }
 }
 
-/// A count for each [`Loss`]. As text, `unknown_stream:2,backlog:1`.
+/// A count for each [`Loss`] that this release knows. As text, `unknown_stream:2,backlog:1`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Losses([u32; Loss::ALL.len()]);
 
 impl Losses {
     pub(crate) fn add(&mut self, loss: Loss, count: u32) {
-        self.0[loss as usize] = self.0[loss as usize].saturating_add(count);
+        if let Some(index) = Loss::ALL.iter().position(|known| *known == loss) {
+            self.0[index] = self.0[index].saturating_add(count);
+        }
     }
 
     pub(crate) fn extend(&mut self, other: &Self) {
@@ -140,14 +189,10 @@ impl Losses {
         self.0.iter().copied().map(u64::from).sum()
     }
 
-    pub(crate) fn parse(text: &str) -> Self {
-        let mut losses = Self::default();
-        for (word, count) in text.split(',').filter_map(|item| item.split_once(':')) {
-            if let (Some(loss), Ok(count)) = (Loss::parse(word), count.parse()) {
-                losses.add(loss, count);
-            }
-        }
-        losses
+    /// Reads the text, in which a later release may have put other words.
+    pub(crate) fn parse(text: &str) -> impl Iterator<Item = (Loss, u32)> {
+        let items = text.split(',').filter_map(|item| item.split_once(':'));
+        items.filter_map(|(word, count)| Some((Loss::parse(word), count.parse().ok()?)))
     }
 }
 

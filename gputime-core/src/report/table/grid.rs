@@ -4,9 +4,10 @@ use std::fmt;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::base::text::truncated;
+use crate::base::text::{fitted, truncated};
 
 pub(super) const WIDTH: usize = 100;
+const BRANCHES: [char; 4] = ['├', '└', '│', ' '];
 const GAP: usize = 2;
 const NARROWEST_NAME: usize = 12;
 
@@ -47,6 +48,23 @@ impl Column {
         Self { heading, cells: cells.collect(), is_name: false, ink: Ink::Plain }
     }
 
+    /// The cells, cut to `width`. A name's place in a tree does not tell it from another.
+    fn cut(&self, width: usize) -> Vec<String> {
+        if !self.is_name {
+            return self.cells.clone();
+        }
+        let names: Vec<_> =
+            self.cells.iter().map(|cell| cell.trim_start_matches(BRANCHES)).collect();
+        let branch = |row: usize| {
+            let branch = self.cells[row].strip_suffix(names[row]).unwrap_or_default();
+            // In a deep tree, the branches give way before the name does.
+            let name = names[row].width().min(NARROWEST_NAME - 2);
+            truncated(branch, width.saturating_sub(name))
+        };
+        let names = fitted(&names, |row| width.saturating_sub(branch(row).width()));
+        names.iter().enumerate().map(|(row, name)| branch(row) + name).collect()
+    }
+
     pub(super) fn in_ink(self, ink: Ink) -> Self {
         Self { ink, ..self }
     }
@@ -72,13 +90,15 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, colour: bool, columns: &[Column]
             None => _ = widths.pop(),
         }
     }
+    let cells: Vec<_> =
+        columns.iter().zip(&widths).map(|(column, width)| column.cut(*width)).collect();
     writeln!(f)?;
     for line in 0..=columns[0].cells.len() {
         let mut spaces = 0;
-        for (column, width) in columns.iter().zip(&widths) {
+        for ((column, width), cells) in columns.iter().zip(&widths).zip(&cells) {
             let (text, ink) = match line.checked_sub(1) {
                 None => (column.heading, Ink::Bold),
-                Some(row) => (column.cells[row].as_str(), column.ink),
+                Some(row) => (cells[row].as_str(), column.ink),
             };
             let text = truncated(text, *width);
             let padding = width - text.width();

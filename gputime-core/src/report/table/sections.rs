@@ -7,7 +7,7 @@ use super::cells::{self, count, share, time, time_if_any};
 use super::grid::{self, Column, Ink};
 use crate::base::text::printable;
 use crate::base::units::{bandwidth, flop_rate, percent};
-use crate::report::{Distribution, Labels, Operation, Row};
+use crate::report::{Distribution, Operation, Row};
 use crate::schema::Quality;
 
 const LEGEND: &str =
@@ -141,7 +141,7 @@ impl Table<'_> {
             op.bytes.map(|bytes| at_least(is_bound(op), bandwidth(bytes, op.gpu_ns)))
         };
         let columns = [
-            Column::names("operation", rows.iter().map(Labels::of_operation)),
+            Column::names("operation", rows.iter().map(|op| self.labels.of_operation(op))),
             Column::names("in", rows.iter().map(|op| self.labels.of(&op.function))),
             column("kind", &|op| op.kind.to_string()),
             column("count", &|op| count(op.count)),
