@@ -63,6 +63,7 @@ struct Process {
     name: String,
     wall_ns: u64,
     gpu_ns: Option<u64>,
+    wall_marks: Marks,
     marks: Marks,
     engine: String,
     sample: u64,
@@ -77,6 +78,8 @@ struct Spread {
     slowest_ns: u64,
     slowest_marks: Marks,
     slowest: usize,
+    /// Of a ratio to all but the slowest.
+    over_others: Marks,
 }
 
 impl Processes {
@@ -89,10 +92,12 @@ impl Processes {
                 continue;
             };
             let spread = self.functions.entry(row.id.clone()).or_default();
+            let mut other = Marks::of_row(row, report);
             if ns >= spread.slowest_ns {
                 (spread.slowest, spread.slowest_ns) = (self.all.len(), ns);
-                spread.slowest_marks = Marks::of_row(row);
+                std::mem::swap(&mut spread.slowest_marks, &mut other);
             }
+            spread.over_others = spread.over_others.over(other);
             spread.sum += u128::from(ns);
             spread.processes += 1;
         }
@@ -100,6 +105,7 @@ impl Processes {
             name,
             wall_ns: report.wall_ns,
             gpu_ns: report.gpu_ns,
+            wall_marks: Marks::of_wall(report),
             marks: Marks::of_report(report),
             engine: report.engine.clone(),
             sample: report.sample.max(1),
@@ -140,7 +146,7 @@ impl Processes {
             let mut order: Vec<_> = (0..self.all.len()).collect();
             order.retain(|index| figure(&self.all[*index]).is_some());
             order.sort_by_key(|index| Reverse(figure(&self.all[*index])));
-            let median = order.get(order.len() / 2).and_then(|index| figure(&self.all[*index]));
+            let median = order.get(order.len() / 2).map(|index| &self.all[*index]);
             order.truncate(PROCESSES_SHOWN);
             (order, median)
         };
@@ -151,10 +157,13 @@ impl Processes {
         Sheet::new(shown.into_iter().map(|index| &self.all[index]).map(|process| {
             vec![
                 ("process", Cell::Name(process.name.clone())),
-                ("wall", Cell::time(process.wall_ns)),
-                ("vs median", excess(Some(process.wall_ns), median_wall)),
+                ("wall", Cell::Time(Some(process.wall_ns), process.wall_marks)),
+                (
+                    "vs median",
+                    versus(process, median_wall, |one| (Some(one.wall_ns), one.wall_marks)),
+                ),
                 ("gpu", Cell::Time(process.gpu_ns, process.marks)),
-                ("vs median", excess(process.gpu_ns, median_gpu)),
+                ("vs median", versus(process, median_gpu, |one| (one.gpu_ns, one.marks))),
             ]
         }))
     }
@@ -165,22 +174,30 @@ impl Processes {
             let spread = self.functions.get(&row.id).filter(|spread| spread.processes > 1)?;
             let others = spread.sum - u128::from(spread.slowest_ns);
             let others = u64::try_from(others / u128::from(spread.processes - 1)).ok();
+            let marks = spread.slowest_marks.over(Marks::default().over(spread.over_others));
             Some(vec![
                 ("function", Cell::Name(labels.of(&row.id))),
                 ("slowest in", Cell::Name(self.all[spread.slowest].name.clone())),
                 ("gpu per call", Cell::Time(Some(spread.slowest_ns), spread.slowest_marks)),
-                ("vs the others", excess(Some(spread.slowest_ns), others)),
+                ("vs the others", excess(Some(spread.slowest_ns), others, marks)),
             ])
         });
         Sheet::new(rows.take(FUNCTIONS_SHOWN))
     }
 }
 
-fn excess(ns: Option<u64>, usual_ns: Option<u64>) -> Cell {
-    Cell::Figure(match (ns, usual_ns) {
-        (Some(ns), Some(usual @ 1..)) => {
-            format!("{:+.1}%", 100.0 * (ns as f64 / usual as f64 - 1.0))
-        }
-        _ => "-".to_owned(),
-    })
+fn versus(
+    process: &Process,
+    median: Option<&Process>,
+    figure: fn(&Process) -> (Option<u64>, Marks),
+) -> Cell {
+    let ((ns, marks), (usual_ns, usual_marks)) =
+        (figure(process), median.map(figure).unwrap_or_default());
+    excess(ns, usual_ns, marks.over(usual_marks))
+}
+
+fn excess(ns: Option<u64>, usual_ns: Option<u64>, marks: Marks) -> Cell {
+    let percent =
+        |(ns, usual): (u64, u64)| format!("{:+.1}%", 100.0 * (ns as f64 / usual as f64 - 1.0));
+    Cell::figure(ns.zip(usual_ns.filter(|usual| *usual > 0)).map(percent), marks)
 }

@@ -52,9 +52,9 @@ pub use crate::setup::{Builder, ReportGuard, builder, calibrate, init, layer};
 pub mod internal {
     pub use crate::base::terminal::takes_colour;
     pub use crate::base::text::printable;
-    pub use crate::base::units::{Time, bandwidth, counted, flop_rate, percent};
+    pub use crate::base::units::{Time, bandwidth, counted, flop_rate, percent, time_range};
     pub use crate::driver::cupti::{cupti_flaw, find_cupti};
     pub use crate::layer::Aggregator;
-    pub use crate::report::{Labels, Marks, Table};
+    pub use crate::report::{Labels, Marks, Table, headline, unseen_work};
     pub use crate::schema::{EventReader, MARKER, Scalar};
 }

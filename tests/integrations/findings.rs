@@ -15,10 +15,8 @@ fn findings(report: &Report) -> Vec<String> {
 #[track_caller]
 fn assert_findings(report: &Report, beginnings: &[&str]) {
     let found = findings(report);
-    assert_eq!(found.len(), beginnings.len(), "{report}");
-    for (found, beginning) in found.iter().zip(beginnings) {
-        assert!(found.starts_with(beginning), "{report}");
-    }
+    let begin = found.iter().zip(beginnings).all(|(found, beginning)| found.starts_with(beginning));
+    tolerance(found.len() == beginnings.len() && begin, report);
 }
 
 #[gpu_timed]
@@ -83,9 +81,9 @@ fn copies_that_dominate_are_found() {
     let (gpu, host) = (gpu(), vec![1; 64 << 20]);
     undisturbed(|| {
         let report = report_of(|| upload(&gpu, &host));
-        assert!(
+        tolerance(
             findings(&report).iter().any(|text| text.starts_with("Copies dominate")),
-            "{report}"
+            &report,
         );
     });
 }
@@ -96,6 +94,7 @@ fn tiny_kernels(gpu: &Gpu, host_ns: u64) -> Report {
     report.wall_ns = host_ns;
     let row = report.functions.iter_mut().find(|row| row.name == "launch_many").unwrap();
     (row.host_ns, row.gpu_ns, row.gpu_self_ns) = (host_ns, Some(2 * MS), Some(2 * MS));
+    (row.wait_ns, row.doubt_ns, row.quality) = (0, 0, Some(gputime::report::Quality::Measured));
     report
 }
 
@@ -106,6 +105,16 @@ fn tiny_kernels_are_launch_bound_only_if_launching_is_what_takes_the_time() {
                     and gave the GPU 2.000 µs";
     assert_findings(&tiny_kernels(&gpu, 8 * MS), &[expected]);
     assert_findings(&tiny_kernels(&gpu, 900 * MS), &[]);
+}
+
+#[test]
+fn a_finding_carries_the_marks_of_its_figures() {
+    let mut report = tiny_kernels(&gpu(), 8 * MS);
+    report.sample = 8;
+    report.functions.iter_mut().for_each(|row| row.doubt_ns = MS);
+    let expected = "Launch-bound: launch_many took ~8.000 µs of host time for each of ~1000 launches, \
+                    and gave the GPU ~≤2.000 µs";
+    assert_findings(&report, &[expected]);
 }
 
 #[test]
@@ -145,7 +154,7 @@ fn only_the_cupti_engine_calls_a_device_idle() {
             spin(&gpu, &gpu.stream, MS);
         });
         if is_cupti(&report) {
-            assert!(report.idle[0].function.ends_with("set_up"), "{report}");
+            tolerance(report.idle[0].function.ends_with("set_up"), &report);
             assert_near(report.idle[0].idle_ns, row(&report, "set_up").host_ns);
         } else {
             assert!(report.idle.is_empty() && !report.to_string().contains("idle"), "{report}");

@@ -20,3 +20,4 @@ mod prometheus;
 mod reports;
 mod subscribers;
 mod timeline;
+mod unseen;

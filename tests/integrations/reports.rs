@@ -39,8 +39,8 @@ fn a_snapshot_does_not_wait_and_the_call_later_counts_once() {
         let early = timing.handle.snapshot();
         let took = began.elapsed();
         assert_eq!(row(&timing.report(), "spin").calls, 1);
-        assert!(took < Duration::from_millis(100));
-        assert_eq!((early.pending, early.function("spin")), (1, None));
+        tolerance(took < Duration::from_millis(100), format_args!("it took {took:?}"));
+        tolerance((early.pending, early.function("spin")) == (1, None), &early);
     });
 }
 

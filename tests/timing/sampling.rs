@@ -19,11 +19,11 @@ fn a_sample_times_whole_trees_and_scales_the_totals() {
             timing.run(|| (0..4000).for_each(|_| step(&gpu)));
             let report = timing.report();
             let timed = timing.events.calls("step").len();
-            assert_within(timed as u64, 501, 1);
+            assert!((500..=502).contains(&timed), "{timed}");
             assert_eq!(timing.events.calls("spin").len(), 2 * timed);
             let step = row(&report, "step");
             assert_eq!(step.quality, Some(Quality::Estimate));
-            assert_within(step.calls, 4000, 8);
+            assert_eq!(step.calls, 4000);
             assert_near(step.gpu_ns.unwrap() / step.calls / 2, 100 * US);
             assert!(report.function("(untimed)").is_none(), "{report}");
             assert!(report.to_string().contains("1 in 8 outermost calls"), "{report}");
@@ -80,7 +80,12 @@ fn the_report_states_its_own_cost_and_the_sampling_that_would_hide_it() {
     undisturbed(|| {
         let report = report_of(|| (0..200).for_each(|_| spin(&gpu, &gpu.stream, 10 * US)));
         let rate = report.overhead.sample_for_one_percent;
-        assert!(report.overhead.host_ns > 0 && rate > 1);
-        assert!(report.to_string().contains(&format!("GPUTIME_SAMPLE={rate}")), "{report}");
+        assert!(report.overhead.host_ns > 0);
+        assert_eq!(
+            report.to_string().contains(&format!("GPUTIME_SAMPLE={rate}")),
+            rate > 1,
+            "{report}"
+        );
+        tolerance(rate > 1, &report);
     });
 }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
-use gputime_core::internal::{Labels, counted};
+use gputime_core::internal::{Labels, Marks, counted};
 use gputime_core::{Report, Row};
 
 use self::verdict::{Comparison, Metric, Side, Verdict};
@@ -123,7 +123,7 @@ impl Diff {
         let percent = |change: f64| format!("{:+.1}%", 100.0 * change);
         let range = comparison.change_range();
         let range = range.map(|range| format!("{} to {}", percent(range.low), percent(range.high)));
-        let figure = |text: Option<String>| Cell::Figure(text.unwrap_or_else(|| "-".to_owned()));
+        let figure = |text| Cell::figure(text, Marks::default());
         let mut words = match verdict {
             Verdict::Slower => "slower",
             Verdict::Unclear => "unclear",
@@ -139,9 +139,9 @@ impl Diff {
             ("function", Cell::Name(label)),
             ("old", time(old)),
             ("new", time(new)),
-            ("change", figure(comparison.change().map(percent))),
+            ("change", Cell::figure(comparison.change().map(percent), new.marks.over(old.marks))),
             ("with noise", figure(range)),
-            ("samples", Cell::Figure(format!("{}, {}", samples(old), samples(new)))),
+            ("samples", figure(Some(format!("{}, {}", samples(old), samples(new))))),
             ("verdict", if *verdict == Verdict::Slower { Cell::Alarm } else { Cell::Words }(words)),
         ]
     }
@@ -151,10 +151,10 @@ impl Diff {
         let others = by_id(other);
         let rows = report.functions.iter().filter(|row| !others.contains_key(&*row.id));
         Sheet::new(rows.map(|row| {
-            let Side { typical, marks } = Side::alone(row, report, self.metric);
+            let Side { typical, marks, .. } = Side::alone(row, report, self.metric);
             vec![
                 (heading, Cell::Name(row.id.clone())),
-                ("calls", Cell::Count(Some(row.calls))),
+                ("calls", Cell::Count(Some(row.calls), marks.on_host())),
                 ("per call", Cell::Time(typical.map(|typical| typical.ns), marks)),
             ]
         }))

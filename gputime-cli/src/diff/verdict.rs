@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use gputime_core::internal::Marks;
-use gputime_core::{Report, Row};
+use gputime_core::{OpKind, Report, Row};
 
 use super::median::{FEWEST_SAMPLES, Range, Typical};
 
@@ -33,13 +33,30 @@ pub(super) enum Verdict {
 pub(super) struct Side {
     pub(super) typical: Option<Typical>,
     pub(super) marks: Marks,
+    /// The share of the typical call that may not be its work.
+    doubt: f64,
 }
 
 impl Side {
     /// For a function that the other run lacks.
     pub(super) fn alone(row: &Row, report: &Report, metric: Metric) -> Self {
-        let typical = metric.median(row).or_else(|| metric.mean(row, report));
-        Self { typical, marks: metric.marks(row) }
+        Self::new(row, report, metric, metric.median(row).is_none())
+    }
+
+    fn new(row: &Row, report: &Report, metric: Metric, of_means: bool) -> Self {
+        let typical = if of_means { metric.mean(row, report) } else { metric.median(row) };
+        let marks = Marks::of_row(row, report);
+        let marks = if metric == Metric::Gpu { marks } else { marks.on_latency() };
+        // The doubt is often in a few slow calls, and then says nothing of the median.
+        let least = row.least_gpu_per_call.as_ref().filter(|_| !of_means).and_then(Typical::median);
+        let doubt = match (least.zip(typical), row.doubt_ns, row.gpu_ns) {
+            _ if !marks.bound => 0.0,
+            (Some((least, typical)), ..) => 1.0 - least.ns as f64 / typical.ns.max(1) as f64,
+            (_, doubt @ 1.., Some(gpu @ 1..)) => doubt as f64 / gpu as f64,
+            // The report does not say how much.
+            _ => 1.0,
+        };
+        Self { typical, marks, doubt: doubt.clamp(0.0, 1.0) }
     }
 }
 
@@ -66,12 +83,6 @@ impl Metric {
         };
         Typical::mean(sum_ns, row.calls, row.calls / report.sample.max(1))
     }
-
-    fn marks(self, row: &Row) -> Marks {
-        let marks = Marks::of_row(row);
-        // When work ended is known, even where its duration is in doubt.
-        Marks { bound: marks.bound && self == Self::Gpu, ..marks }
-    }
 }
 
 impl Comparison {
@@ -79,19 +90,24 @@ impl Comparison {
     pub(super) fn new(runs: [(&Row, &Report); 2], metric: Metric, threshold: f64) -> Self {
         // A median is never set against a mean.
         let of_means = runs.iter().any(|(row, _)| metric.median(row).is_none());
-        let [old, new] = runs.map(|(row, report)| Side {
-            typical: if of_means { metric.mean(row, report) } else { metric.median(row) },
-            marks: metric.marks(row),
-        });
-        let (partial, bound) =
-            (old.marks.partial || new.marks.partial, old.marks.bound || new.marks.bound);
-        let caveats = [(partial, "partial"), (bound, "bound")];
-        let caveats = caveats.into_iter().filter_map(|(applies, word)| applies.then_some(word));
-        let mut this =
-            Self { old, new, of_means, verdict: Verdict::Unclear, caveats: caveats.collect() };
+        let [mut old, mut new] = runs.map(|(row, report)| Side::new(row, report, metric, of_means));
+        if runs.iter().all(|(row, _)| is_replay(row)) {
+            (old.doubt, new.doubt) = (0.0, 0.0);
+        }
+        let partial = old.marks.partial || new.marks.partial;
+        let unseen = runs.iter().any(|(row, _)| row.unexplained_wait_ns.is_some());
+        let caveats = [
+            (partial, "partial"),
+            (old.marks.unknown || new.marks.unknown, "unknown quality"),
+            (unseen && metric == Metric::Gpu, "unseen work"),
+        ];
+        let may_lack_work = caveats.iter().any(|(applies, _)| *applies);
+        let caveats = caveats.into_iter().chain([(old.marks.bound || new.marks.bound, "bound")]);
+        let caveats = caveats.filter_map(|(applies, word)| applies.then_some(word)).collect();
+        let mut this = Self { old, new, of_means, verdict: Verdict::Unclear, caveats };
         match (this.old.typical, this.new.typical) {
-            (Some(old), Some(new)) => this.judge(old, new, doubt(runs[1].0), 1.0 + threshold),
-            (None, None) if partial => {}
+            (Some(old), Some(new)) => this.judge(old, new, may_lack_work, 1.0 + threshold),
+            (None, None) if may_lack_work => {}
             (None, None) => this.verdict = Verdict::NoFigure,
             (None, _) => this.caveats.push("no old figure"),
             (_, None) => this.caveats.push("no new figure"),
@@ -99,29 +115,29 @@ impl Comparison {
         this
     }
 
-    fn judge(&mut self, old: Typical, new: Typical, new_doubt: f64, limit: f64) {
+    fn judge(&mut self, old: Typical, new: Typical, may_lack_work: bool, limit: f64) {
         if old.samples.min(new.samples) < FEWEST_SAMPLES {
             return self.caveats.push("too few samples");
         }
-        let (old_marks, new_marks) = (self.old.marks, self.new.marks);
-        // Two bounds are like for like. But a bound that follows a measurement may have risen by
-        // its doubt alone.
-        let certain = if new_marks.bound && !old_marks.bound { 1.0 - new_doubt } else { 1.0 };
+        let (old_doubt, new_doubt) = (self.old.doubt, self.new.doubt);
+        // A figure may have risen by its doubt alone. If both are mostly doubt, that is all there is.
+        let added_doubt = (new_doubt - old_doubt * old.ns as f64 / new.ns.max(1) as f64).max(0.0);
+        let not_added = if old_doubt.min(new_doubt) > 0.5 { 1.0 } else { 1.0 - added_doubt };
         // Lost work is missing from a sum, whereas a distribution leaves out the whole call.
-        let old_reads_low = old_marks.partial && self.of_means;
+        let old_reads_low = self.old.marks.partial && self.of_means;
         let exceeds = |more: Typical, less: Typical, share: f64| {
             more.bucket.low * share > less.bucket.high * limit
                 && more.interval.low * share > less.interval.high
         };
-        if exceeds(new, old, certain) && !old_reads_low {
+        if exceeds(new, old, not_added) && !old_reads_low {
             self.verdict = Verdict::Slower;
-        } else if !self.caveats.is_empty() {
+        } else if may_lack_work {
             // No regression shows, but these figures could hide one.
-        } else if exceeds(old, new, 1.0) {
+        } else if exceeds(old, new, 1.0 - old_doubt) {
             self.verdict = Verdict::Faster;
-        } else if new.interval.high <= old.interval.low * limit {
+        } else if new.interval.high <= old.interval.low * (1.0 - old_doubt) * limit {
             self.verdict = Verdict::Within;
-        } else {
+        } else if old_doubt.max(new_doubt) == 0.0 {
             self.caveats.push("noise");
         }
         if self.of_means {
@@ -135,20 +151,26 @@ impl Comparison {
         (old.ns > 0).then(|| new.ns as f64 / old.ns as f64 - 1.0)
     }
 
-    /// The changes that the two intervals allow.
+    /// The changes that the two intervals allow, each reaching down by its doubt.
     pub(super) fn change_range(&self) -> Option<Range> {
         let (old, new) = (self.old.typical?, self.new.typical?);
         let is_known = !self.of_means && old.samples.min(new.samples) >= FEWEST_SAMPLES;
         let (old, new) = (old.interval, new.interval);
-        (is_known && old.low > 0.0)
-            .then(|| Range { low: new.low / old.high - 1.0, high: new.high / old.low - 1.0 })
+        let (old_low, new_low) =
+            (old.low * (1.0 - self.old.doubt), new.low * (1.0 - self.new.doubt));
+        (is_known && old_low > 0.0)
+            .then(|| Range { low: new_low / old.high - 1.0, high: new.high / old_low - 1.0 })
     }
 }
 
-/// The share of a bound that is in doubt: all of it, if the report does not say.
-fn doubt(row: &Row) -> f64 {
-    match (row.doubt_ns, row.gpu_ns) {
-        (doubt @ 1.., Some(gpu @ 1..)) => (doubt as f64 / gpu as f64).min(1.0),
-        _ => 1.0,
-    }
+/// Whether a row is a region whose work far outlasts its enqueueing, as a graph's replay does.
+///
+/// Nearly all of a region is in doubt, since its stream may have waited. But the host does not set
+/// the pace of one like this, so two of them can be compared as they read.
+fn is_replay(row: &Row) -> bool {
+    let (gpu_ns, first) = (row.gpu_ns.unwrap_or(0), row.first.unwrap_or_default());
+    let is_region = row.kinds_ns.get(&OpKind::Region).is_some_and(|ns| *ns > gpu_ns / 2);
+    // The first call may have uploaded the graph.
+    let enqueueing = row.host_ns.saturating_sub(row.wait_ns).saturating_sub(first.host_ns);
+    is_region && enqueueing / 2 < row.latency_ns.saturating_sub(first.total_ns) / 3
 }

@@ -10,7 +10,7 @@ use std::num::NonZeroUsize;
 
 use clap::ValueEnum;
 use gputime_core::Report;
-use gputime_core::internal::{Labels, Marks, Table, Time, counted};
+use gputime_core::internal::{Labels, Table, counted, headline, unseen_work};
 
 pub use self::destination::{Destination, print};
 use self::select::{By, Sort};
@@ -124,15 +124,11 @@ fn json(report: &Report, by: Option<By>) -> String {
 
 /// One list, between the totals and what the reader must know to trust it.
 fn list(report: &Report, by: By, labels: &Labels) -> Vec<Block> {
-    let gpu = report.gpu_ns.map_or_else(
-        || "no GPU time measured".to_owned(),
-        |ns| format!("{}{} GPU-only", Marks::of_report(report), Time(ns)),
-    );
     let sheet = rows::sheet(report, by, Some(labels));
     let legend = sheet.legend();
-    let headline = format!("gputime: {} wall time, {gpu}", Time(report.wall_ns));
-    let mut blocks = vec![Block::Heading(headline), Block::Sheet(sheet)];
+    let mut blocks = vec![Block::Heading(headline(report)), Block::Sheet(sheet)];
     blocks.extend(legend);
+    blocks.extend(unseen_work(report, labels).map(Block::Note));
     for (loss, count) in &report.losses {
         blocks.push(Block::Note(format!("Lost: {count} ({loss}).")));
     }

@@ -1,7 +1,7 @@
 //! The columns of each list. With labels it is for people; without, it has whole names and every
 //! figure, for programs.
 
-use gputime_core::internal::{Labels, Marks};
+use gputime_core::internal::{Labels, Marks, time_range};
 use gputime_core::{Distribution, Operation, Report, Row};
 
 use super::select::By;
@@ -11,14 +11,14 @@ pub(super) fn sheet(report: &Report, by: By, labels: Option<&Labels>) -> Sheet {
     if by == By::Operation {
         let operations = report.operations.iter().flatten();
         return match operations.clone().next() {
-            Some(_) => Sheet::new(operations.map(|op| operation(op, labels))),
-            None => Sheet::new([vec![("operation", Cell::Count(None))]]).emptied(),
+            Some(_) => Sheet::new(operations.map(|op| operation(op, report, labels))),
+            None => Sheet::new([vec![("operation", Cell::count(None))]]).emptied(),
         };
     }
     match by.rows(report) {
         // A program that reads CSV still needs the header.
-        [] => Sheet::new([row(&Row::default(), by, labels)]).emptied(),
-        rows => Sheet::new(rows.iter().map(|each| row(each, by, labels))),
+        [] => Sheet::new([row(&Row::default(), report, by, labels)]).emptied(),
+        rows => Sheet::new(rows.iter().map(|each| row(each, report, by, labels))),
     }
 }
 
@@ -26,7 +26,7 @@ fn function(id: &str, labels: Option<&Labels>) -> String {
     labels.map_or_else(|| id.to_owned(), |labels| labels.of(id))
 }
 
-fn row(row: &Row, by: By, labels: Option<&Labels>) -> Vec<Entry> {
+fn row(row: &Row, report: &Report, by: By, labels: Option<&Labels>) -> Vec<Entry> {
     let mut cells = Vec::new();
     if by == By::Group {
         cells.push(("group", Cell::Name(row.group.clone().unwrap_or_default())));
@@ -37,16 +37,19 @@ fn row(row: &Row, by: By, labels: Option<&Labels>) -> Vec<Entry> {
     } else {
         ("function", Cell::Name(function(&row.id, labels)))
     });
-    let gpu = |ns| Cell::Time(ns, Marks::of_row(row));
-    let latency = |pick: fn(&Distribution) -> u64| Cell::time(row.latency.as_ref().map(pick));
-    let per_call = |pick: fn(&Distribution) -> u64| gpu(row.gpu_per_call.as_ref().map(pick));
+    let marks = Marks::of_row(row, report);
+    let (on_host, on_latency) = (marks.on_host(), marks.on_latency());
+    let part = |ns| Cell::Time(ns, Marks::of_part(ns, row, report));
+    let latency =
+        |pick: fn(&Distribution) -> u64| Cell::Time(row.latency.as_ref().map(pick), on_latency);
+    let per_call = |pick: fn(&Distribution) -> u64| Cell::time(row.gpu_per_call.as_ref().map(pick));
     cells.extend([
-        ("calls", Cell::Count(Some(row.calls))),
-        ("gpu_ns", gpu(row.gpu_ns)),
-        ("gpu_self_ns", gpu(row.gpu_self_ns)),
-        ("total_ns", Cell::time(row.total_ns)),
-        ("host_ns", Cell::time(row.host_ns)),
-        ("wait_ns", Cell::time(row.wait_ns)),
+        ("calls", Cell::Count(Some(row.calls), on_host)),
+        ("gpu_ns", part(row.gpu_ns)),
+        ("gpu_self_ns", part(row.gpu_self_ns)),
+        ("total_ns", Cell::Time(Some(row.total_ns), Marks::of_total(row, report))),
+        ("host_ns", Cell::Time(Some(row.host_ns), on_host)),
+        ("wait_ns", Cell::Time(Some(row.wait_ns), on_host)),
         ("p50_ns", latency(|latency| latency.p50_ns)),
         ("p99_ns", latency(|latency| latency.p99_ns)),
     ]);
@@ -57,38 +60,60 @@ fn row(row: &Row, by: By, labels: Option<&Labels>) -> Vec<Entry> {
             ("first_ns", Cell::time(row.first.map(|first| first.total_ns))),
             ("gpu_p50_ns", per_call(|gpu| gpu.p50_ns)),
             ("gpu_p99_ns", per_call(|gpu| gpu.p99_ns)),
-            ("busy_ns", gpu(row.busy_ns)),
+            ("busy_ns", Cell::time(row.busy_ns)),
             ("cpu_ns", Cell::time(row.cpu_ns)),
-            ("bytes", Cell::Count(row.bytes)),
-            ("flops", Cell::Count(row.flops)),
+            ("bytes", Cell::count(row.bytes)),
+            ("flops", Cell::count(row.flops)),
             ("quality", Cell::Words(row.quality.map(|word| word.to_string()).unwrap_or_default())),
             ("doubt_ns", Cell::time(row.doubt_ns)),
-            ("captured", Cell::Count(Some(row.captured))),
-            ("lost", Cell::Count(Some(row.lost))),
+            ("captured", Cell::count(row.captured)),
+            ("lost", Cell::count(row.lost)),
+            ("unexplained_wait_ns", Cell::time(row.unexplained_wait_ns)),
         ]);
     }
+    cells.extend(trust(marks, row.gpu_range_ns, report, labels));
     cells
 }
 
-fn operation(op: &Operation, labels: Option<&Labels>) -> Vec<Entry> {
+fn operation(op: &Operation, report: &Report, labels: Option<&Labels>) -> Vec<Entry> {
     let name = labels.map_or_else(|| op.name.clone(), |labels| labels.of_operation(op));
-    let gpu = |ns| Cell::Time(Some(ns), Marks::of(Some(op.gpu_ns), op.doubt_ns, Some(op.quality)));
+    let marks = Marks::of_operation(op, report);
+    let each = Marks { partial: false, ..marks };
     let mut cells = vec![
         ("operation", Cell::Name(name)),
         ("function", Cell::Name(function(&op.function, labels))),
         ("kind", Cell::Words(op.kind.to_string())),
-        ("count", Cell::Count(Some(op.count))),
-        ("gpu_ns", gpu(op.gpu_ns)),
-        ("p50_ns", gpu(op.duration.p50_ns)),
-        ("p99_ns", gpu(op.duration.p99_ns)),
-        ("max_ns", gpu(op.duration.max_ns)),
+        ("count", Cell::Count(Some(op.count), marks.on_host())),
+        ("gpu_ns", Cell::Time(Some(op.gpu_ns), marks)),
+        ("p50_ns", Cell::Time(Some(op.duration.p50_ns), each)),
+        ("p99_ns", Cell::Time(Some(op.duration.p99_ns), each)),
+        ("max_ns", Cell::Time(Some(op.duration.max_ns), each.on_longest())),
     ];
     if labels.is_none() {
         cells.extend([
-            ("bytes", Cell::Count(op.bytes)),
+            ("bytes", Cell::count(op.bytes)),
             ("quality", Cell::Words(op.quality.to_string())),
             ("doubt_ns", Cell::time(op.doubt_ns)),
         ]);
     }
+    cells.extend(trust(marks, op.gpu_range_ns, report, labels));
     cells
+}
+
+/// The range of an estimate and, for programs, the marks that bare numbers cannot carry.
+fn trust(
+    marks: Marks,
+    range: Option<[u64; 2]>,
+    report: &Report,
+    labels: Option<&Labels>,
+) -> Vec<Entry> {
+    match labels {
+        None => vec![
+            ("marks", Cell::Words(marks.to_string())),
+            ("gpu_low_ns", Cell::time(range.map(|[low, _]| low))),
+            ("gpu_high_ns", Cell::time(range.map(|[_, high]| high))),
+        ],
+        Some(_) if report.gpu_range_ns.is_none() => Vec::new(),
+        Some(_) => vec![("gpu_range", Cell::figure(range.map(time_range), Marks::default()))],
+    }
 }

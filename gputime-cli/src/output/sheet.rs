@@ -1,6 +1,6 @@
 //! Cells under headings, as aligned text, Markdown or CSV. In each of them a name stays text.
 
-use gputime_core::internal::{Marks, Time, printable};
+use gputime_core::internal::{Marks, printable};
 use unicode_width::UnicodeWidthStr;
 
 pub enum Cell {
@@ -11,8 +11,8 @@ pub enum Cell {
     /// Our own words, where the reader should look first.
     Alarm(String),
     /// A figure that is already text.
-    Figure(String),
-    Count(Option<u64>),
+    Figure(String, Marks),
+    Count(Option<u64>, Marks),
     Time(Option<u64>, Marks),
 }
 
@@ -21,17 +21,27 @@ impl Cell {
         Self::Time(ns.into(), Marks::default())
     }
 
+    pub fn count(count: impl Into<Option<u64>>) -> Self {
+        Self::Count(count.into(), Marks::default())
+    }
+
+    /// `-` if there is none.
+    pub fn figure(text: Option<String>, marks: Marks) -> Self {
+        text.map_or(Self::Count(None, marks), |text| Self::Figure(text, marks))
+    }
+
     fn is_figure(&self) -> bool {
-        matches!(self, Self::Figure(_) | Self::Count(_) | Self::Time(..))
+        matches!(self, Self::Figure(..) | Self::Count(..) | Self::Time(..))
     }
 
     fn text(&self) -> String {
         match self {
             Self::Name(name) => printable(name),
-            Self::Words(text) | Self::Alarm(text) | Self::Figure(text) => text.clone(),
-            Self::Count(Some(count)) => count.to_string(),
-            Self::Time(Some(ns), marks) => format!("{marks}{}", Time(*ns)),
-            Self::Count(None) | Self::Time(None, _) => "-".to_owned(),
+            Self::Words(text) | Self::Alarm(text) => text.clone(),
+            Self::Figure(text, marks) => format!("{marks}{text}"),
+            Self::Count(Some(count), marks) => format!("{marks}{count}"),
+            Self::Time(Some(ns), marks) => marks.time(*ns),
+            Self::Count(None, _) | Self::Time(None, _) => "-".to_owned(),
         }
     }
 
@@ -50,7 +60,7 @@ impl Cell {
 
     fn csv(&self) -> String {
         match self {
-            Self::Count(number) | Self::Time(number, _) => {
+            Self::Count(number, _) | Self::Time(number, _) => {
                 number.map(|number| number.to_string()).unwrap_or_default()
             }
             // A spreadsheet would run it as a formula, quoted or not.
@@ -101,7 +111,9 @@ impl Sheet {
     /// Explains the marks that are in the sheet, if there are any.
     pub fn legend(&self) -> Option<Block> {
         let marks = self.rows.iter().flatten().filter_map(|cell| match cell {
-            Cell::Time(Some(_), marks) => Some(marks.each()),
+            Cell::Time(Some(_), marks) | Cell::Count(Some(_), marks) | Cell::Figure(_, marks) => {
+                Some(marks.each())
+            }
             _ => None,
         });
         let marks: std::collections::BTreeSet<_> = marks.flatten().collect();

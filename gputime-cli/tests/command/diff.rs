@@ -105,11 +105,18 @@ fn a_step_to_the_next_bucket_is_not_a_regression() {
 fn what_could_hide_a_regression_is_unclear() {
     let clean = steady(1000, json!({}));
     let noisy = |from: u64| log("app::f", (0..20).map(|n| from + 100 * n), json!({}));
+    let waits_for_unseen_work = steady(1000, json!({ "host_ns": 9_000_000, "wait_ns": 9_000_000 }));
     let cases = [
         (noisy(1000), noisy(1200), "unclear (noise)"),
         (clean.clone(), log("app::f", [5000; 3], json!({})), "unclear (too few samples)"),
         (clean.clone(), steady(1500, json!({ "doubt_ns": 700 })), "unclear (bound)"),
         (clean.clone(), steady(1000, json!({ "lost": 1 })), "(partial; means, noise unknown)"),
+        (
+            clean.clone(),
+            steady(1000, json!({ "quality": "replayed" })),
+            "unclear (unknown quality)",
+        ),
+        (clean.clone(), waits_for_unseen_work, "unclear (unseen work)"),
         (clean.clone(), bare_report([bare_row("app::f", 9, None)]), "unclear (no new figure)"),
     ];
     for (old, new, verdict) in cases {
@@ -124,6 +131,59 @@ fn a_bound_that_rises_is_a_regression() {
     let bound = |ns| steady(ns, json!({ "doubt_ns": 500 }));
     assert_verdict(diff(&bound(1000), &bound(1200), ""), 1, "slower (bound)");
     assert_verdict(diff(&steady(1000, json!({})), &bound(3000), ""), 1, "slower (bound)");
+}
+
+#[test]
+fn doubt_is_an_interval() {
+    let launches = |ns, doubt_ns: u64| steady(ns, json!({ "doubt_ns": doubt_ns }));
+    for (old, new, code, verdict) in [
+        (launches(100_000, 3000), launches(100_000, 3000), 0, "ok (bound)"),
+        (launches(100_000, 3000), launches(110_000, 3000), 1, "slower (bound)"),
+        (launches(100_000, 3000), launches(90_000, 3000), 0, "faster (bound)"),
+        (launches(100_000, 0), launches(103_000, 50_000), 0, "ok (bound)"),
+        (launches(100_000, 3000), launches(110_000, 13_000), 0, "unclear (bound)"),
+        (launches(100_000, 20_000), launches(90_000, 0), 0, "unclear (bound)"),
+    ] {
+        assert_verdict(diff(&old, &new, ""), code, verdict);
+    }
+    let same = launches(100_000, 3000);
+    assert_has(&diff(&same, &same, "").out, &["≈+0.0%", "-3.0% to +3.1%"]);
+}
+
+#[test]
+fn doubt_in_a_few_slow_calls_leaves_the_median_certain() {
+    let stalled = log("app::f", [900_000; 2], json!({ "doubt_ns": 899_000 }));
+    let run = steady(1000, json!({})) + &stalled;
+    assert_verdict(diff(&run, &run, "--strict"), 0, "ok (bound)");
+    let merged = Folder::new()
+        .with("a", &run)
+        .with("b", steady(1000, json!({})))
+        .run("merge a b -f json")
+        .ok();
+    assert_verdict(diff(&merged, &run, "--strict"), 0, "ok (bound)");
+}
+
+#[test]
+fn steady_replays_that_are_timed_as_regions_get_a_verdict() {
+    let region = |ns: u64, doubt_ns: u64, host_ns: u64, wait_ns: u64| {
+        let more = json!({
+            "kind": "region", "region_ns": ns, "doubt_ns": doubt_ns, "host_ns": host_ns, "wait_ns": wait_ns,
+        });
+        steady(ns, more)
+    };
+    let queued = |ns| region(ns, ns, 8000, 0);
+    let synced = |ns| region(ns, ns - 3000, ns, ns - 8000);
+    let launch_bound = |ns| region(ns, ns, ns, 0);
+    for replay in [&queued as &dyn Fn(u64) -> String, &synced] {
+        let old = replay(100_000);
+        assert_verdict(diff(&old, &replay(101_000), "--strict"), 0, "ok (bound)");
+        assert_verdict(diff(&old, &replay(110_000), ""), 1, "slower (bound)");
+        assert_verdict(diff(&old, &replay(90_000), ""), 0, "faster (bound)");
+    }
+    assert_verdict(diff(&region(100_000, 0, 8000, 0), &queued(110_000), ""), 1, "slower (bound)");
+    let old = launch_bound(100_000);
+    assert_verdict(diff(&old, &old, ""), 0, "unclear (bound)");
+    assert_verdict(diff(&old, &launch_bound(110_000), ""), 1, "slower (bound)");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod diff;
 mod doctor;
 mod formats;
 mod input;
+mod marks;
 mod merge;
 mod rebuild;
 mod words;

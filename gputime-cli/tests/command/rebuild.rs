@@ -25,7 +25,10 @@ fn a_log_with_operations_gives_the_live_report() {
 #[test]
 fn an_info_log_gives_the_live_sums_and_percentiles() {
     let (found, mut live) = (report(&RUN.info, "-f json").parsed(), live());
-    live.functions.iter_mut().chain(&mut live.paths).for_each(|row| row.busy_ns = None);
+    live.functions
+        .iter_mut()
+        .chain(&mut live.paths)
+        .for_each(|row| (row.busy_ns, row.unexplained_wait_ns) = (None, None));
     assert_eq!((found.gpu_ns, found.operations), (live.gpu_ns, None));
     assert_eq!(found.functions, live.functions);
     assert_eq!(found.paths, live.paths);

@@ -12,31 +12,3 @@ pub(crate) fn add_some(sum: &mut Option<u64>, amount: Option<u64>) {
         add(sum.get_or_insert(0), amount);
     }
 }
-
-/// How many calls or operations a sampled one stands for.
-#[derive(Clone, Copy)]
-pub(crate) struct Weight(u64);
-
-impl Weight {
-    #[inline]
-    pub(crate) fn new(weight: u64) -> Self {
-        Self(weight.max(1))
-    }
-
-    #[inline]
-    pub(crate) fn get(self) -> u64 {
-        self.0
-    }
-
-    #[inline]
-    pub(crate) fn add(self, sum: &mut u64, amount: u64) {
-        add(sum, amount.saturating_mul(self.0));
-    }
-
-    #[inline]
-    pub(crate) fn add_some(self, sum: &mut Option<u64>, amount: Option<u64>) {
-        if let Some(amount) = amount {
-            self.add(sum.get_or_insert(0), amount);
-        }
-    }
-}

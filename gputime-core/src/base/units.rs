@@ -15,6 +15,11 @@ impl fmt::Display for Time {
     }
 }
 
+/// The least and the most that a duration can be.
+pub fn time_range([low, high]: [u64; 2]) -> String {
+    format!("{} to {}", Time(low), Time(high))
+}
+
 /// Bytes over nanoseconds, as bytes a second.
 pub fn bandwidth(bytes: u64, ns: u64) -> String {
     scaled(per_second(bytes, ns), &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"])

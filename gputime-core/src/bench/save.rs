@@ -34,6 +34,7 @@ pub fn save<'a>(
         let device = devices.entry(benchmark.ordinal).or_default();
         (device.index, device.name) = (benchmark.ordinal.into(), benchmark.device.clone());
         device.gpu_ns += operation.gpu_ns;
+        device.doubt_ns += operation.doubt_ns;
         device.busy_ns += operation.gpu_ns;
         *report.gpu_ns.get_or_insert(0) += operation.gpu_ns;
         report.doubt_ns += operation.doubt_ns;
@@ -65,6 +66,7 @@ impl Benchmark {
             kind: OpKind::Region,
             count: self.samples_ns.len() as u64,
             gpu_ns,
+            gpu_range_ns: None,
             doubt_ns: if self.quality == Quality::Bound { gpu_ns } else { 0 },
             quality: self.quality,
             calibrated: self.bias_ns > 0,

@@ -13,7 +13,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 use crate::base::text::printable;
 use crate::layer::only_ours;
-use crate::schema::{Event, OpEvent, Quality, function_of};
+use crate::schema::{Event, OpEvent, function_of};
 
 /// A layer that gives `tracer` a span for each GPU operation, with its true start and end, as a
 /// child of the timed call's span.
@@ -61,20 +61,21 @@ fn sampled_context(call: &span::Id) -> Option<opentelemetry::Context> {
 }
 
 fn attributes(op: &OpEvent) -> Vec<KeyValue> {
-    let quality = Quality::of(Some(op.gpu_ns), op.doubt_ns.unwrap_or(0), false, 0);
     let numbers = [
         ("gputime.gpu_ns", Some(op.gpu_ns)),
         (
             "gputime.queue_ns",
             (op.enqueue_ns > 0).then(|| op.start_ns.saturating_sub(op.enqueue_ns)),
         ),
+        ("gputime.doubt_ns", op.doubt_ns),
+        ("gputime.weight", Some(op.weight).filter(|weight| *weight > 1)),
         ("gputime.device", Some(op.device)),
         ("gputime.stream", Some(op.stream)),
         ("gputime.bytes", op.bytes),
     ];
     let texts = [
         ("gputime.kind", op.kind.map_or("", |kind| kind.as_str())),
-        ("gputime.quality", quality.map_or("", Quality::as_str)),
+        ("gputime.quality", op.quality().as_str()),
         ("gputime.function", function_of(&op.path)),
         ("gputime.device_name", &op.device_name),
         ("gputime.grid", &op.grid),

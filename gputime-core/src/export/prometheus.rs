@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Registry, Unit};
 use rustc_hash::FxHashMap;
@@ -16,7 +17,7 @@ use crate::base::lock;
 use crate::base::text::printable;
 use crate::layer::only_ours;
 use crate::report::{OTHER, UNTIMED};
-use crate::schema::{CallEvent, Event, Loss, function_of};
+use crate::schema::{CallEvent, Event, Loss, Quality, function_of};
 
 /// Pairs of a function and a device. Later ones share one pair, labelled [`OTHER`].
 const MOST_PAIRS: usize = 512;
@@ -68,6 +69,7 @@ impl Counting {
                 for family in [&self.metrics.gpu, &self.metrics.gpu_self] {
                     family.get_or_create(labels).inc_by(seconds(op.gpu_ns));
                 }
+                self.metrics.doubt.get_or_create(labels).inc_by(seconds(op.doubt_ns.unwrap_or(0)));
             }
             Event::Dropped(dropped) => {
                 let labels = sets.of(
@@ -76,7 +78,12 @@ impl Counting {
                 );
                 self.metrics.add_loss(labels, dropped.loss(), dropped.calls);
             }
-            Event::Op(_) | Event::Skipped(_) => {}
+            Event::Skipped(skipped) => {
+                let labels = sets.of(function_of(&skipped.path), Device::None);
+                self.metrics.skipped.get_or_create(labels).inc_by(skipped.calls);
+                self.metrics.skipped_host.get_or_create(labels).inc_by(seconds(skipped.host_ns));
+            }
+            Event::Op(_) => {}
         }
     }
 }
@@ -119,6 +126,10 @@ impl LabelSets {
 struct Metrics {
     calls: Family<Labels, Counter>,
     lost: Family<Labels, Counter>,
+    bounds: Family<Labels, Counter>,
+    skipped: Family<Labels, Counter>,
+    skipped_host: Seconds,
+    sample: Gauge,
     gpu: Seconds,
     gpu_self: Seconds,
     doubt: Seconds,
@@ -134,6 +145,10 @@ impl Metrics {
         let metrics = Self {
             calls: Family::default(),
             lost: Family::default(),
+            bounds: Family::default(),
+            skipped: Family::default(),
+            skipped_host: Family::default(),
+            sample: Gauge::default(),
             gpu: Family::default(),
             gpu_self: Family::default(),
             doubt: Family::default(),
@@ -142,13 +157,31 @@ impl Metrics {
             call_gpu: histograms(),
             call_latency: histograms(),
         };
-        registry.register("calls", "Timed calls", metrics.calls.clone());
-        registry.register("lost", "Operations and calls with no figure", metrics.lost.clone());
+        for (name, help, family) in [
+            ("calls", "Timed calls", &metrics.calls),
+            ("lost", "Operations and calls with no figure", &metrics.lost),
+            (
+                "bound_calls",
+                "Calls whose GPU-only time went into the histogram as an upper bound",
+                &metrics.bounds,
+            ),
+            ("skipped_calls", "Outermost calls that the sample left out", &metrics.skipped),
+        ] {
+            registry.register(name, help, family.clone());
+        }
+        metrics.sample.set(1);
+        let help = "One in how many outermost calls is timed. Above 1, the counters are estimates";
+        registry.register("sample", help, metrics.sample.clone());
         for (name, help, family) in [
             ("gpu", "GPU-only time, with that of callees", &metrics.gpu),
             ("gpu_self", "GPU-only time without callees, which adds up", &metrics.gpu_self),
             ("doubt", "The part of the GPU-only time that may not be GPU work", &metrics.doubt),
             ("host", "Time from entry to return", &metrics.host),
+            (
+                "skipped_host",
+                "The host time of the calls that were left out",
+                &metrics.skipped_host,
+            ),
             ("wait", "Host time spent blocked on the GPU", &metrics.wait),
         ] {
             registry.register_with_unit(name, help, Unit::Seconds, family.clone());
@@ -170,6 +203,7 @@ impl Metrics {
             }
         };
         self.calls.get_or_create(labels).inc_by(weight);
+        self.sample.set(call.sample.unwrap_or(weight).cast_signed());
         add(&self.gpu_self, call.gpu_self_ns);
         for (loss, count) in call.own_losses() {
             self.add_loss(labels, loss, count.into());
@@ -185,6 +219,8 @@ impl Metrics {
         self.call_latency.get_or_create(labels).observe(seconds(call.total_ns));
         if let Some(gpu_ns) = call.gpu_ns.filter(|_| call.lost == 0) {
             self.call_gpu.get_or_create(labels).observe(seconds(gpu_ns));
+            let is_bound = Quality::is_bound(gpu_ns, call.doubt_ns.unwrap_or(0));
+            self.bounds.get_or_create(labels).inc_by(is_bound.into());
         }
     }
 
@@ -219,6 +255,34 @@ mod tests {
         events.iter().for_each(|event| counting.count(*event));
         prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
         text
+    }
+
+    #[test]
+    fn bounds_and_estimates_can_be_told_from_measurements() {
+        let call = CallEvent {
+            path: "f".into(),
+            gpu_ns: Some(100),
+            weight: 8,
+            sample: Some(8),
+            device: Some(0),
+            ..Default::default()
+        };
+        let bound = CallEvent { doubt_ns: Some(50), ..call.clone() };
+        let skipped = crate::schema::SkippedEvent {
+            path: "f".into(),
+            calls: 14,
+            host_ns: 2_000_000_000,
+            ..Default::default()
+        };
+        let text = scrape(&[Event::Call(&call), Event::Call(&bound), Event::Skipped(&skipped)]);
+        for series in [
+            "sample 8",
+            r#"bound_calls_total{function="f",device="0"} 1"#,
+            r#"skipped_calls_total{function="f",device="none"} 14"#,
+            r#"skipped_host_seconds_total{function="f",device="none"} 2.0"#,
+        ] {
+            assert!(text.lines().any(|line| line == series), "no {series} in\n{text}");
+        }
     }
 
     #[test]

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use super::idle::IdleSums;
 use super::rows::Rows;
+use super::sample::Sample;
 use super::sums::DeviceSums;
-use crate::base::sum::{Weight, add, add_some};
+use super::tally::{By, Tally, Weight};
+use super::waits::Waits;
+use crate::base::sum::add;
 use crate::report::{Idle, Overhead, Report, UNTIMED, VERSION};
-use crate::schema::{CallEvent, DroppedEvent, Event, Loss, OpEvent};
+use crate::schema::{CallEvent, DroppedEvent, Event, Loss, OpEvent, SkippedEvent};
 
 const MOST_DEVICES: usize = 1024;
 /// The one engine that sees all work, and so can tell that there was none.
@@ -19,16 +22,20 @@ pub struct Aggregator {
     rows: Rows,
     devices: BTreeMap<u64, DeviceSums>,
     idle: IdleSums,
+    waits: Waits,
+    sample: Sample,
     engine: String,
+    /// When the interval before this one ended.
+    since: u64,
     /// The first start and the last end.
     wall: Option<(u64, u64)>,
-    gpu_ns: Option<u64>,
+    gpu: Tally,
     /// The doubt by each kind of event. Either may be incomplete: an outermost call may still be
     /// running, and operation events may be filtered out.
-    doubt_in_calls: u64,
-    doubt_in_ops: u64,
+    doubt_in_calls: Tally,
+    doubt_in_ops: Tally,
     losses: BTreeMap<Loss, u64>,
-    sample: u64,
+    one_in: u64,
     timed_calls: u64,
     timed_ops: u64,
 }
@@ -40,13 +47,19 @@ impl Aggregator {
             Event::Call(call) => self.add_call(call),
             Event::Op(op) => self.add_op(op),
             Event::Dropped(dropped) => self.add_dropped(dropped),
-            Event::Skipped(skipped) => self.note("", skipped.start_ns, skipped.end_ns),
+            Event::Skipped(skipped) => self.add_skipped(skipped),
         }
     }
 
     /// An empty one, for the events that follow.
     pub(super) fn next(&self) -> Self {
-        Self { idle: self.idle.next(), ..Self::default() }
+        Self {
+            idle: self.idle.next(),
+            waits: self.waits.next(),
+            sample: Sample::next(),
+            since: self.wall.map_or(self.since, |(_, last)| last),
+            ..Self::default()
+        }
     }
 
     /// Whether there have been calls, and none had a group.
@@ -55,27 +68,32 @@ impl Aggregator {
     }
 
     fn add_call(&mut self, call: &CallEvent) {
-        let weight = Weight::new(call.weight);
+        let path = self.rows.path(&call.path);
+        let (function, root) = (self.rows.paths[path].function, self.rows.paths[path].root);
+        let weight = Weight::new(root, call.weight);
         self.note(&call.engine, call.start_ns, call.start_ns.saturating_add(call.total_ns));
-        self.sample = self.sample.max(weight.get()).max(call.sample.unwrap_or(1));
+        self.one_in = self.one_in.max(call.weight).max(call.sample.unwrap_or(1));
         add(&mut self.timed_calls, 1);
         add(&mut self.timed_ops, call.ops.unwrap_or(0));
-        weight.add_some(&mut self.gpu_ns, call.gpu_self_ns);
+        self.gpu.add(weight, call.gpu_self_ns);
         if call.parent_id.is_none() {
-            weight.add(&mut self.doubt_in_calls, call.doubt_ns.unwrap_or(0));
+            self.doubt_in_calls.add(weight, call.doubt_ns);
+            if call.is_sampled() {
+                self.sample.add_call(root, call);
+            }
         }
         for (loss, count) in call.own_losses() {
             add(self.losses.entry(loss).or_default(), count.into());
         }
 
-        let path = self.rows.path(&call.path);
-        let function = self.rows.paths[path].function;
-        self.rows.update(path, |sums| sums.add_call(call));
+        self.rows.update(path, |sums| sums.add_call(call, weight));
         if !call.group.is_empty() {
-            self.rows.group(&call.group, function).add_call(call);
+            self.rows.group(&call.group, function).add_call(call, weight);
         }
         if call.engine == SEES_ALL {
             self.idle.add_call(call, function, self.began());
+        } else {
+            self.waits.add_call(path, call);
         }
     }
 
@@ -83,28 +101,37 @@ impl Aggregator {
         let Some(kind) = op.kind else {
             return;
         };
-        let weight = Weight::new(op.weight);
+        let path = self.rows.path(if op.path.is_empty() { UNTIMED } else { &op.path });
+        let (function, root) = (self.rows.paths[path].function, self.rows.paths[path].root);
+        let weight = Weight::new(root, op.weight);
         self.note(&op.engine, op.start_ns, op.end_ns);
-        weight.add(&mut self.doubt_in_ops, op.doubt_ns.unwrap_or(0));
+        self.sample.add_op(op);
+        self.doubt_in_ops.add(weight, op.doubt_ns);
         if self.devices.len() < MOST_DEVICES {
-            self.devices.entry(op.device).or_default().add(op);
+            self.devices.entry(op.device).or_default().add(op, weight);
         }
         if op.engine == SEES_ALL {
             self.idle.add_op(op, self.began());
+        } else {
+            self.waits.add_op(op);
         }
 
-        let path = self.rows.path(if op.path.is_empty() { UNTIMED } else { &op.path });
-        let function = self.rows.paths[path].function;
-        self.rows.operation(&op.name, function, kind, op).add(op);
+        self.rows.operation(&op.name, function, kind, op).add(op, weight);
         if op.path.is_empty() {
-            add_some(&mut self.gpu_ns, Some(op.gpu_ns));
-            self.rows.update(path, |sums| sums.add_untimed(op, kind));
+            self.gpu.add(weight, op.gpu_ns);
+            self.rows.update(path, |sums| sums.add_untimed(op, kind, weight));
         }
         let mut next = Some(path);
         while let Some(index) = next {
-            self.rows.update(index, |sums| sums.add_busy(op));
+            self.rows.update(index, |sums| sums.add_busy(op, weight));
             next = self.rows.paths[index].parent;
         }
+    }
+
+    fn add_skipped(&mut self, skipped: &SkippedEvent) {
+        self.note("", skipped.start_ns.max(self.since), skipped.end_ns.max(self.since));
+        self.one_in = self.one_in.max(skipped.sample);
+        self.sample.add_skipped(self.rows.root(&skipped.path), skipped);
     }
 
     fn add_dropped(&mut self, dropped: &DroppedEvent) {
@@ -133,7 +160,7 @@ impl Aggregator {
 
     fn idle_rows(&self) -> Vec<Idle> {
         // The calls that a sample leaves out would look like gaps, or like untimed code.
-        let Some(wall) = self.wall.filter(|_| self.sample <= 1) else {
+        let Some(wall) = self.wall.filter(|_| self.one_in <= 1) else {
             return Vec::new();
         };
         let row = |(function, idle_ns): (Option<usize>, u64)| {
@@ -149,27 +176,37 @@ impl Aggregator {
     pub fn report(&self) -> Report {
         let wall_ns = self.wall.map_or(0, |(first, last)| last.saturating_sub(first));
         let engine = if self.engine.is_empty() { "events" } else { &self.engine };
-        let sample = self.sample.max(1);
-        let operations = self.rows.operation_rows();
+        let sample = self.one_in.max(1);
+        let scales = &self.sample.scales(wall_ns, sample > 1);
+        let operations = self.rows.operation_rows(scales);
+        let operations = (self.timed_ops == 0 || !operations.is_empty()).then_some(operations);
+        // Work that was left out or lost would explain a wait as well as unseen work would.
+        let knows_all_timed_work = sample == 1 && self.losses.is_empty() && operations.is_some();
+        let unexplained =
+            if knows_all_timed_work { self.waits.unexplained() } else { Default::default() };
+        let doubt_ns =
+            self.doubt_in_calls.sum(scales, By::Gpu).max(self.doubt_in_ops.sum(scales, By::Gpu));
         Report {
             version: VERSION,
             engine: engine.to_owned(),
             wall_ns,
-            gpu_ns: self.gpu_ns,
-            doubt_ns: self.doubt_in_calls.max(self.doubt_in_ops),
+            gpu_ns: self.gpu.scaled(scales, By::Gpu),
+            gpu_range_ns: self.gpu.range(scales, doubt_ns),
+            doubt_ns,
             lost: self.losses.values().fold(0, |sum, count| sum.saturating_add(*count)),
             losses: self.losses.clone(),
             sample,
+            skipped: self.sample.skipped().filter(|_| sample > 1),
             overhead: Overhead::estimate(engine, self.timed_calls, self.timed_ops, wall_ns, sample),
             devices: self
                 .devices
                 .iter()
-                .map(|(index, sums)| sums.to_device(*index, wall_ns))
+                .map(|(index, sums)| sums.to_device(*index, scales))
                 .collect(),
-            functions: self.rows.function_rows(wall_ns),
-            paths: self.rows.path_rows(wall_ns),
-            groups: self.rows.group_rows(wall_ns),
-            operations: (self.timed_ops == 0 || !operations.is_empty()).then_some(operations),
+            functions: self.rows.function_rows(scales, &unexplained),
+            paths: self.rows.path_rows(scales, &unexplained),
+            groups: self.rows.group_rows(scales),
+            operations,
             idle: self.idle_rows(),
             ..Report::default()
         }

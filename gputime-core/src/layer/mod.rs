@@ -5,7 +5,10 @@ mod filter;
 mod handle;
 mod idle;
 mod rows;
+mod sample;
 mod sums;
+mod tally;
+mod waits;
 
 pub use self::aggregator::Aggregator;
 pub(crate) use self::filter::only_ours;

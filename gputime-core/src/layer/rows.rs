@@ -4,17 +4,25 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
+use super::sample::Scales;
 use super::sums::{OpSums, RowSums};
+use crate::base::sum::add;
 use crate::report::{OTHER, Operation, Row};
 use crate::schema::{OpEvent, OpKind, PATH_SEPARATOR, function_of};
 
 const MOST_ROWS: usize = 4096;
 const MOST_DEPTH: usize = 128;
+/// Later outermost functions are scaled together, as if they were one.
+const MOST_ROOTS: usize = 256;
+/// An unexplained wait is evidence of unseen work if it is this long, and a fifth of the row's.
+const LEAST_UNEXPLAINED_NS: u64 = 1_000_000;
 
 pub(super) struct PathRow {
     sums: RowSums,
     pub(super) function: usize,
     pub(super) parent: Option<usize>,
+    /// The index of its outermost function, among those.
+    pub(super) root: usize,
 }
 
 /// Most functions have one path. Their figures are then that path's, and are added up only there.
@@ -36,6 +44,7 @@ pub(super) struct Rows {
     groups: Vec<RowSums>,
     operations: Vec<OpSums>,
     function_index: FxHashMap<String, usize>,
+    root_index: FxHashMap<String, usize>,
     path_index: FxHashMap<String, usize>,
     /// By value, then function.
     group_index: FxHashMap<String, FxHashMap<usize, usize>>,
@@ -64,6 +73,16 @@ impl Rows {
     #[inline]
     pub(super) fn path(&mut self, text: &str) -> usize {
         self.path_index.get(text).copied().unwrap_or_else(|| self.add_path(text))
+    }
+
+    /// The root of an outermost function, which gets no row by this.
+    pub(super) fn root(&mut self, id: &str) -> usize {
+        let next = self.root_index.len();
+        match self.root_index.get(id) {
+            Some(root) => *root,
+            None if next >= MOST_ROOTS => MOST_ROOTS,
+            None => *self.root_index.entry(id.to_owned()).or_insert(next),
+        }
     }
 
     /// Makes a change to the row of a path, and to that of its function.
@@ -98,6 +117,7 @@ impl Rows {
         let mut path =
             parent.map_or_else(Vec::new, |parent| self.paths[parent].sums.row.path.clone());
         path.push(id.clone());
+        let root = parent.map(|parent| self.paths[parent].root).unwrap_or_else(|| self.root(text));
         let paths = &mut self.functions[function].paths;
         match *paths {
             Paths::None => *paths = Paths::One(self.paths.len()),
@@ -109,6 +129,7 @@ impl Rows {
             sums: RowSums::new(Row { path, ..row_for(&id) }),
             function,
             parent,
+            root,
         });
         self.paths.len() - 1
     }
@@ -160,32 +181,58 @@ impl Rows {
         &mut self.operations[index]
     }
 
-    pub(super) fn function_rows(&self, wall_ns: u64) -> Vec<Row> {
+    /// `unexplained` has waits, by the index of a path.
+    pub(super) fn function_rows(
+        &self,
+        scales: &Scales,
+        unexplained: &FxHashMap<usize, u64>,
+    ) -> Vec<Row> {
+        let mut waits = vec![0u64; self.functions.len()];
+        for (path, wait_ns) in unexplained {
+            add(&mut waits[self.paths[*path].function], *wait_ns);
+        }
         let row = |function: &FunctionRow| match &function.paths {
             Paths::None => row_for(&function.id),
-            Paths::One(path) => self.paths[*path].sums.to_row(wall_ns),
-            Paths::Several(sums) => sums.to_row(wall_ns),
+            Paths::One(path) => self.paths[*path].sums.to_row(scales),
+            Paths::Several(sums) => sums.to_row(scales),
         };
-        sorted(self.functions.iter().map(|function| Row { path: Vec::new(), ..row(function) }))
+        let rows = self.functions.iter().map(|function| Row { path: Vec::new(), ..row(function) });
+        sorted(rows.zip(waits).map(|(row, wait_ns)| with_unexplained(row, wait_ns)))
     }
 
-    pub(super) fn group_rows(&self, wall_ns: u64) -> Vec<Row> {
-        sorted(self.groups.iter().map(|sums| sums.to_row(wall_ns)))
+    pub(super) fn group_rows(&self, scales: &Scales) -> Vec<Row> {
+        sorted(self.groups.iter().map(|sums| sums.to_row(scales)))
     }
 
-    pub(super) fn path_rows(&self, wall_ns: u64) -> Vec<Row> {
-        let mut rows: Vec<_> = self.paths.iter().map(|path| path.sums.to_row(wall_ns)).collect();
+    pub(super) fn path_rows(
+        &self,
+        scales: &Scales,
+        unexplained: &FxHashMap<usize, u64>,
+    ) -> Vec<Row> {
+        let row = |(index, path): (usize, &PathRow)| {
+            with_unexplained(
+                path.sums.to_row(scales),
+                unexplained.get(&index).copied().unwrap_or(0),
+            )
+        };
+        let mut rows: Vec<_> = self.paths.iter().enumerate().map(row).collect();
         Row::sort_tree(&mut rows, Row::most_gpu_first);
         rows
     }
 
-    pub(super) fn operation_rows(&self) -> Vec<Operation> {
-        let mut rows: Vec<_> = self.operations.iter().map(OpSums::to_operation).collect();
+    pub(super) fn operation_rows(&self, scales: &Scales) -> Vec<Operation> {
+        let mut rows: Vec<_> =
+            self.operations.iter().map(|sums| sums.to_operation(scales)).collect();
         rows.sort_by_cached_key(|op| {
             (Reverse(op.gpu_ns), op.function.clone(), op.name.clone(), op.kind)
         });
         rows
     }
+}
+
+fn with_unexplained(row: Row, wait_ns: u64) -> Row {
+    let is_evidence = wait_ns >= LEAST_UNEXPLAINED_NS.max(row.wait_ns / 5);
+    Row { unexplained_wait_ns: is_evidence.then_some(wait_ns), ..row }
 }
 
 fn sorted(rows: impl Iterator<Item = Row>) -> Vec<Row> {

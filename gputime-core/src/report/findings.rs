@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Labels, Report, Row};
-use crate::base::units::{Time, percent};
+use super::{Labels, Marks, Report, Row};
+use crate::base::units::Time;
 use crate::schema::{OpKind, Quality};
 
 const MOST_FINDINGS: usize = 3;
@@ -22,6 +22,7 @@ type Finding = (u64, String);
 pub(super) fn findings(report: &Report, labels: &Labels) -> Vec<String> {
     let all = [
         launch_bound(report, labels),
+        kept_up(report, labels),
         waiting(report, labels),
         copies(report),
         slow_first_call(report, labels),
@@ -51,62 +52,83 @@ fn launch_bound(report: &Report, labels: &Labels) -> Option<Finding> {
             .then_some((host_ns, gpu_ns, count, row))
     });
     let (host_ns, gpu_ns, count, row) = candidates.max_by_key(|(host_ns, ..)| *host_ns)?;
+    let marks = Marks::of_row(row, report);
     let text = format!(
-        "Launch-bound: {} took {} of host time for each of {count} launches, and gave the GPU {} of \
+        "Launch-bound: {} took {} of host time for each of {}{count} launches, and gave the GPU {} of \
          work with each. Fuse the kernels, or replay them as a graph.",
         labels.of(&row.id),
-        Time(host_ns / count),
-        Time(gpu_ns / count),
+        marks.on_host().time(host_ns / count),
+        marks.on_host(),
+        marks.time(gpu_ns / count),
     );
     Some((host_ns - gpu_ns, text))
 }
 
+/// A region cannot count its launches, and holds the gaps between them. But if it ends as soon as the
+/// host has done, the GPU was keeping up.
+fn kept_up(report: &Report, labels: &Labels) -> Option<Finding> {
+    let candidates = report.functions.iter().filter_map(|row| {
+        let gpu_ns = row.gpu_ns.filter(|_| row.run_ns.is_some())?;
+        let own_regions = row.gpu_self_ns?.min(*row.kinds_ns.get(&OpKind::Region)?);
+        let host_ns = row.host_ns.saturating_sub(row.wait_ns);
+        let is_region = own_regions >= gpu_ns - gpu_ns / 10 && row.doubt_ns > gpu_ns / 2;
+        let in_step = gpu_ns > host_ns / 2 && row.latency_ns.saturating_sub(host_ns) < host_ns / 5;
+        (is_region && in_step).then_some((host_ns.min(gpu_ns), host_ns, gpu_ns, row))
+    });
+    let (at_stake, host_ns, gpu_ns, row) = candidates.max_by_key(|(at_stake, ..)| *at_stake)?;
+    let marks = Marks::of_row(row, report);
+    let text = format!(
+        "{} is probably launch-bound, unless it syncs inside a library: its work ended almost as soon \
+         as the host's {} did, so much of its {} may be gaps between launches. GPUTIME_ENGINE=cupti \
+         tells them apart.",
+        labels.of(&row.id),
+        marks.on_host().time(host_ns),
+        marks.time(gpu_ns),
+    );
+    Some((at_stake, text))
+}
+
 fn waiting(report: &Report, labels: &Labels) -> Option<Finding> {
     // A caller's wait includes its callees', and the place to look is where the sync is.
-    let mut in_callees = BTreeMap::<&[String], u64>::new();
-    for row in &report.paths {
-        if let Some((_, callers)) = row.path.split_last() {
-            let wait_ns = in_callees.entry(callers).or_default();
-            *wait_ns = wait_ns.saturating_add(row.wait_ns);
-        }
-    }
-    let mut own = BTreeMap::<&str, u64>::new();
-    for row in &report.paths {
-        let callees = in_callees.get(row.path.as_slice()).copied().unwrap_or(0);
-        let wait_ns = own.entry(&row.id).or_default();
-        *wait_ns = wait_ns.saturating_add(row.wait_ns.saturating_sub(callees));
-    }
-    let (id, wait_ns) = own.into_iter().max_by_key(|(_, wait_ns)| *wait_ns)?;
+    let (id, wait_ns) = report.own(|row| row.wait_ns).into_iter().max_by_key(|(_, ns)| *ns)?;
+    let row = report.function(id)?;
+    let marks = Marks::of_row(row, report).on_host();
     let text = format!(
         "Waiting on a sync: {} was blocked on the GPU for {}, {} of its host time. If the host has \
          other work, sync later or less often.",
         labels.of(id),
-        Time(wait_ns),
-        percent(wait_ns, report.function(id)?.host_ns),
+        marks.time(wait_ns),
+        marks.percent(wait_ns, row.host_ns),
     );
     Some((wait_ns, text))
 }
 
 fn copies(report: &Report) -> Option<Finding> {
     let is_copy = |kind: &OpKind| matches!(kind, OpKind::H2d | OpKind::D2h | OpKind::D2d);
-    let copy_ns = match &report.operations {
-        Some(ops) => sum(ops.iter().filter(|op| is_copy(&op.kind)).map(|op| op.gpu_ns)),
+    // Without the operations, any doubt may be the copies', or else the other work's.
+    let (copy_ns, most_doubt, least_doubt) = match &report.operations {
+        Some(ops) => {
+            let copies = ops.iter().filter(|op| is_copy(&op.kind));
+            let doubt_ns = sum(copies.clone().map(|op| op.doubt_ns));
+            (sum(copies.map(|op| op.gpu_ns)), doubt_ns, doubt_ns)
+        }
         None => {
             let outermost = report.paths.iter().filter(|row| row.path.len() == 1);
             let kinds = outermost.flat_map(|row| &row.kinds_ns);
-            sum(kinds.filter(|(kind, _)| is_copy(kind)).map(|(_, ns)| *ns))
+            (sum(kinds.filter(|(kind, _)| is_copy(kind)).map(|(_, ns)| *ns)), report.doubt_ns, 0)
         }
     };
     // Operations arrive before their calls, so mid-run they can exceed the total.
-    let gpu_ns = report.gpu_ns.filter(|gpu_ns| (gpu_ns / 2 + 1..=*gpu_ns).contains(&copy_ns))?;
+    let gpu_ns = report.gpu_ns.filter(|gpu_ns| copy_ns <= *gpu_ns)?;
+    let unseen_ns = sum(report.own(|row| row.unexplained_wait_ns.unwrap_or(0)).into_values());
+    let marks = Marks { bound: Quality::is_bound(copy_ns, most_doubt), ..Marks::of_report(report) };
     let text = format!(
-        "Copies dominate: they took {}{}, {} of the GPU time. Keep data on the device, or copy from \
+        "Copies dominate: they took {}, {} of the GPU time. Keep data on the device, or copy from \
          pinned memory on a stream of its own.",
-        if Quality::is_bound(copy_ns, report.doubt_ns) { "up to " } else { "" },
-        Time(copy_ns),
-        percent(copy_ns, gpu_ns),
+        marks.time(copy_ns),
+        marks.on_share(least_doubt, report).percent(copy_ns, gpu_ns),
     );
-    Some((copy_ns, text))
+    (copy_ns > gpu_ns.saturating_add(unseen_ns) / 2).then_some((copy_ns, text))
 }
 
 fn slow_first_call(report: &Report, labels: &Labels) -> Option<Finding> {
@@ -125,7 +147,7 @@ fn slow_first_call(report: &Report, labels: &Labels) -> Option<Finding> {
         "A slow first call: {} took {} at first, and then {}. Warm it up before the work that matters.",
         labels.of(&row.id),
         Time(first),
-        Time(later),
+        Marks::of_row(row, report).on_latency().time(later),
     );
     Some((excess, text))
 }

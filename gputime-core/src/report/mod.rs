@@ -11,6 +11,7 @@ mod model;
 mod notes;
 mod order;
 mod table;
+mod unseen;
 
 pub use self::distribution::Distribution;
 pub(crate) use self::distribution::Recorder;
@@ -18,7 +19,8 @@ pub use self::file::ReadError;
 pub use self::label::Labels;
 pub use self::marks::Marks;
 pub use self::model::{Device, FirstCall, Idle, Operation, Overhead, Report, Row};
-pub use self::table::Table;
+pub use self::table::{Table, headline};
+pub use self::unseen::unseen_work;
 
 /// The version of the saved format.
 pub(crate) const VERSION: u32 = 1;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Distribution;
+use crate::base::sum::add;
 use crate::schema::{DriverStatus, Loss, OpKind, Quality};
 
 /// The totals of a run. It displays as the table.
@@ -23,12 +24,15 @@ pub struct Report {
     /// What driver the program had loaded. A report rebuilt from a log does not know.
     #[serde(default)]
     pub driver: Option<DriverStatus>,
-    /// From the first timed call to the end of the last timed work.
+    /// From the first call to the end of the last call or timed work.
     #[serde(default)]
     pub wall_ns: u64,
     /// GPU-only time: every operation, counted once.
     #[serde(default)]
     pub gpu_ns: Option<u64>,
+    /// Under sampling, the least and the most that `gpu_ns` can be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_range_ns: Option<[u64; 2]>,
     /// How much of `gpu_ns` is in doubt.
     #[serde(default)]
     pub doubt_ns: u64,
@@ -42,6 +46,10 @@ pub struct Report {
     /// One in how many outermost calls was timed: 1 if all were.
     #[serde(default)]
     pub sample: u64,
+    /// How many outermost calls the sample left out. Without it, a sampled report's wall time is
+    /// only that of the timed calls, and it has no ranges.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<u64>,
     /// What timing cost, by estimate.
     #[serde(default)]
     pub overhead: Overhead,
@@ -79,6 +87,22 @@ impl Report {
         };
         let by_id = self.functions.iter().find(|row| row.id == name);
         by_id.or_else(|| self.functions.iter().find(is_named))
+    }
+
+    /// By function, the part of a figure that is not its callees'.
+    pub(super) fn own(&self, figure: impl Fn(&Row) -> u64) -> BTreeMap<&str, u64> {
+        let mut in_callees = BTreeMap::<&[String], u64>::new();
+        for row in &self.paths {
+            if let Some((_, callers)) = row.path.split_last() {
+                add(in_callees.entry(callers).or_default(), figure(row));
+            }
+        }
+        let mut own = BTreeMap::new();
+        for row in &self.paths {
+            let callees = in_callees.get(row.path.as_slice()).copied().unwrap_or(0);
+            add(own.entry(row.id.as_str()).or_default(), figure(row).saturating_sub(callees));
+        }
+        own
     }
 
     /// Whether some figures come from CUDA events. Nothing is assumed of an unknown engine.
@@ -128,6 +152,12 @@ pub struct Row {
     /// How much of `gpu_ns` is in doubt.
     #[serde(default)]
     pub doubt_ns: u64,
+    /// Under sampling, the least and the most that `gpu_ns` can be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_range_ns: Option<[u64; 2]>,
+    /// The part of `wait_ns` in which no timed work ran, if that is enough to show unseen work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unexplained_wait_ns: Option<u64>,
     /// `gpu_ns`, by kind of operation.
     #[serde(default)]
     pub kinds_ns: BTreeMap<OpKind, u64>,
@@ -158,6 +188,9 @@ pub struct Row {
     /// The GPU time of each later call that lost no work.
     #[serde(default)]
     pub gpu_per_call: Option<Distribution>,
+    /// The same with each call's doubt taken off, if any had some.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub least_gpu_per_call: Option<Distribution>,
 }
 
 /// A function's first call, which often pays for start-up.
@@ -186,6 +219,9 @@ pub struct Operation {
     pub count: u64,
     /// Their summed duration.
     pub gpu_ns: u64,
+    /// Under sampling, the least and the most that `gpu_ns` can be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_range_ns: Option<[u64; 2]>,
     /// How much of `gpu_ns` is in doubt.
     pub doubt_ns: u64,
     /// How far `gpu_ns` can be trusted.
@@ -212,8 +248,14 @@ pub struct Device {
     pub name: String,
     /// The summed duration of its operations.
     pub gpu_ns: u64,
+    /// How much of `gpu_ns` is in doubt.
+    #[serde(default)]
+    pub doubt_ns: u64,
     /// The union of their intervals.
     pub busy_ns: u64,
+    /// Under sampling, the least and the most that `busy_ns` can be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub busy_range_ns: Option<[u64; 2]>,
 }
 
 /// The time for which devices were idle while the host was in one function.

@@ -1,6 +1,6 @@
 //! What the reader must know to trust the figures, and what to do about it.
 
-use super::{Labels, Report, Row};
+use super::{Labels, Marks, Report, unseen_work};
 use crate::base::text::printable;
 use crate::base::units::{Time, counted, percent};
 use crate::schema::{DriverStatus, Loss, OpKind, Quality};
@@ -9,7 +9,6 @@ use crate::schema::{DriverStatus, Loss, OpKind, Quality};
 const SHORT_KERNEL_NS: u64 = 100_000;
 
 pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
-    let no_driver = matches!(report.driver, Some(DriverStatus::Missing | DriverStatus::Stub));
     let mut notes = Vec::new();
     notes.extend(driver(report));
     if report.functions.is_empty() && report.off {
@@ -40,25 +39,13 @@ pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
             "Work that was captured into a graph is timed where the graph is replayed.".to_owned(),
         );
     }
-    if report
-        .functions
-        .iter()
-        .any(|row| Quality::is_bound(row.gpu_ns.unwrap_or(u64::MAX), row.doubt_ns))
-    {
-        notes.push(
-            "≤ marks an upper bound: the events may also hold host time (a region, a copy of pageable \
-             memory) or other work. GPUTIME_ENGINE=cupti measures it exactly."
-                .to_owned(),
-        );
+    notes.extend(bounds(report));
+    notes.extend(sampling(report));
+    if Marks::of_report(report).unknown {
+        notes.push("? marks a quality that only a newer gputime knows.".to_owned());
     }
-    if report.sample > 1 {
-        notes.push(format!(
-            "~ marks an estimate: 1 in {} outermost calls was timed.",
-            report.sample
-        ));
-    }
-    if report.is_by_events() && !no_driver {
-        notes.extend(unseen(report, labels));
+    notes.extend(unseen_work(report, labels));
+    if report.is_by_events() {
         notes.extend(calibration(report));
     }
     if report.operations.is_none() {
@@ -92,8 +79,8 @@ fn lost(loss: Loss, count: u64) -> String {
     let why = match loss {
         Loss::Unknown(_) => &format!("`{loss}`, which a newer gputime can explain"),
         Loss::UnknownStream => {
-            "the attribute cannot tell the stream of a graph, or of a builder made elsewhere. Add \
-             `stream = ..`, or set GPUTIME_ENGINE=cupti"
+            "the attribute cannot tell the stream of a graph, or of a builder made elsewhere. Set \
+             GPUTIME_ENGINE=cupti, or add `stream = ..`"
         }
         Loss::NoDriver => "no usable CUDA driver was loaded",
         Loss::DriverError => "a driver call that timing needs failed",
@@ -114,21 +101,38 @@ fn lost(loss: Loss, count: u64) -> String {
     format!("{what} lost (* marks the figures that lack them): {why}.")
 }
 
-fn unseen(report: &Report, labels: &Labels) -> Option<String> {
-    let saw_nothing = |row: &&Row| {
-        row.calls > 0 && row.quality.is_none() && row.captured == 0 && row.wait_ns == 0
+fn bounds(report: &Report) -> Option<String> {
+    let mut rows = report
+        .functions
+        .iter()
+        .map(|row| Marks::of_part(row.gpu_self_ns.filter(|ns| *ns > 0), row, report));
+    let mut operations = report.operations.iter().flatten();
+    let in_doubt = rows.any(|marks| marks.bound)
+        || operations.any(|op| Quality::is_bound(op.gpu_ns, op.doubt_ns));
+    let why = if report.is_by_events() {
+        ": the events may also hold host time (a region, a copy of pageable memory) or other work. \
+         GPUTIME_ENGINE=cupti measures it exactly"
+    } else {
+        ""
     };
-    let names: Vec<_> =
-        report.functions.iter().filter(saw_nothing).map(|row| labels.of(&row.id)).collect();
-    let listed = match names.as_slice() {
-        [] => return None,
-        [first, second, _, _, ..] => format!("{first}, {second} and {} more", names.len() - 2),
-        few => few.join(", "),
+    in_doubt.then(|| {
+        format!(
+            "≤ marks an upper bound on the work that was seen{why}. A share or a rate from a bound is \
+             marked ≤, ≥, or ≈ if it may be off either way."
+        )
+    })
+}
+
+fn sampling(report: &Report) -> Option<String> {
+    let rest = if report.skipped.is_some() {
+        "A range allows for rare long calls that the sample missed, and narrows as more are timed."
+    } else {
+        "Nothing is known of the calls that were left out, so the wall time lacks them, and there are \
+         no ranges."
     };
-    Some(format!(
-        "No GPU work was seen in {listed}. The attribute sees the cudarc 0.19 calls in a function's own \
-         body; for work in a helper or a library, add `stream = ..` or set GPUTIME_ENGINE=cupti."
-    ))
+    let one_in = report.sample;
+    (one_in > 1)
+        .then(|| format!("~ marks an estimate: 1 in {one_in} outermost calls was timed. {rest}"))
 }
 
 fn calibration(report: &Report) -> Option<String> {
@@ -136,7 +140,7 @@ fn calibration(report: &Report) -> Option<String> {
     let short = kernels.filter(|op| {
         !op.calibrated && op.quality != Quality::Bound && op.duration.p50_ns < SHORT_KERNEL_NS
     });
-    (short.map(|op| op.gpu_ns).sum::<u64>() > report.gpu_ns? / 20).then(|| {
+    (short.map(|op| op.gpu_ns).fold(0, u64::saturating_add) > report.gpu_ns? / 20).then(|| {
         "Short kernels read about 4 to 7 µs high. Call `gputime::calibrate(&stream)` once to remove that.".to_owned()
     })
 }

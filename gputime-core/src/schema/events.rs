@@ -186,10 +186,22 @@ impl CallEvent {
         ]
     }
 
+    pub(crate) fn is_sampled(&self) -> bool {
+        self.weight > 1 || self.sample.is_some()
+    }
+
     /// The `losses` field, parsed.
     #[inline]
     pub fn own_losses(&self) -> impl Iterator<Item = (Loss, u32)> {
         (!self.losses.is_empty()).then(|| Losses::parse(&self.losses)).into_iter().flatten()
+    }
+}
+
+impl OpEvent {
+    /// Of this one operation, whatever it stands for.
+    pub(crate) fn quality(&self) -> Quality {
+        let is_bound = Quality::is_bound(self.gpu_ns, self.doubt_ns.unwrap_or(0));
+        if is_bound { Quality::Bound } else { Quality::Measured }
     }
 }
 

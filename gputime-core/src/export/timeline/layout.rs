@@ -8,7 +8,7 @@ use super::lane::Lane;
 use super::record::Arg::{Number, Text};
 use super::record::{Arrow, Records, Slice, Track};
 use crate::base::text::printable;
-use crate::schema::{CallEvent, OpEvent, OpKind, Quality, function_of};
+use crate::schema::{CallEvent, OpEvent, OpKind, Quality, SkippedEvent, function_of};
 
 /// Past these limits operations float, and have no arrows.
 const MOST_TRACKS: u64 = 512;
@@ -71,6 +71,8 @@ impl Layout {
         let args = &[
             ("function", Text(&printable(function_of(&call.path)))),
             ("gpu_ns", Number(call.gpu_ns)),
+            ("doubt_ns", Number(call.doubt_ns)),
+            ("weight", Number(Some(call.weight).filter(|weight| *weight > 1))),
             ("total_ns", Number(Some(call.total_ns))),
             ("wait_ns", Number(Some(call.wait_ns))),
             ("quality", Text(call.quality.map_or("", Quality::as_str))),
@@ -87,6 +89,20 @@ impl Layout {
         }
     }
 
+    /// Shows that a stretch with no slices is not one with no work.
+    pub(super) fn add_skipped(&mut self, skipped: &SkippedEvent) {
+        let args = &[
+            ("function", Text(&printable(&skipped.path))),
+            ("calls", Number(Some(skipped.calls))),
+            ("host_ns", Number(Some(skipped.host_ns))),
+        ];
+        let name = &format!("{} (left out of the sample)", printable(&skipped.name));
+        let [start, end] =
+            [skipped.start_ns, skipped.end_ns].map(|ns| ns.saturating_sub(self.origin));
+        let slice = Slice { name, category: "skipped", start, end: end.max(start), args };
+        self.records.floating(self.host(self.pid), slice);
+    }
+
     pub(super) fn add_op(&mut self, op: &OpEvent) {
         let (Some(kind), Some(start)) = (op.kind, op.start_ns.checked_sub(self.origin)) else {
             return;
@@ -96,6 +112,7 @@ impl Layout {
             ("function", Text(&printable(function_of(&op.path)))),
             ("gpu_ns", Number(Some(op.gpu_ns))),
             ("doubt_ns", Number(op.doubt_ns)),
+            ("quality", Text(op.quality().as_str())),
             ("stream", Number(Some(op.stream))),
             ("bytes", Number(op.bytes)),
             ("grid", Text(&op.grid)),

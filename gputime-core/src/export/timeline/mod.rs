@@ -79,7 +79,8 @@ impl Trace {
         match event {
             Event::Call(call) => self.layout.add_call(call),
             Event::Op(op) => self.layout.add_op(op),
-            Event::Dropped(_) | Event::Skipped(_) => return,
+            Event::Skipped(skipped) => self.layout.add_skipped(skipped),
+            Event::Dropped(_) => return,
         }
         self.write();
     }

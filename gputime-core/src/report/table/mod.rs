@@ -9,7 +9,7 @@ use std::fmt;
 use self::grid::{Ink, WIDTH, paint};
 use super::{Labels, Marks, Report, findings, notes};
 use crate::base::text::{printable, wrapped};
-use crate::base::units::{Time, percent};
+use crate::base::units::{percent, time_range};
 
 /// A report, ready to display within 100 columns.
 pub struct Table<'a> {
@@ -33,10 +33,6 @@ impl<'a> Table<'a> {
     /// Lists this many functions, groups and operations. The call tree gets four times as many.
     pub fn with_rows(self, most_rows: usize) -> Self {
         Self { most_rows, ..self }
-    }
-
-    fn sampled(&self) -> bool {
-        self.report.sample > 1
     }
 
     fn paragraph(
@@ -70,34 +66,53 @@ impl<'a> Table<'a> {
 
     fn headline(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let report = self.report;
-        let gpu = report.gpu_ns.map_or_else(
-            || "no GPU time measured".to_owned(),
-            |ns| format!("{}{} GPU-only", Marks::of_report(report), Time(ns)),
-        );
         let engine = printable(&report.engine);
         let merged =
             report.processes.map(|count| format!(", {count} processes")).unwrap_or_default();
-        let headline =
-            format!("gputime: {} wall time, {gpu} ({engine} engine{merged})", Time(report.wall_ns));
-        self.paragraph(f, Ink::Bold, "", &headline)?;
+        self.paragraph(
+            f,
+            Ink::Bold,
+            "",
+            &format!("{} ({engine} engine{merged})", headline(report)),
+        )?;
         let with = if report.engine == "cupti" { "" } else { " with timed work" };
         for device in &report.devices {
-            let (name, busy) = (printable(&device.name), Time(device.busy_ns));
-            let share = percent(device.busy_ns, report.wall_ns);
-            let line = format!(
-                "GPU {} ({name}) was busy{with} for {busy}, {share} of that time",
-                device.index
-            );
+            let (name, marks) = (printable(&device.name), Marks::of_device(device, report));
+            let mut line = format!("GPU {} ({name}) was busy{with} for ", device.index);
+            if Marks::of_wall(report).floor {
+                // It is no share of the wall time of the timed calls alone, and may be cut off at it.
+                let floor = device.busy_ns >= report.wall_ns;
+                line += &Marks { floor, ..marks }.time(device.busy_ns);
+            } else {
+                let share = marks.percent(device.busy_ns, report.wall_ns);
+                line += &format!("{}, {share} of that time", marks.time(device.busy_ns));
+            }
+            if let Some([low, high]) =
+                device.busy_range_ns.map(|ends| ends.map(|ns| percent(ns, report.wall_ns)))
+            {
+                line += &format!(" ({low} to {high})");
+            }
             self.paragraph(f, Ink::Plain, "", &line)?;
         }
         Ok(())
     }
 }
 
+/// The wall time and the GPU time of a report.
+pub fn headline(report: &Report) -> String {
+    let range = report.gpu_range_ns.map(|range| format!(", from {}", time_range(range)));
+    let gpu = report.gpu_ns.map_or_else(
+        || "no GPU time measured".to_owned(),
+        |ns| format!("{} GPU-only{}", Marks::of_report(report).time(ns), range.unwrap_or_default()),
+    );
+    format!("gputime: {} wall time, {gpu}", Marks::of_wall(report).time(report.wall_ns))
+}
+
 impl fmt::Display for Table<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.headline(f)?;
         self.call_tree(f)?;
+        self.ranges(f)?;
         self.latencies(f)?;
         self.groups(f)?;
         self.operations(f)?;

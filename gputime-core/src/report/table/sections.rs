@@ -3,12 +3,11 @@
 use std::fmt;
 
 use super::Table;
-use super::cells::{self, count, share, time, time_if_any};
+use super::cells::{self, count, shares, time, time_if_any};
 use super::grid::{self, Column, Ink};
 use crate::base::text::printable;
-use crate::base::units::{bandwidth, flop_rate, percent};
-use crate::report::{Distribution, Operation, Row};
-use crate::schema::Quality;
+use crate::base::units::{bandwidth, flop_rate};
+use crate::report::{Distribution, Marks, Operation, Row};
 
 const LEGEND: &str =
     "gpu: GPU-only · self: without callees · total: host-inclusive · wait: host blocked on the GPU";
@@ -27,7 +26,7 @@ impl Table<'_> {
         };
         let busy = Column::figures(
             "busy",
-            rows.iter().map(|row| cells::gpu(row, row.busy_ns, self.sampled())),
+            rows.iter().map(|row| cells::gpu(row, row.busy_ns, self.report)),
         );
         let show_busy = rows.iter().any(overlaps);
         let columns = [Column::names("function", names)].into_iter().chain(self.totals(rows));
@@ -46,19 +45,45 @@ impl Table<'_> {
         Ok(())
     }
 
+    fn marks(&self, row: &Row) -> Marks {
+        Marks::of_row(row, self.report)
+    }
+
     fn totals(&self, rows: &[Row]) -> [Column; 7] {
         let column = |heading, cell: &dyn Fn(&Row) -> String| {
             Column::figures(heading, rows.iter().map(cell))
         };
+        let part = |row: &Row| (row.gpu_ns, self.marks(row).on_share(row.doubt_ns, self.report));
         [
-            column("calls", &|row| if row.calls == 0 { "-".to_owned() } else { count(row.calls) }),
-            column("gpu", &|row| cells::gpu_or_reason(row, self.sampled())),
-            column("share", &|row| share(row.gpu_ns, self.report.gpu_ns)).in_ink(Ink::Cyan),
-            column("self", &|row| cells::gpu(row, row.gpu_self_ns, self.sampled())),
-            column("total", &|row| time_if_any(row.total_ns)),
-            column("host", &|row| time_if_any(row.host_ns)),
-            column("wait", &|row| time_if_any(row.wait_ns)),
+            column("calls", &|row| count(row.calls, self.marks(row).on_host())),
+            column("gpu", &|row| cells::gpu_or_reason(row, self.report)),
+            Column::figures("share", shares(rows.iter().map(part), self.report.gpu_ns))
+                .in_ink(Ink::Cyan),
+            column("self", &|row| cells::gpu(row, row.gpu_self_ns, self.report)),
+            column("total", &|row| time_if_any(row.total_ns, Marks::of_total(row, self.report))),
+            column("host", &|row| time_if_any(row.host_ns, self.marks(row).on_host())),
+            column("wait", &|row| time_if_any(row.wait_ns, self.marks(row).on_host())),
         ]
+    }
+
+    /// How far off each function's estimate may be.
+    pub(super) fn ranges(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all = self.report.functions.iter().filter_map(|row| Some((row, row.gpu_range_ns?)));
+        let all: Vec<_> = all.collect();
+        let rows = &all[..all.len().min(self.most_rows)];
+        let end = |heading, end: usize| {
+            let cell = |(row, range): &(&Row, [u64; 2])| {
+                Marks { estimate: false, ..self.marks(row).on_latency() }.time(range[end])
+            };
+            Column::figures(heading, rows.iter().map(cell))
+        };
+        let columns = [
+            Column::names("estimate for", rows.iter().map(|(row, _)| self.labels.of(&row.id))),
+            Column::figures("gpu", rows.iter().map(|(row, _)| time(row.gpu_ns, self.marks(row)))),
+            end("at least", 0),
+            end("at most", 1),
+        ];
+        self.section(f, columns.into_iter(), rows.len(), all.len())
     }
 
     pub(super) fn latencies(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -67,23 +92,32 @@ impl Table<'_> {
         let column = |heading, cell: &dyn Fn(&Row) -> String| {
             Column::figures(heading, rows.iter().map(|row| cell(row))).unless_blank()
         };
+        let latency = |row: &Row| self.marks(row).on_latency();
         let later = |heading, pick: fn(&Distribution) -> u64| {
-            column(heading, &|row| time(row.latency.as_ref().map(pick)))
+            column(heading, &|row| time(row.latency.as_ref().map(pick), latency(row)))
         };
-        let part = |heading, pick: fn(&Row) -> Option<u64>| {
-            column(heading, &|row| {
-                pick(row).map_or_else(|| "-".to_owned(), |ns| percent(ns, row.latency_ns))
-            })
+        let part = |row: &Row, ns: Option<u64>, marks: Marks| {
+            ns.map_or_else(|| "-".to_owned(), |ns| marks.percent(ns, row.latency_ns))
         };
         let columns = [
             Some(Column::names("total per call", rows.iter().map(|row| self.labels.of(&row.id)))),
-            column("first", &|row| time(row.first.map(|first| first.total_ns))),
+            column("first", &|row| {
+                time(
+                    row.first.map(|first| first.total_ns),
+                    Marks { estimate: false, ..latency(row) },
+                )
+            }),
             later("then p50", |latency| latency.p50_ns),
             later("p95", |latency| latency.p95_ns),
             later("p99", |latency| latency.p99_ns),
-            later("max", |latency| latency.max_ns),
-            part("queued", |row| row.queue_ns),
-            part("running", |row| row.run_ns),
+            column("max", &|row| {
+                time(row.latency.as_ref().map(|all| all.max_ns), latency(row).on_longest())
+            }),
+            // What only seems to be running may have been queued.
+            column("queued", &|row| {
+                part(row, row.queue_ns, Marks::default().over(self.marks(row)))
+            }),
+            column("running", &|row| part(row, row.run_ns, self.marks(row))),
         ];
         self.section(f, columns.into_iter().flatten(), rows.len(), all.len())?;
         self.rates(f)
@@ -96,16 +130,15 @@ impl Table<'_> {
         let rows = &all[..all.len().min(self.most_rows)];
         let rate = |heading, amount: fn(&Row) -> Option<u64>, format: fn(u64, u64) -> String| {
             let cell = |row: &&Row| match amount(row).zip(row.gpu_ns).filter(|_| row.lost == 0) {
-                Some((amount, gpu_ns)) => {
-                    at_least(Quality::is_bound(gpu_ns, row.doubt_ns), format(amount, gpu_ns))
-                }
+                Some((amount, gpu_ns)) => per_time(self.marks(row), format(amount, gpu_ns)),
                 None => "-".to_owned(),
             };
             Column::figures(heading, rows.iter().map(cell)).unless_blank()
         };
+        let cpu = |row: &&Row| time(row.cpu_ns, self.marks(row).on_host());
         let columns = [
             Some(Column::names("function", rows.iter().map(|row| self.labels.of(&row.id)))),
-            Column::figures("thread cpu", rows.iter().map(|row| time(row.cpu_ns))).unless_blank(),
+            Column::figures("thread cpu", rows.iter().map(cpu)).unless_blank(),
             rate("bandwidth", |row| row.bytes, bandwidth),
             rate("compute", |row| row.flops, flop_rate),
         ];
@@ -136,18 +169,19 @@ impl Table<'_> {
         let column = |heading, cell: &dyn Fn(&Operation) -> String| {
             Column::figures(heading, rows.iter().map(cell))
         };
-        let is_bound = |op: &Operation| Quality::is_bound(op.gpu_ns, op.doubt_ns);
-        let rate = |op: &Operation| {
-            op.bytes.map(|bytes| at_least(is_bound(op), bandwidth(bytes, op.gpu_ns)))
-        };
+        let marks = |op: &Operation| Marks::of_operation(op, self.report);
+        // An operation that was lost is in no figure of a single one.
+        let each = |op: &Operation| Marks { partial: false, ..marks(op) };
+        let rate =
+            |op: &Operation| op.bytes.map(|bytes| per_time(each(op), bandwidth(bytes, op.gpu_ns)));
         let columns = [
             Column::names("operation", rows.iter().map(|op| self.labels.of_operation(op))),
             Column::names("in", rows.iter().map(|op| self.labels.of(&op.function))),
             column("kind", &|op| op.kind.to_string()),
-            column("count", &|op| count(op.count)),
-            column("gpu", &|op| cells::marked(op.gpu_ns, is_bound(op), self.sampled(), false)),
-            column("p50", &|op| time(Some(op.duration.p50_ns))),
-            column("max", &|op| time(Some(op.duration.max_ns))),
+            column("count", &|op| count(op.count, marks(op).on_host())),
+            column("gpu", &|op| marks(op).time(op.gpu_ns)),
+            column("p50", &|op| each(op).time(op.duration.p50_ns)),
+            column("max", &|op| each(op).on_longest().time(op.duration.max_ns)),
         ];
         let rates = column("bandwidth", &|op| rate(op).unwrap_or_default()).unless_blank();
         self.section(f, columns.into_iter().chain(rates), rows.len(), all.len())
@@ -158,18 +192,16 @@ impl Table<'_> {
         let rows = &all[..all.len().min(self.most_rows)];
         let whole = all.iter().map(|row| row.idle_ns).reduce(u64::saturating_add);
         // Work that is lost or still to be reported looks like a gap.
-        let bound = self.report.lost > 0 || self.report.pending > 0;
+        let marks =
+            Marks { bound: self.report.lost > 0 || self.report.pending > 0, ..Marks::default() };
+        let parts = rows.iter().map(|row| (Some(row.idle_ns), marks.over(marks)));
         let columns = [
             Column::names(
                 "GPU idle while in",
                 rows.iter().map(|row| self.labels.of(&row.function)),
             ),
-            Column::figures(
-                "idle",
-                rows.iter().map(|row| cells::marked(row.idle_ns, bound, false, false)),
-            ),
-            Column::figures("share", rows.iter().map(|row| share(Some(row.idle_ns), whole)))
-                .in_ink(Ink::Cyan),
+            Column::figures("idle", rows.iter().map(|row| marks.time(row.idle_ns))),
+            Column::figures("share", shares(parts, whole)).in_ink(Ink::Cyan),
         ];
         self.section(f, columns.into_iter(), rows.len(), all.len())
     }
@@ -199,8 +231,8 @@ impl Table<'_> {
 }
 
 /// A rate over a time that is an upper bound is a lower bound.
-fn at_least(bound: bool, rate: String) -> String {
-    if bound { format!("≥{rate}") } else { rate }
+fn per_time(time: Marks, rate: String) -> String {
+    format!("{}{rate}", Marks::default().over(time))
 }
 
 /// The lines that join each row of a tree, given in depth-first order, to its parent.

@@ -3,12 +3,15 @@
 //! A report holds no clock readings and no identities of cards, so nothing here takes a union
 //! across processes, or takes two devices for the same one.
 
+mod sums;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Idle, OTHER, Operation, Recorder, Report, Row, VERSION};
+use self::sums::{OpSum, RangeSum, RowSum, add_each};
+use super::{Idle, OTHER, Operation, Report, Row, VERSION};
 use crate::base::sum::{add, add_some};
-use crate::schema::{OpKind, Quality};
+use crate::schema::OpKind;
 
 const MOST_ROWS: usize = 4096;
 const MOST_DEVICES: usize = 1024;
@@ -31,6 +34,8 @@ struct Merger {
     /// The figures that are not in rows.
     totals: Report,
     started: bool,
+    range: RangeSum,
+    lacks_skipped: bool,
     functions: BTreeMap<String, RowSum>,
     paths: BTreeMap<Vec<String>, RowSum>,
     /// By value, then function.
@@ -79,6 +84,9 @@ impl Merger {
         add_some(&mut totals.processes, report.processes.or(Some(1)));
         add_some(&mut totals.gpu_ns, report.gpu_ns);
         add(&mut totals.doubt_ns, report.doubt_ns);
+        self.range.add(report.gpu_ns, report.doubt_ns, report.gpu_range_ns, report.sample > 1);
+        add_some(&mut totals.skipped, report.skipped);
+        self.lacks_skipped |= report.sample > 1 && report.skipped.is_none();
         add(&mut totals.lost, report.lost);
         add(&mut totals.pending, report.pending);
         add_each(&mut totals.losses, &report.losses);
@@ -144,6 +152,8 @@ impl Merger {
         Report {
             version: VERSION,
             processes,
+            gpu_range_ns: self.range.finish(),
+            skipped: self.totals.skipped.filter(|_| !self.lacks_skipped),
             functions,
             paths,
             groups,
@@ -156,117 +166,6 @@ impl Merger {
 
 fn has_room<K: Ord, V>(table: &BTreeMap<K, V>, key: &K) -> bool {
     table.len() < MOST_ROWS || table.contains_key(key)
-}
-
-fn add_each<K: Ord + Copy>(sums: &mut BTreeMap<K, u64>, amounts: &BTreeMap<K, u64>) {
-    amounts.iter().for_each(|(key, amount)| add(sums.entry(*key).or_default(), *amount));
-}
-
-#[derive(Default)]
-struct RowSum {
-    row: Row,
-    sampled: bool,
-    lacks_busy: bool,
-    latency: Recorder,
-    gpu_per_call: Recorder,
-}
-
-impl RowSum {
-    fn name(&mut self, id: String, row: &Row) {
-        if self.row.id.is_empty() {
-            self.row.name = if id == row.id { &row.name } else { &id }.clone();
-            self.row.id = id;
-        }
-    }
-
-    fn add(&mut self, id: String, row: &Row) {
-        self.name(id, row);
-        let sum = &mut self.row;
-        add(&mut sum.calls, row.calls);
-        add(&mut sum.host_ns, row.host_ns);
-        add(&mut sum.wait_ns, row.wait_ns);
-        add(&mut sum.total_ns, row.total_ns);
-        add(&mut sum.latency_ns, row.latency_ns);
-        add(&mut sum.doubt_ns, row.doubt_ns);
-        add(&mut sum.captured, row.captured);
-        add(&mut sum.lost, row.lost);
-        add_some(&mut sum.gpu_ns, row.gpu_ns);
-        add_some(&mut sum.gpu_self_ns, row.gpu_self_ns);
-        add_some(&mut sum.busy_ns, row.busy_ns);
-        add_some(&mut sum.cpu_ns, row.cpu_ns);
-        add_some(&mut sum.queue_ns, row.queue_ns);
-        add_some(&mut sum.run_ns, row.run_ns);
-        add_some(&mut sum.bytes, row.bytes);
-        add_some(&mut sum.flops, row.flops);
-        add_each(&mut sum.kinds_ns, &row.kinds_ns);
-        // Every process pays for its own start-up, so no first call joins the distributions.
-        sum.first = sum.first.into_iter().chain(row.first).max_by_key(|first| first.total_ns);
-        self.sampled |= row.quality == Some(Quality::Estimate);
-        sum.quality = sum.quality.or(row.quality.filter(Quality::is_unknown));
-        self.lacks_busy |= row.gpu_ns.is_some() && row.busy_ns.is_none();
-        row.latency.iter().for_each(|part| self.latency.absorb(part));
-        row.gpu_per_call.iter().for_each(|part| self.gpu_per_call.absorb(part));
-    }
-
-    fn finish(self) -> Row {
-        let row = self.row;
-        Row {
-            busy_ns: row.busy_ns.filter(|_| !self.lacks_busy),
-            quality: row.quality.or(Quality::of(row.gpu_ns, row.doubt_ns, self.sampled, row.lost)),
-            latency: self.latency.distribution(),
-            gpu_per_call: self.gpu_per_call.distribution(),
-            ..row
-        }
-    }
-}
-
-#[derive(Default)]
-struct OpSum {
-    count: u64,
-    gpu_ns: u64,
-    doubt_ns: u64,
-    bytes: Option<u64>,
-    sampled: bool,
-    unknown_quality: Option<Quality>,
-    calibrated: bool,
-    grid: Option<String>,
-    block: Option<String>,
-    duration: Recorder,
-}
-
-impl OpSum {
-    fn add(&mut self, op: Operation) {
-        add(&mut self.count, op.count);
-        add(&mut self.gpu_ns, op.gpu_ns);
-        add(&mut self.doubt_ns, op.doubt_ns);
-        add_some(&mut self.bytes, op.bytes);
-        self.sampled |= op.quality == Quality::Estimate;
-        self.unknown_quality =
-            self.unknown_quality.or(Some(op.quality).filter(Quality::is_unknown));
-        self.calibrated |= op.calibrated;
-        self.duration.absorb(&op.duration);
-        if self.grid.is_none() {
-            (self.grid, self.block) = (op.grid, op.block);
-        }
-    }
-
-    fn finish(self, (function, name, kind): (String, String, OpKind)) -> Operation {
-        let quality = Quality::of(Some(self.gpu_ns), self.doubt_ns, self.sampled, 0);
-        Operation {
-            function,
-            name,
-            kind,
-            count: self.count,
-            gpu_ns: self.gpu_ns,
-            doubt_ns: self.doubt_ns,
-            quality: self.unknown_quality.or(quality).unwrap_or(Quality::Measured),
-            calibrated: self.calibrated,
-            bytes: self.bytes,
-            grid: self.grid,
-            block: self.block,
-            duration: self.duration.distribution().unwrap_or_default(),
-        }
-    }
 }
 
 #[cfg(test)]
