@@ -57,6 +57,9 @@ pub mod report {
 /// name and a stream (or several) it returns a [`CallGuard`]; with a closure too, it runs the
 /// closure and returns its result.
 ///
+/// Give it the `Arc<CudaStream>`. Nothing keeps a bare `&CudaStream` alive until the region ends,
+/// so unless that is a default stream, the region is counted as lost.
+///
 /// ```no_run
 /// # use std::sync::Arc;
 /// # use cudarc::driver::{CudaGraph, CudaStream, DriverError};
@@ -82,7 +85,10 @@ macro_rules! region {
                     $crate::__private::tracing::Span::none()
                 },
             ) {
-                $crate::__private::Some(entry) => $crate::__private::Some(entry.streams(&$stream)),
+                // A guard can be returned or forgotten, and a closure can drop what it owns.
+                $crate::__private::Some(entry) => {
+                    $crate::__private::Some(entry.streams(&$stream, false))
+                }
                 $crate::__private::None => $crate::__private::None,
             },
         )

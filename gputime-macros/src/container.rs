@@ -1,11 +1,12 @@
 //! On an `impl` block, a trait or a module: hands the attribute on to each function inside.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::ToTokens;
 use syn::{parse_quote, Attribute, Error, ImplItem, Item, Meta, Signature, TraitItem};
 
 use crate::args::{join, Args};
-use crate::tokens::{is_named, mentions};
+use crate::conditional::edit_ours;
+use crate::tokens::mentions;
 
 pub(crate) fn expand(args: &Args, item: &mut Item) -> syn::Result<()> {
     if let Some((key, _)) = args.written.iter().find(|(key, _)| key == "name") {
@@ -62,15 +63,24 @@ fn mark_function(args: &Args, attrs: &mut Vec<Attribute>, signature: &Signature)
     }
 }
 
-/// Adds the attribute, or fills in what the item's own attribute leaves unsaid.
+/// Fills in what the item's own attribute leaves unsaid, and adds one wherever it has none.
 fn mark(args: &Args, attrs: &mut Vec<Attribute>, may_use_self: bool) {
-    let inherited =
-        args.written.iter().filter(|(_, tokens)| may_use_self || !mentions(tokens.clone(), "self"));
-    let Some(own) = attrs.iter_mut().find(|attr| is_named(attr, "gpu_timed")) else {
-        attrs.push(args.attribute(inherited));
-        return;
-    };
-    let own_tokens = match &own.meta {
+    let inherited: Vec<_> = (args.written.iter())
+        .filter(|(_, tokens)| may_use_self || !mentions(tokens.clone(), "self"))
+        .collect();
+    let has_own: Vec<_> = (attrs.iter_mut())
+        .flat_map(|attr| edit_ours(&mut attr.meta, &mut |own| inherit(own, &inherited)))
+        .collect();
+    let mut added = args.attribute(inherited);
+    if !has_own.is_empty() {
+        let meta = &added.meta;
+        added.meta = parse_quote!(cfg_attr(not(any(#(#has_own),*)), #meta));
+    }
+    attrs.push(added);
+}
+
+fn inherit(own: &mut Meta, inherited: &[&(Ident, TokenStream)]) {
+    let own_tokens = match &*own {
         Meta::List(list) => list.tokens.clone(),
         _ => TokenStream::new(),
     };
@@ -79,9 +89,10 @@ fn mark(args: &Args, attrs: &mut Vec<Attribute>, may_use_self: bool) {
         return;
     };
     if !own_args.skip {
-        let unsaid = inherited.filter(|(key, _)| own_args.written.iter().all(|(k, _)| k != key));
+        let is_said = |key: &Ident| own_args.written.iter().any(|(said, _)| said == key);
+        let unsaid = inherited.iter().copied().filter(|(key, _)| !is_said(key));
         let list = join(own_args.written.iter().chain(unsaid));
         let path = own.path().to_token_stream();
-        own.meta = parse_quote!(#path(#list));
+        *own = parse_quote!(#path(#list));
     }
 }

@@ -4,43 +4,55 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned, ToTokens};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::Ident;
+use syn::{Expr, Ident};
 
 use crate::args::{Args, Field, Format, Level};
+use crate::lasting::{Lasting, Proof};
 use crate::tokens::{local, shown_at};
 
 /// An expression of type `Option<Entry>`. The user's expressions in it run only if some
 /// subscriber wants the span.
-pub(crate) fn entry(args: &Args, function: &Ident) -> TokenStream {
+pub(crate) fn entry(args: &Args, function: &Ident, lasting: &Lasting) -> TokenStream {
     let private = args.private();
     let name = args.name.as_ref().map_or_else(
         || function.unraw().to_string().into_token_stream(),
         ToTokens::to_token_stream,
     );
-    let fields = args.fields.iter().map(|field| self::field(&private, field));
+    let (entry, group) = (local("entry"), local("group"));
+    let fields = args.fields.iter().map(|field| self::field(&private, field, &group));
     let span = span(args, &name, quote!(#(#fields),*));
-    let entry = local("entry");
 
+    let has_values = args.fields.iter().any(|field| field.value.is_some());
+    let declare_group = has_values.then(|| quote!(let mut #group = #private::None;));
+    let group = has_values.then(|| quote!(.group(#group)));
     let cpu = args.cpu.then(|| quote!(.cpu()));
     // These carry the span of the user's expression, so that a wrong type is reported there.
     let bytes = args.bytes.iter().map(|e| quote_spanned!(e.span()=> .bytes(#e)));
     let flops = args.flops.iter().map(|e| quote_spanned!(e.span()=> .flops(#e)));
-    let stream = args.stream.iter().map(|expr| {
-        let borrowed: syn::Expr = syn::Expr::Reference(syn::ExprReference {
-            expr: Box::new(expr.clone()),
-            ..syn::parse_quote_spanned!(shown_at(expr.span())=> &0)
-        });
-        quote!(.streams(#borrowed))
-    });
-    quote! {
+    let (setup, stream) = args.stream.as_ref().map(|e| stream(&private, e, lasting)).unzip();
+    quote! {{
+        #declare_group
         match #private::Entry::new(
             #private::site!(function, #name),
             if #private::wanted() { #span } else { #private::tracing::Span::none() },
         ) {
-            #private::Some(#entry) => #private::Some(#entry #cpu #(#bytes)* #(#flops)* #(#stream)*),
+            #private::Some(#entry) => {
+                #setup
+                #private::Some(#entry #group #cpu #(#bytes)* #(#flops)* #stream)
+            }
             #private::None => #private::None,
         }
-    }
+    }}
+}
+
+/// The statements that the `stream` argument needs, and the method call that passes it.
+fn stream(private: &TokenStream, written: &Expr, lasting: &Lasting) -> (TokenStream, TokenStream) {
+    let Proof { setup, expr, holds } = lasting.prove(private, written);
+    let borrowed = Expr::Reference(syn::ExprReference {
+        expr: Box::new(expr),
+        ..syn::parse_quote_spanned!(shown_at(written.span())=> &0)
+    });
+    (setup, quote!(.streams(#borrowed, #holds)))
 }
 
 /// The item that owns the work of closures that run when no timed call is active.
@@ -73,7 +85,7 @@ fn span(args: &Args, name: &TokenStream, fields: TokenStream) -> TokenStream {
     }
 }
 
-fn field(private: &TokenStream, field: &Field) -> TokenStream {
+fn field(private: &TokenStream, field: &Field, group: &Ident) -> TokenStream {
     let key = &field.key;
     let Some((format, value)) = &field.value else {
         return quote!(#key = #private::tracing::field::Empty);
@@ -87,5 +99,5 @@ fn field(private: &TokenStream, field: &Field) -> TokenStream {
         Format::Debug => shown(quote!(debug)),
     };
     let name = field.name();
-    quote!(#key = #private::field(#name, &#private::value(#value)))
+    quote!(#key = #private::field(#name, &#private::value(#value), &mut #group))
 }

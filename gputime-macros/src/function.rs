@@ -8,6 +8,7 @@ use quote::quote;
 use syn::{Block, Error, ItemFn, Stmt};
 
 use crate::args::Args;
+use crate::lasting::Lasting;
 use crate::tokens::{is_named, local};
 use crate::{async_fn, entry, future, rewrite};
 
@@ -23,14 +24,18 @@ pub(crate) fn expand(args: &Args, function: &mut ItemFn) -> syn::Result<()> {
         return Ok(());
     }
     let private = args.private();
-    let entry = entry::entry(args, &function.sig.ident);
     let needs_outside = rewrite::body(&private, &function.sig, &mut function.block);
 
-    if function.sig.asyncness.is_some() {
-        async_fn::wrap_body(&private, &entry, function);
-    } else if !future::wrap_lone_async_block(&private, &entry, function) {
+    let signature = function.sig.clone();
+    let entry = |lasting: Lasting| entry::entry(args, &signature.ident, &lasting);
+    let through_body = || entry(Lasting::through_body(&signature));
+    let through_future = || entry(Lasting::through_future(&signature, future::bound(&signature)));
+    if signature.asyncness.is_some() {
+        async_fn::wrap_body(&private, &through_body(), function);
+    } else if !future::wrap_lone_async_block(&private, through_future, function) {
         let call = local("call");
-        future::hand_over(&private, &call, function);
+        let goes_on = future::hand_over(&private, &call, function);
+        let entry = if goes_on { through_future() } else { through_body() };
         let enter = syn::parse_quote!(let #call = #private::enter(#entry););
         prepend(&mut function.block, enter);
     }

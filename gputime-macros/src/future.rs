@@ -4,22 +4,40 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{quote, ToTokens};
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Block, Expr, GenericArgument, Item, ItemFn, Macro, PathArguments, PathSegment, ReturnType,
-    Stmt, Type, TypeParamBound,
+    Block, Expr, GenericArgument, Item, ItemFn, Lifetime, Macro, PathArguments, PathSegment,
+    ReturnType, Signature, Stmt, Type, TypeParamBound,
 };
 
-use crate::tokens::mentions;
+use crate::tokens::{mentions, ungrouped};
 
 /// Whether the signature shows that the function returns a future.
 pub(crate) fn is_returned_by(function: &ItemFn) -> bool {
     matches!(Returned::by(function), Some(Returned::Opaque | Returned::Boxed))
 }
 
+/// The lifetime that the returned future cannot outlive, if its type spells out just one. An alias
+/// need not use the lifetime that it is given.
+pub(crate) fn bound(signature: &Signature) -> Option<&Lifetime> {
+    let ReturnType::Type(_, declared) = &signature.output else {
+        return None;
+    };
+    let bounds = match (ungrouped(declared), pinned_in_box(declared)) {
+        (Type::ImplTrait(opaque), _) => &opaque.bounds,
+        (_, Some(Type::TraitObject(object))) => &object.bounds,
+        _ => return None,
+    };
+    let mut lifetimes = bounds.iter().filter_map(|bound| match bound {
+        TypeParamBound::Lifetime(lifetime) => Some(lifetime),
+        _ => None,
+    });
+    lifetimes.next().filter(|_| lifetimes.next().is_none())
+}
+
 /// Handles a body that only builds a future, such as async-trait's `Box::pin(async move { .. })`.
 /// The call then starts at the first poll. Returns whether the body had that form.
 pub(crate) fn wrap_lone_async_block(
     private: &TokenStream,
-    entry: &TokenStream,
+    entry: impl FnOnce() -> TokenStream,
     function: &mut ItemFn,
 ) -> bool {
     let Some(returned) = Returned::by(function) else {
@@ -30,6 +48,7 @@ pub(crate) fn wrap_lone_async_block(
     };
     match returned.future_in(tail) {
         Some(future @ Expr::Async(_)) => {
+            let entry = entry();
             *future = Expr::Verbatim(quote!(#private::Timed::new(#entry, #future)));
             true
         }
@@ -37,19 +56,21 @@ pub(crate) fn wrap_lone_async_block(
     }
 }
 
-/// Where the function returns a future, lets the open `call` go on in it.
-pub(crate) fn hand_over(private: &TokenStream, call: &Ident, function: &mut ItemFn) {
+/// Where the function returns a future, lets the open `call` go on in it. Returns whether it may.
+pub(crate) fn hand_over(private: &TokenStream, call: &Ident, function: &mut ItemFn) -> bool {
     let Some(returned) = Returned::by(function) else {
-        return;
+        return false;
     };
-    let mut exits = Exits { private, call, returned, hidden: false };
+    let mut exits = Exits { private, call, returned, hidden: false, wrapped: false };
     let mut block = function.block.clone();
     exits.visit_block_mut(&mut block);
     exits.wrap_tail(&mut block);
     // Every exit of an `impl Future` must have the same type.
-    if !(exits.hidden && returned == Returned::Opaque) {
+    let goes_on = exits.wrapped && !(exits.hidden && returned == Returned::Opaque);
+    if goes_on {
         function.block = block;
     }
+    goes_on
 }
 
 /// The kinds of return type in which one future can stand for another.
@@ -73,7 +94,7 @@ impl Returned {
         }
         let is_alias = last_segment(declared)
             .is_some_and(|last| last.ident == "BoxFuture" || last.ident == "LocalBoxFuture");
-        let pointee = argument_of("Pin", declared).and_then(|pointer| argument_of("Box", pointer));
+        let pointee = pinned_in_box(declared);
         let is_spelled_out =
             matches!(pointee, Some(Type::TraitObject(object)) if is_only_future(&object.bounds));
         Some(if is_alias || is_spelled_out { Self::Boxed } else { Self::Unknown })
@@ -103,18 +124,16 @@ fn is_only_future<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>) -> b
     names.filter(|name| !["Send", "Sync", "Unpin"].contains(&name.as_str())).eq(["Future"])
 }
 
-fn ungrouped(ty: &Type) -> &Type {
-    match ty {
-        Type::Group(group) => ungrouped(&group.elem),
-        other => other,
-    }
-}
-
 fn last_segment(ty: &Type) -> Option<&PathSegment> {
     match ungrouped(ty) {
         Type::Path(named) => named.path.segments.last(),
         _ => None,
     }
+}
+
+/// The `T` of `Pin<Box<T>>`.
+fn pinned_in_box(ty: &Type) -> Option<&Type> {
+    argument_of("Box", argument_of("Pin", ty)?)
 }
 
 /// The `T` of `name<T>`.
@@ -143,10 +162,12 @@ struct Exits<'a> {
     returned: Returned,
     /// A macro invocation holds a `return`.
     hidden: bool,
+    /// Some exit hands the call over.
+    wrapped: bool,
 }
 
 impl Exits<'_> {
-    fn wrap(&self, returned: &mut Expr) {
+    fn wrap(&mut self, returned: &mut Expr) {
         // Each branch boxes a future of its own type, whereas an `impl Future` is wrapped whole.
         let by_branch = self.returned != Returned::Opaque;
         match returned {
@@ -163,12 +184,13 @@ impl Exits<'_> {
                 let Self { private, call, .. } = self;
                 if let Some(future) = self.returned.future_in(returned) {
                     *future = Expr::Verbatim(quote!(#private::resume(#future, #call)));
+                    self.wrapped = true;
                 }
             }
         }
     }
 
-    fn wrap_tail(&self, block: &mut Block) {
+    fn wrap_tail(&mut self, block: &mut Block) {
         let Some(last) = block.stmts.last_mut() else {
             return;
         };

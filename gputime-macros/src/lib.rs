@@ -3,10 +3,12 @@
 mod args;
 mod async_fn;
 mod bindings;
+mod conditional;
 mod container;
 mod entry;
 mod function;
 mod future;
+mod lasting;
 mod rewrite;
 mod tokens;
 

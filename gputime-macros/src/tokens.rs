@@ -1,7 +1,7 @@
 //! Small helpers for reading and making tokens.
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
-use syn::Attribute;
+use syn::{Attribute, Type};
 
 /// A local variable that the user's code can neither see nor shadow.
 pub(crate) fn local(name: &str) -> Ident {
@@ -34,4 +34,12 @@ pub(crate) fn mentions(tokens: TokenStream, word: &str) -> bool {
         TokenTree::Group(group) => mentions(group.stream(), word),
         _ => false,
     })
+}
+
+/// The type inside the invisible brackets that `macro_rules!` puts round one.
+pub(crate) fn ungrouped(ty: &Type) -> &Type {
+    match ty {
+        Type::Group(group) => ungrouped(&group.elem),
+        other => other,
+    }
 }

@@ -99,17 +99,15 @@ fn stream_times_hidden_work_on_one_stream_or_several() {
     }
     let gpu = gpu();
     let other = gpu.context.new_stream().unwrap();
-    undisturbed(|| {
-        let report = report_of(|| {
-            one(&gpu, gpu.stream.clone());
-            several(&gpu, &gpu.stream, &other);
-        });
-        let kind = if is_cupti(&report) { OpKind::Kernel } else { OpKind::Region };
-        for (name, streams) in [("one", 1), ("several", 2)] {
-            assert_eq!(count(&report, name, kind), streams);
-            assert!(row(&report, name).gpu_ns >= Some(streams * MS * 99 / 100), "{report}");
-        }
+    let report = report_of(|| {
+        one(&gpu, gpu.stream.clone());
+        several(&gpu, &gpu.stream, &other);
     });
+    let kind = if is_cupti(&report) { OpKind::Kernel } else { OpKind::Region };
+    for (name, streams) in [("one", 1), ("several", 2)] {
+        assert_eq!(count(&report, name, kind), streams);
+        assert_not_short(row(&report, name).gpu_ns, streams * MS);
+    }
 }
 
 #[test]
@@ -141,4 +139,49 @@ fn expressions_run_once_if_someone_listens_and_otherwise_not_at_all() {
     assert!(Log::of(watched).is_empty());
     let filtered = tracing_subscriber::registry().with(LevelFilter::INFO);
     assert!(tracing::subscriber::with_default(filtered, || Log::of(watched)).is_empty());
+}
+
+#[test]
+fn a_group_stays_with_its_call_whatever_the_fields_do() {
+    struct Shown;
+    impl std::fmt::Display for Shown {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            write!(f, "shown {}", grouped())
+        }
+    }
+    #[gpu_timed]
+    fn ungrouped() -> u8 {
+        1
+    }
+    #[gpu_timed(fields(model = "small"))]
+    fn grouped() -> u8 {
+        2
+    }
+    #[gpu_timed(fields(model = "big", a = ungrouped(), b = grouped()))]
+    fn calls_in_fields() {}
+    #[gpu_timed(fields(model = %Shown))]
+    fn calls_in_display() {}
+    #[gpu_timed(fields(model = "abandoned", n = n?))]
+    fn leaves_early(n: Option<u8>) -> Option<u8> {
+        n
+    }
+    own_process(&[("GPUTIME_GROUP_BY", "model")], || {
+        let timing = Timing::new();
+        timing.run(|| {
+            calls_in_fields();
+            calls_in_display();
+            leaves_early(None);
+            ungrouped();
+        });
+        let report = timing.report();
+        let mut groups: Vec<_> =
+            report.groups.iter().map(|row| (&*row.name, row.group.as_deref())).collect();
+        groups.sort_unstable();
+        let expected = [
+            ("calls_in_display", Some("shown 2")),
+            ("calls_in_fields", Some("big")),
+            ("grouped", Some("small")),
+        ];
+        assert_eq!(groups, expected);
+    });
 }

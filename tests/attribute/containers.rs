@@ -122,3 +122,45 @@ fn a_module_times_its_functions_impls_and_modules() {
     assert_eq!(ids(&report), ["network::free", "network::inner::Block::run"]);
     assert_eq!(row(&report, "run").flops, Some(2));
 }
+
+struct Conditional;
+
+#[gpu_timed(flops = 2)]
+impl Conditional {
+    #[cfg_attr(test, gpu_timed(skip))]
+    fn skipped() {}
+
+    #[cfg_attr(not(test), gpu_timed(skip))]
+    fn not_skipped() {}
+
+    #[cfg_attr(true, inline, gputime::gpu_timed(name = "renamed", bytes = 1))]
+    fn named() {}
+
+    #[cfg_attr(test, cfg_attr(false, gpu_timed(skip)))]
+    #[cfg_attr(test, cfg_attr(unix, gpu_timed(flops = 3)), inline)]
+    fn nested() {}
+}
+
+#[gpu_timed]
+mod conditional {
+    #[cfg_attr(test, gputime::gpu_timed(skip))]
+    impl super::Conditional {
+        pub fn in_skipped_block() {}
+    }
+}
+
+#[test]
+fn an_attribute_inside_cfg_attr_counts_when_its_condition_holds() {
+    let report = host_report(|| {
+        Conditional::skipped();
+        Conditional::not_skipped();
+        Conditional::named();
+        Conditional::nested();
+        Conditional::in_skipped_block();
+    });
+    let mut rows: Vec<_> =
+        report.functions.iter().map(|row| (&*row.name, row.calls, row.flops)).collect();
+    rows.sort_unstable();
+    let expected = [("nested", 1, Some(3)), ("not_skipped", 1, Some(2)), ("renamed", 1, Some(2))];
+    assert_eq!(rows, expected);
+}

@@ -16,6 +16,7 @@ mod foreign;
 mod functions;
 mod futures;
 mod launches;
+mod lifetimes;
 mod receivers;
 mod stacked;
 mod support;

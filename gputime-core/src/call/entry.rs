@@ -2,7 +2,6 @@
 
 use tracing::Span;
 
-use super::group;
 use super::region::Regions;
 use crate::base::{settings, unsigned};
 use crate::collector::SUPPRESSED;
@@ -37,14 +36,14 @@ impl Entry {
         (!span.is_disabled()).then(|| Self {
             span,
             regions: Regions::default(),
-            arguments: Arguments {
-                site,
-                group: group::take(),
-                cpu: false,
-                bytes: None,
-                flops: None,
-            },
+            arguments: Arguments { site, group: None, cpu: false, bytes: None, flops: None },
         })
+    }
+
+    /// What [`field`](super::field) caught.
+    pub fn group(mut self, group: Option<&'static str>) -> Self {
+        self.arguments.group = group;
+        self
     }
 
     /// The `cpu` argument.
@@ -65,9 +64,9 @@ impl Entry {
         self
     }
 
-    /// The `stream` argument.
-    pub fn streams(mut self, streams: &(impl Streams + ?Sized)) -> Self {
-        streams.each(&mut |stream| self.regions.add(stream));
+    /// The `stream` argument. `lasts` is the attribute's word that what it borrows outlives the call.
+    pub fn streams(mut self, streams: &(impl Streams + ?Sized), lasts: bool) -> Self {
+        streams.each(&mut |stream| self.regions.add(stream, lasts));
         self
     }
 }

@@ -28,6 +28,8 @@ struct Task {
 struct Running<'a> {
     task: &'a mut Task,
     depth: usize,
+    /// The call's own frame, which sinks if the poll drops the guard of an older region.
+    outermost: Option<u64>,
 }
 
 impl Task {
@@ -56,13 +58,14 @@ impl Task {
             stack::begin(entry);
         }
         self.frames.drain(..).rev().for_each(stack::push);
-        Running { task: self, depth }
+        Running { task: self, depth, outermost: stack::id_at(depth) }
     }
 }
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        while let Some(mut frame) = stack::pop_above(self.depth) {
+        let depth = self.outermost.and_then(stack::depth_of).unwrap_or(self.depth);
+        while let Some(mut frame) = stack::pop_above(depth) {
             frame.record().into_iter().for_each(|record| record.future = true);
             self.task.frames.push(frame);
         }

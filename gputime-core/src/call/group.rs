@@ -1,6 +1,6 @@
 //! Catches the value of the field that reports are grouped by, on its way into the span.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::fmt::{self, Write};
 
 use rustc_hash::FxHashSet;
@@ -15,26 +15,19 @@ const OTHER: &str = "(other)";
 static VALUES: Interner = Interner::new(100);
 
 thread_local! {
-    static CAUGHT: Cell<Option<&'static str>> = const { Cell::new(None) };
-    static SCRATCH: RefCell<(String, FxHashSet<&'static str>)> = RefCell::default();
+    static SCRATCH: Cell<(String, FxHashSet<&'static str>)> = Cell::default();
 }
 
-/// Passes a span's field through.
+/// Passes a span's field through, and leaves its value in `group` if reports are grouped by it.
 #[inline]
-pub fn field<'a, V: Value>(name: &str, value: &'a V) -> &'a V {
+pub fn field<'a, V: Value>(name: &str, value: &'a V, group: &mut Option<&'static str>) -> &'a V {
     if settings::group_by().is_some_and(|wanted| wanted.eq_ignore_ascii_case(name)) {
-        catch(value);
+        *group = catch(value);
     }
     value
 }
 
-/// The value caught while the latest span was made.
-#[inline]
-pub(super) fn take() -> Option<&'static str> {
-    CAUGHT.take()
-}
-
-fn catch(value: &dyn Value) {
+fn catch(value: &dyn Value) -> Option<&'static str> {
     // A value shows itself only to a visitor, and only beside a key. Any key will do.
     static KEYS: tracing::callsite::DefaultCallsite =
         tracing::callsite::DefaultCallsite::new(&METADATA);
@@ -46,16 +39,17 @@ fn catch(value: &dyn Value) {
         callsite: &KEYS,
         kind: tracing::metadata::Kind::HINT,
     };
-    let _ = SCRATCH.try_with(|scratch| {
-        let (text, seen) = &mut *scratch.try_borrow_mut().ok()?;
-        text.clear();
-        value.record(&METADATA.fields().iter().next()?, &mut Text(text));
-        if let Some((end, _)) = text.char_indices().nth(LONGEST) {
-            text.truncate(end);
-        }
-        CAUGHT.set((!text.is_empty()).then(|| VALUES.get_cached(text, seen).unwrap_or(OTHER)));
-        Some(())
-    });
+    let key = METADATA.fields().iter().next()?;
+    // Taken, not borrowed: to show itself, the value may call a timed function.
+    let (mut text, mut seen) = SCRATCH.try_with(Cell::take).unwrap_or_default();
+    text.clear();
+    value.record(&key, &mut Text(&mut text));
+    if let Some((end, _)) = text.char_indices().nth(LONGEST) {
+        text.truncate(end);
+    }
+    let group = (!text.is_empty()).then(|| VALUES.get_cached(&text, &mut seen).unwrap_or(OTHER));
+    let _ = SCRATCH.try_with(|scratch| scratch.set((text, seen)));
+    group
 }
 
 struct Text<'a>(&'a mut String);

@@ -18,16 +18,17 @@ thread_local! {
 pub(super) struct Regions(Vec<Region>);
 
 struct Region {
-    stream: HeldStream,
+    /// `None` if it might be destroyed before the call ends.
+    stream: Option<HeldStream>,
     open: Option<Result<Stopwatch, Miss>>,
 }
 
 impl Regions {
-    pub(super) fn add(&mut self, stream: RawStream<'_>) {
+    pub(super) fn add(&mut self, stream: RawStream<'_>, lasts: bool) {
         if self.0.capacity() == 0 {
             self.0 = Spares::take(&SPARE);
         }
-        self.0.push(Region { stream: HeldStream::new(stream), open: None });
+        self.0.push(Region { stream: HeldStream::new(stream, lasts), open: None });
     }
 
     #[inline(always)]
@@ -57,7 +58,8 @@ impl Drop for Regions {
 
 impl Region {
     fn start(&self) -> Result<Stopwatch, Miss> {
-        start_stopwatch(self.stream.as_stream(), Shape::Region)
+        let stream = self.stream.as_ref().ok_or(Miss::Lost(Loss::BorrowedStream))?;
+        start_stopwatch(stream.as_stream(), Shape::Region)
     }
 
     #[inline(never)]

@@ -42,6 +42,14 @@ pub(super) fn depth() -> usize {
     with(|frames| frames.len()).unwrap_or(0)
 }
 
+pub(super) fn id_at(depth: usize) -> Option<u64> {
+    with(|frames| Some(frames.get(depth)?.id))?
+}
+
+pub(super) fn depth_of(id: u64) -> Option<usize> {
+    with(|frames| position_of(frames, id))?
+}
+
 pub(super) fn with_top<T>(work: impl FnOnce(&mut Frame) -> T) -> Option<T> {
     with(|frames| frames.last_mut().map(work))?
 }

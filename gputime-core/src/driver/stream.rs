@@ -34,7 +34,8 @@ impl RawStream<'_> {
     ///
     /// # Safety
     ///
-    /// The stream must stay valid until every call or region that is given it has ended. Its
+    /// The stream must stay valid until every call or region that is given it has ended, which
+    /// may be long after the borrow: a function can drop its `self`, or return a future. Its
     /// context must stay valid until a later [`flush`](crate::flush) has completed.
     pub unsafe fn new(stream: *mut c_void) -> Self {
         Self { handle: StreamHandle(stream), owner: None }
@@ -150,14 +151,24 @@ struct HeldOwner {
 }
 
 impl HeldStream {
-    pub(crate) fn new(stream: RawStream<'_>) -> Self {
-        let owner = stream.owner.map(|owner| HeldOwner {
-            context: owner.context(),
-            keep_context: owner.keep_context(),
-            _keep_stream: owner.keep_stream(),
-            inserts_waits: owner.inserts_waits(),
-        });
-        Self { handle: stream.handle, owner }
+    /// `None` if the stream might be destroyed meanwhile. It cannot be if the borrow `lasts`, if we
+    /// share its ownership, or if it is one of the context's own. A stream with no owner has the
+    /// promise of [`RawStream::new`].
+    pub(crate) fn new(stream: RawStream<'_>, lasts: bool) -> Option<Self> {
+        let RawStream { handle, owner } = stream;
+        let Some(owner) = owner else {
+            return Some(Self { handle, owner: None });
+        };
+        let keep_stream = owner.keep_stream();
+        (lasts || keep_stream.is_some() || handle.is_implicit()).then(|| {
+            let owner = HeldOwner {
+                context: owner.context(),
+                keep_context: owner.keep_context(),
+                _keep_stream: keep_stream,
+                inserts_waits: owner.inserts_waits(),
+            };
+            Self { handle, owner: Some(owner) }
+        })
     }
 }
 

@@ -41,6 +41,14 @@ impl<R: ?Sized> Receiver<R> {
     }
 }
 
+impl<R: Copy> Receiver<R> {
+    /// For the proof that a stream outlives its call.
+    #[inline(always)]
+    pub fn is_copy(&self) -> bool {
+        true
+    }
+}
+
 impl<R: ?Sized> Deref for Receiver<R> {
     type Target = Foreign;
 
@@ -95,6 +103,11 @@ impl<R> Finish<R> for Foreign {
 
 #[allow(missing_docs, reason = "each is the idle twin of a hook for cudarc")]
 impl Foreign {
+    #[inline(always)]
+    pub fn is_copy(&self) -> bool {
+        false
+    }
+
     #[inline(always)]
     pub fn is_stream(&self) -> bool {
         false
