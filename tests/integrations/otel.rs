@@ -58,6 +58,9 @@ fn work_that_outlives_its_request_has_its_true_times_under_it() {
             tolerance(call.end_time < kernel.end_time, "the call outlasted its kernel");
             let kind = opentelemetry::KeyValue::new("gputime.kind", "kernel");
             assert!(kernel.attributes.contains(&kind));
+            let attribute = |key| kernel.attributes.iter().find(|pair| pair.key.as_str() == key);
+            let is_bound = attribute("gputime.quality").unwrap().value.as_str() == "bound";
+            assert!(!is_bound || attribute("gputime.doubt_ns").is_some());
         }
         // The second kernel queued behind the first.
         assert_within(between(parent(&spans, first).start_time, second.start_time), 20 * MS, MS);

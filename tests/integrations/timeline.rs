@@ -251,3 +251,29 @@ fn a_file_that_runs_out_of_room_keeps_what_it_has() {
         assert_eq!(stderr.matches("cannot write the timeline").count(), 1, "{stderr}");
     }
 }
+
+#[test]
+fn slices_carry_their_quality_and_a_sample_shows_what_it_left_out() {
+    own_process(&[("GPUTIME_SAMPLE", "8")], || {
+        let gpu = gpu();
+        let records = trace_of(|| (0..9).for_each(|_| spin(&gpu, &gpu.stream, MS)));
+        let number = |record: &&Value, name| record["args"][name].as_u64();
+        let calls = select(&records, "X", "call");
+        assert_eq!(
+            Vec::from_iter(calls.iter().map(|call| number(call, "weight"))),
+            [None, Some(8)]
+        );
+        let skipped = select(&records, "b", "skipped");
+        assert_eq!(
+            skipped.iter().map(|slice| number(slice, "calls")).sum::<Option<u64>>(),
+            Some(7)
+        );
+        let kernels = select(&records, "X", "kernel");
+        assert_eq!(kernels.len(), 2);
+        for kernel in kernels {
+            let is_bound =
+                number(&kernel, "doubt_ns") > number(&kernel, "gpu_ns").map(|ns| ns / 100);
+            assert_eq!(kernel["args"]["quality"], if is_bound { "bound" } else { "measured" });
+        }
+    });
+}

@@ -20,6 +20,8 @@ pub struct Run {
 }
 
 pub static RUN: LazyLock<Run> = LazyLock::new(|| {
+    // It warms up with a launch, which CUPTI would report as untimed work.
+    let gpu = Gpu::new().unwrap();
     let folder = tempfile::tempdir().unwrap();
     let file = |name| File::create(folder.path().join(name)).unwrap();
     let (layer, handle) = gputime::builder().group_by("model").layer();
@@ -32,7 +34,6 @@ pub static RUN: LazyLock<Run> = LazyLock::new(|| {
         .with(fmt::layer().with_writer(file("plain")))
         .init();
 
-    let gpu = Gpu::new().unwrap();
     for round in 0..30 {
         tracing::info!(round, path = "/", gputime = "0.1.0", "a line of the program's own");
         step(&gpu, ["small", "large"][round % 2], 50_000 + 3_000 * round as u64);
