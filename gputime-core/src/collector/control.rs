@@ -3,14 +3,17 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
-use std::thread::Thread;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::{lane, thread};
 use crate::base::{Nanos, lock, warn};
-use crate::driver::{os, process};
+use crate::driver::{os, process, spawn};
 
-static COLLECTOR: OnceLock<Option<Thread>> = OnceLock::new();
+/// Subscribers run on it, and may recurse as deep as the program's spans. It is only address space.
+const STACK_BYTES: usize = 32 << 20;
+
+static COLLECTOR: OnceLock<Option<JoinHandle<()>>> = OnceLock::new();
 static ASLEEP: AtomicBool = AtomicBool::new(false);
 static FLUSHES: Mutex<Flushes> = Mutex::new(Flushes { waiting: Vec::new(), served: 0 });
 static SERVED: Condvar = Condvar::new();
@@ -30,25 +33,27 @@ struct Flushes {
 /// Starts the collector if need be, and returns whether it runs.
 #[inline]
 pub(crate) fn start() -> bool {
-    !process::is_forked_child() && COLLECTOR.get_or_init(spawn).is_some()
+    !process::is_forked_child() && COLLECTOR.get_or_init(launch).is_some()
 }
 
-fn spawn() -> Option<Thread> {
+fn launch() -> Option<JoinHandle<()>> {
     process::watch_for_fork();
     // The first reading of the clock is slow, and must not fall inside the first call.
     os::now();
-    let spawned = std::thread::Builder::new().name("gputime".to_owned()).spawn(thread::run);
-    spawned
+    let builder = std::thread::Builder::new().name("gputime".to_owned()).stack_size(STACK_BYTES);
+    spawn::spawn(builder, thread::run)
         .inspect_err(|error| warn(format_args!("nothing is timed: cannot start a thread: {error}")))
-        .map(|handle| handle.thread().clone())
         .ok()
 }
 
 /// Call after giving the collector work. It costs a system call only after a quiet spell.
 #[inline]
 pub(crate) fn wake() {
-    if ASLEEP.load(SeqCst) && ASLEEP.swap(false, SeqCst) {
-        COLLECTOR.get().into_iter().flatten().for_each(Thread::unpark);
+    if ASLEEP.load(SeqCst)
+        && ASLEEP.swap(false, SeqCst)
+        && let Some(Some(collector)) = COLLECTOR.get()
+    {
+        collector.thread().unpark();
     }
 }
 
@@ -94,12 +99,11 @@ pub fn flush(timeout: Duration) -> Flushed {
         return Flushed { complete: true, pending: 0 };
     };
     // A layer that flushes would be waiting for itself.
-    let timeout =
-        if std::thread::current().id() == collector.id() { Duration::ZERO } else { timeout };
+    let timeout = if spawn::is_current(collector) { Duration::ZERO } else { timeout };
     let mut flushes = lock(&FLUSHES);
     let asked = os::now();
     flushes.waiting.push(asked);
-    collector.unpark();
+    collector.thread().unpark();
     let (mut flushes, _) = SERVED
         .wait_timeout_while(flushes, timeout, |flushes| flushes.served <= asked)
         .unwrap_or_else(PoisonError::into_inner);

@@ -10,6 +10,7 @@ mod load;
 mod module;
 pub(crate) mod os;
 pub(crate) mod process;
+pub(crate) mod spawn;
 mod stream;
 mod ticks;
 
