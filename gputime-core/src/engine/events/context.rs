@@ -60,6 +60,22 @@ pub(crate) fn any_context() -> bool {
     !lock(&CONTEXTS).is_empty()
 }
 
+/// Destroys the events that a backlog has left behind in contexts that are still in use.
+pub(crate) fn trim_pools(driver: &Driver) {
+    lease::recall_idle();
+    let contexts = lock(&CONTEXTS).clone();
+    for context in contexts {
+        let surplus = context.pool.lock().trim();
+        if !surplus.is_empty()
+            && let Ok(_relaxed) = driver.relax_capture_mode()
+            && driver.context_id(context.handle) == Ok(context.id)
+            && let Ok(_current) = driver.make_current(context.handle)
+        {
+            surplus.into_iter().flatten().for_each(|event| driver.destroy_event(event));
+        }
+    }
+}
+
 /// Gives up all that we hold in each context that has no work and was last used before `cutoff`.
 pub(crate) fn release_contexts(driver: &Driver, cutoff: Nanos) {
     let quiet = |context: &Context| context.last_used.load(Relaxed) <= cutoff;

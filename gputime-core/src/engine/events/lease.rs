@@ -16,6 +16,11 @@ struct Share {
     context: Arc<Context>,
     ready: Vec<Lease>,
     spent: Vec<Events>,
+    /// How many pairs it takes next. This starts at one and doubles, so that a thread which then
+    /// lies idle holds no more than it has used.
+    portion: usize,
+    /// It has been to the pool since the collector last looked.
+    is_busy: bool,
 }
 
 /// Only its thread locks this, until the collector releases a context.
@@ -99,8 +104,16 @@ impl Share {
         id: u64,
     ) -> Result<&'a mut Self, CudaError> {
         let context = context::find_or_add(driver, handle, id)?;
-        let (ready, spent) = (Vec::with_capacity(BATCH), Vec::with_capacity(BATCH));
-        shares.push(Self { id, is_kept_alive: false, context, ready, spent });
+        let (ready, spent) = (Vec::new(), Vec::new());
+        shares.push(Self {
+            id,
+            is_kept_alive: false,
+            context,
+            ready,
+            spent,
+            portion: 1,
+            is_busy: true,
+        });
         shares.last_mut().ok_or(CudaError::NOT_SUPPORTED)
     }
 
@@ -111,14 +124,28 @@ impl Share {
         }
     }
 
+    fn next_portion(&mut self) -> usize {
+        let portion = self.portion;
+        (self.portion, self.is_busy) = (BATCH.min(2 * portion), true);
+        portion
+    }
+
+    fn give_back(&mut self) {
+        self.ready.clear();
+        self.spent.drain(..).for_each(|events| self.context.put(events, None));
+        self.portion = 1;
+    }
+
     #[cold]
     fn refill(&mut self, driver: &Driver) -> Result<Lease, CudaError> {
+        let portion = self.next_portion();
+        self.ready.reserve(portion);
         let lease = |(events, slot)| Lease {
             context: Arc::clone(&self.context),
             events: Some(events),
             slot: Some(slot),
         };
-        self.ready.extend(self.context.pool.lock().take_batch().map(lease));
+        self.ready.extend(self.context.pool.lock().take_batch(portion).map(lease));
         if let Some(ready) = self.ready.pop() {
             return Ok(ready);
         }
@@ -131,7 +158,9 @@ impl Share {
     /// contend for the driver's lock.
     fn without_events(&mut self, driver: &Driver) -> Lease {
         if self.spent.is_empty() {
-            self.spent.extend(self.context.pool.lock().take_spent());
+            let portion = self.next_portion();
+            self.spent.reserve(portion);
+            self.spent.extend(self.context.pool.lock().take_spent(portion));
         }
         self.spent.pop().into_iter().flatten().for_each(|event| driver.destroy_event(event));
         self.spent.last().into_iter().flatten().for_each(EventHandle::prefetch);
@@ -141,7 +170,21 @@ impl Share {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.spent.drain(..).for_each(|events| self.context.put(events, None));
+        // A thread of a forked child may end while the pool is locked for ever.
+        if !process::is_forked_child() {
+            self.give_back();
+        }
+    }
+}
+
+/// Returns the events of the threads that have hardly used them since the last time.
+pub(super) fn recall_idle() {
+    for shares in lock(&ALL_SHARES).iter() {
+        for share in shares.lock().iter_mut() {
+            if !std::mem::take(&mut share.is_busy) {
+                share.give_back();
+            }
+        }
     }
 }
 

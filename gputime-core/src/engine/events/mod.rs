@@ -12,7 +12,7 @@ mod stopwatch;
 
 pub(crate) use self::calibrate::calibrate;
 pub use self::calibrate::{CalibrateError, Calibration};
-pub(crate) use self::context::{any_context, release_contexts};
+pub(crate) use self::context::{any_context, release_contexts, trim_pools};
 pub(crate) use self::reader::Reader;
 pub(crate) use self::sharing::in_region;
 pub(crate) use self::stopwatch::{Pair, Shape, Stopped, Stopwatch};
