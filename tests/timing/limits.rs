@@ -1,6 +1,8 @@
 //! Memory is bounded, and what does not fit is counted.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::task::{Context as TaskContext, Waker};
 
 use gputime::gpu_timed;
 use gputime::report::{Loss, Quality};
@@ -12,7 +14,7 @@ use tracing_subscriber::prelude::*;
 use crate::common::*;
 
 #[gpu_timed]
-fn nothing() {}
+pub fn nothing() {}
 
 #[test]
 fn memory_stays_flat_over_millions_of_calls_and_each_is_counted_or_lost() {
@@ -32,7 +34,7 @@ fn memory_stays_flat_over_millions_of_calls_and_each_is_counted_or_lost() {
 }
 
 /// Blocks in each event for as long as the gate is locked.
-struct Gated(Arc<Mutex<()>>);
+pub struct Gated(pub Arc<Mutex<()>>);
 
 impl<S: Subscriber> Layer<S> for Gated {
     fn on_event(&self, _: &Event<'_>, _: Context<'_, S>) {
@@ -74,8 +76,11 @@ fn operations_past_the_cap_are_counted_and_still_launched() {
         undisturbed(|| {
             let timing = Timing::new();
             timing.run(|| many(&gpu));
-            assert_eq!(timing.report().losses[&Loss::Backlog], 200);
-            assert_eq!(timing.events.ops().len(), 100);
+            let (lost, timed) = (timing.report().lost, timing.events.ops().len() as u64);
+            assert_eq!(timing.report().losses.get(&Loss::Backlog).unwrap_or(&0), &lost);
+            assert!(timed >= 100 && timed + lost == 300, "{timed} timed, {lost} lost");
+            // More fit only if the first kernel ended before the last was launched.
+            tolerance(timed == 100, format_args!("{timed} were timed"));
         });
     });
 }
@@ -159,5 +164,103 @@ fn handles_are_capped_and_a_dropped_recursive_call_counts_once() {
             (2, 3, 3)
         );
         assert_eq!(report_of(hoards).losses[&Loss::Backlog], 9);
+    });
+}
+
+#[gpu_timed]
+async fn never_ends() {
+    std::future::pending::<()>().await;
+}
+
+fn forget_a_future() {
+    let mut future = Box::pin(never_ends());
+    assert!(future.as_mut().poll(&mut TaskContext::from_waker(Waker::noop())).is_pending());
+    std::mem::forget(future);
+}
+
+#[test]
+fn calls_that_never_end_leave_room_for_others() {
+    #[gpu_timed]
+    fn forgets() {
+        forget_a_future();
+    }
+    own_process(&[("GPUTIME_MAX_PENDING", "200")], || {
+        let (gpu, timing) = (gpu(), Timing::new());
+        timing.run(|| (0..1000).for_each(|_| forget_a_future()));
+        let forget_guard = |_| std::mem::forget(gputime::region!("forgotten", gpu.stream));
+        let forget_guards = || timing.run(|| (0..300).for_each(forget_guard));
+        std::thread::scope(|threads| threads.spawn(forget_guards).join().unwrap());
+        assert_eq!(timing.report().pending, 0);
+        // Each of these waits for its callee.
+        for round in 1..=5 {
+            timing.run(|| (0..100).for_each(|_| forgets()));
+            assert_eq!(timing.report().pending, round * 100);
+        }
+        timing.run(|| (0..200).for_each(|_| nothing()));
+        let report = timing.report();
+        assert_eq!((row(&report, "nothing").calls, report.lost), (200, 0));
+    });
+}
+
+#[test]
+fn futures_that_end_on_another_thread_count_against_the_cap() {
+    own_process(&[("GPUTIME_MAX_PENDING", "100")], || {
+        let (gate, (layer, handle)) = (Arc::new(Mutex::new(())), gputime::layer());
+        tracing_subscriber::registry().with(Gated(Arc::clone(&gate))).with(layer).init();
+        let closed = gate.lock().unwrap();
+        for _ in 0..30 {
+            let mut futures: Vec<_> = (0..10).map(|_| Box::pin(never_ends())).collect();
+            for future in &mut futures {
+                _ = future.as_mut().poll(&mut TaskContext::from_waker(Waker::noop()));
+            }
+            std::thread::spawn(|| drop(futures)).join().unwrap();
+        }
+        drop(closed);
+        assert!(gputime::flush(LONG).complete);
+        let report = handle.snapshot();
+        let timed = row(&report, "never_ends").calls;
+        assert!((100..=110).contains(&timed) && timed + report.lost == 300, "{report}");
+    });
+}
+
+#[test]
+fn each_subscriber_hears_of_its_own_dropped_calls() {
+    #[gpu_timed]
+    fn fills(timings: &[Timing; 2]) {
+        for _ in 0..10 {
+            timings[0].run(nothing);
+            timings[1].run(|| (0..2).for_each(|_| nothing()));
+        }
+    }
+    own_process(&[("GPUTIME_MAX_PENDING", "1")], || {
+        let timings = [Timing::new(), Timing::new()];
+        report_of(|| fills(&timings));
+        assert_eq!(timings.map(|timing| timing.report().losses[&Loss::DroppedCall]), [10, 20]);
+    });
+}
+
+#[test]
+fn a_pending_call_may_be_the_last_to_hold_any_depth_of_spans() {
+    const DEPTH: u64 = 200_000;
+    struct Closes(Arc<AtomicU64>);
+    impl<S: Subscriber> Layer<S> for Closes {
+        fn on_close(&self, _: tracing::Id, _: Context<'_, S>) {
+            self.0.fetch_add(1, Relaxed);
+        }
+    }
+    #[gpu_timed]
+    fn stays_pending() -> gputime::CallHandle {
+        gputime::CallHandle::current()
+    }
+    own_process(&[], || {
+        let (closed, (layer, handle)) = (Arc::<AtomicU64>::default(), gputime::layer());
+        tracing_subscriber::registry().with(Closes(Arc::clone(&closed))).with(layer).init();
+        let nest = |parent, _| tracing::info_span!(parent: &parent, "nested");
+        let call = (0..DEPTH).fold(tracing::Span::none(), nest).in_scope(stays_pending);
+        assert_eq!((gputime::flush(LONG).pending, closed.load(Relaxed)), (1, 0));
+        drop(call);
+        assert!(gputime::flush(LONG).complete);
+        assert_eq!(row(&handle.snapshot(), "stays_pending").calls, 1);
+        assert_eq!(closed.load(Relaxed), DEPTH + 1);
     });
 }

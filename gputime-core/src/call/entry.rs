@@ -11,7 +11,7 @@ use crate::site::Site;
 /// Whether to ask the subscriber for a span at all.
 #[inline]
 pub fn wanted() -> bool {
-    settings::is_enabled() && !SUPPRESSED.get()
+    settings::is_enabled() && !SUPPRESSED.get() && super::admission::may_make_span()
 }
 
 /// A call that some subscriber wants, about to begin.

@@ -138,13 +138,12 @@ impl Frame {
         let (path, recursive) = Path::step(active.last().and_then(Self::path), site, metadata);
         let in_dropped_call =
             active.last().is_some_and(|parent| matches!(parent.state, State::Dropped(_)));
-        if in_dropped_call || !CALLS.has_room() {
+        if in_dropped_call || !CALLS.has_room_after(active.len(), lane) {
             self.drop_call(path, active, lane);
             return None;
         }
         let (span, dispatch) =
             self.span.with_subscriber(|(id, dispatch)| (id.clone(), dispatch.clone()))?;
-        CALLS.spend();
 
         let recursive = recursive.unwrap_or_else(|| {
             active.iter().filter_map(Self::path).any(|caller| std::ptr::eq(caller.site, site))
@@ -160,7 +159,7 @@ impl Frame {
             weight,
             group: arguments.group.or_else(|| parent?.group),
             dispatch,
-            span: (!settings::detach()).then_some(span),
+            span: (!settings::detach() && lane.has_room_for_span()).then_some(span),
         };
         let record = CallRecord {
             thread: lane.thread,

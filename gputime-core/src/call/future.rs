@@ -7,8 +7,9 @@ use smallvec::SmallVec;
 
 use super::frame::Frame;
 use super::spares::Spares;
-use super::{CallGuard, Entry, stack};
+use super::{CallGuard, Entry, admission, stack};
 use crate::driver::process;
+use crate::schema::Loss;
 
 thread_local! {
     /// Ended tasks to use again, so that an async call allocates nothing.
@@ -52,13 +53,26 @@ impl Task {
         }
     }
 
-    fn run(&mut self) -> Running<'_> {
+    /// `None` on a thread that cannot enter spans.
+    fn run(&mut self) -> Option<Running<'_>> {
+        if !admission::is_admitted() {
+            self.entry = None;
+            return None;
+        }
         let depth = stack::depth();
         if let Some(entry) = self.entry.take() {
             stack::begin(entry);
         }
         self.frames.drain(..).rev().for_each(stack::push);
-        Running { task: self, depth, outermost: stack::id_at(depth) }
+        Some(Running { task: self, depth, outermost: stack::id_at(depth) })
+    }
+
+    /// The call cannot know what it did in a poll that was not timed.
+    #[cold]
+    fn miss_poll(&mut self) {
+        if let Some(record) = self.frames.first_mut().and_then(Frame::record) {
+            record.tally.losses.add(Loss::Backlog, 1);
+        }
     }
 }
 
@@ -94,7 +108,7 @@ pin_project_lite::pin_project! {
             let mut this = this.project();
             // What a cancelled future does as it is dropped is still the call's work.
             let begun = this.task.as_mut().filter(|task| task.entry.is_none());
-            let _running = begun.map(|task| task.run());
+            let _running = begun.and_then(|task| task.run());
             this.future.set(None);
         }
     }
@@ -121,9 +135,13 @@ impl<F: Future> Future for Timed<F> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let running = this.task.as_mut().map(|task| task.run());
+        let running = this.task.as_mut().and_then(|task| task.run());
         let poll = this.future.as_pin_mut().map_or(Poll::Pending, |future| future.poll(context));
+        let was_timed = running.is_some();
         drop(running);
+        if !was_timed && let Some(task) = this.task {
+            task.miss_poll();
+        }
         if poll.is_ready() {
             this.task.take().into_iter().for_each(Task::end);
         }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use tracing::Span;
 
 use super::frame::{Frame, State};
-use super::stack;
+use super::{admission, stack};
 use crate::base::lock;
 use crate::collector::{CALLS, CallRecord, Lane, Owner, Tally};
 use crate::driver::process;
@@ -36,16 +36,18 @@ enum Call {
 impl CallHandle {
     /// A handle to the innermost timed call of this thread or task. Without one it does nothing.
     pub fn current() -> Self {
+        let active = stack::depth();
         let carried = stack::with_top(|frame| {
+            let lane = Lane::current();
             let call = match &mut frame.state {
-                State::Timed(record) if !CALLS.has_room() => {
+                State::Timed(record) if !CALLS.has_room_after(active, &lane) => {
                     record.tally.losses.add(Loss::Backlog, 1);
                     Call::Dropped(record.owner.path)
                 }
                 State::Timed(record) => {
-                    CALLS.spend();
+                    CALLS.spend(&lane);
                     record.tally.children += 1;
-                    let owner = Owner { node: Lane::current().new_id(), ..record.owner.clone() };
+                    let owner = Owner { node: lane.new_id(), ..record.owner.clone() };
                     Call::Timed { owner, parent: record.owner.clone(), tally: Mutex::default() }
                 }
                 State::Dropped(path) => Call::Dropped(path),
@@ -58,7 +60,8 @@ impl CallHandle {
 
     /// Runs `work` on this thread as a part of the call, inside the call's span.
     pub fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _visit = self.0.as_deref().filter(|_| !process::is_forked_child()).map(Visit::begin);
+        let _visit =
+            self.0.as_deref().filter(|_| !process::is_forked_child()).and_then(Visit::begin);
         work()
     }
 }
@@ -76,7 +79,9 @@ impl Drop for Carried {
         {
             let record =
                 CallRecord { tally: *lock(tally), ..CallRecord::new(owner.clone(), Some(parent)) };
-            Lane::current().send_call(&record, &mut Span::none());
+            // This may be the last hold on the span, and this thread may have another subscriber.
+            let span = if owner.span.is_some() { &mut self.span } else { &mut Span::none() };
+            Lane::current().send_call(&record, span);
         }
     }
 }
@@ -88,7 +93,13 @@ struct Visit<'a> {
 }
 
 impl<'a> Visit<'a> {
-    fn begin(carried: &'a Carried) -> Self {
+    fn begin(carried: &'a Carried) -> Option<Self> {
+        if !admission::is_admitted() {
+            if let Call::Timed { tally, .. } = &carried.call {
+                lock(tally).losses.add(Loss::Backlog, 1);
+            }
+            return None;
+        }
         let state = match &carried.call {
             Call::Timed { owner, .. } => State::Timed(CallRecord::new(owner.clone(), None)),
             Call::Dropped(path) => State::Dropped(path),
@@ -96,7 +107,7 @@ impl<'a> Visit<'a> {
         };
         let frame = Lane::current().new_id();
         stack::push(Frame::new(frame, carried.span.clone(), state));
-        Self { carried, frame }
+        Some(Self { carried, frame })
     }
 }
 

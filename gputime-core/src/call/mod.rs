@@ -1,5 +1,6 @@
 //! The caller's side of a timed call. Nothing here waits for the GPU or for the collector.
 
+mod admission;
 mod entry;
 mod frame;
 mod future;

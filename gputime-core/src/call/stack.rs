@@ -37,6 +37,11 @@ fn with<T>(work: impl FnOnce(&mut Vec<Frame>) -> T) -> Option<T> {
     Some(work(&mut frames))
 }
 
+/// Makes the thread's stack if need be, and returns whether it has one.
+pub(super) fn prepare() -> bool {
+    STACK.try_with(|_| ()).is_ok()
+}
+
 #[inline]
 pub(super) fn depth() -> usize {
     with(|frames| frames.len()).unwrap_or(0)

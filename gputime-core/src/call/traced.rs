@@ -3,10 +3,10 @@
 use tracing::Dispatch;
 
 use super::frame::{State, WAITED};
+use super::stack;
 use super::submit::count_miss;
-use super::{stack, wanted};
-use crate::base::{MICROSECOND, Nanos};
-use crate::collector::{self, Lane, OPS, Source};
+use crate::base::{MICROSECOND, Nanos, settings};
+use crate::collector::{self, Lane, OPS, SUPPRESSED, Source};
 use crate::driver::cupti::{ApiCall, Effect};
 use crate::driver::os;
 use crate::engine::Miss;
@@ -50,7 +50,8 @@ fn returned(call: &ApiCall) {
         State::Timed(record) => count_miss(record, Miss::Lost(Loss::Backlog)),
         State::Dropped(_) | State::Skipped(_) => {}
     });
-    if in_call.is_none() && !call.captured && wanted() && collector::start() {
+    let wanted = settings::is_enabled() && !SUPPRESSED.get();
+    if in_call.is_none() && !call.captured && wanted && collector::start() {
         let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
         let lane = Lane::current();
         match OPS.has_room() {

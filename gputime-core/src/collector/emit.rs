@@ -7,11 +7,11 @@ use tracing::dispatcher::{self, DefaultGuard};
 use tracing::{Dispatch, Level, Span};
 use tracing_subscriber::Registry;
 
-use super::CALLS;
-use super::lane::{self, Dropped};
+use super::batch::Dropped;
 use super::record::{CallRecord, Owner, Source};
 use super::skipped::Skipped;
 use super::tree::Sums;
+use super::{lane, spans};
 use crate::base::{settings, unsigned};
 use crate::driver::os::unix_time;
 use crate::engine::{self, Demangler, Finished};
@@ -28,8 +28,6 @@ pub(super) struct Emitter {
     /// The address of the registry that is now this thread's default, if that is known.
     current: Option<*const Registry>,
     demangler: Demangler,
-    /// Calls and handles finished since their share of the budget was last given back.
-    unpaid: usize,
 }
 
 impl Emitter {
@@ -41,14 +39,10 @@ impl Emitter {
                 let site = owner.path.site.calls.describe(at.target(), *at.level(), Some(at));
                 site.send(&owner.dispatch, owner.span.clone(), || call_event(call, sums));
             }
-            drop(span);
+            spans::close(span, call.parent_span.as_ref(), &owner.dispatch);
         });
         if is_call {
             lane::note_emitted();
-        }
-        self.unpaid += 1;
-        if self.unpaid == 256 {
-            CALLS.repay(std::mem::take(&mut self.unpaid));
         }
     }
 
@@ -67,7 +61,7 @@ impl Emitter {
 
     pub(super) fn dropped(
         &mut self,
-        &Dropped { path, recursive, ref dispatch, calls, last }: &Dropped,
+        &Dropped { path, recursive, ref dispatch, calls, last, .. }: &Dropped,
     ) {
         let event = || DroppedEvent {
             calls,
@@ -107,7 +101,6 @@ impl Emitter {
 
     /// Lets go of the subscriber between passes.
     pub(super) fn rest(&mut self) {
-        CALLS.repay(std::mem::take(&mut self.unpaid));
         (self.scope, self.current) = (None, None);
     }
 

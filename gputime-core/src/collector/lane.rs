@@ -3,79 +3,41 @@
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use tracing::{Dispatch, Span};
 
+use super::batch::{Batch, Dropped, prefetch_next};
+use super::budget::Stocks;
 use super::record::{CallRecord, OpRecord, Source, take_span};
-use super::skipped::{Skipped, SkippedSums};
+use super::skipped::Skipped;
+use super::spans::SpanRoom;
 use super::subscriber::SubscriberId;
-use super::{OPS, control};
+use super::{CALLS, OPS, control};
 use crate::base::brief_lock::BriefLock;
-use crate::base::{Apart, Nanos, lock, push_with};
+use crate::base::{Apart, lock, push_with, warn_once};
 use crate::driver::os;
 use crate::engine::cupti::Ticket;
 use crate::engine::events::Pair;
 use crate::site::Path;
 
 const ID_BATCH: u64 = 1024;
-
-/// Records on their way. The collector swaps a full batch for an empty one, so in a steady state
-/// nothing is allocated, and the lock is held for a few instructions.
-#[derive(Default)]
-pub(super) struct Batch {
-    /// Each with the span that it holds open.
-    calls: Vec<(CallRecord, Span)>,
-    /// How many of them the collector has taken.
-    taken: usize,
-    pub(super) ops: Vec<(OpRecord, Pair)>,
-    /// Each with its thread.
-    pub(super) tickets: Vec<(Source, u32, Ticket)>,
-    pub(super) dropped: Vec<Dropped>,
-    pub(super) skipped: SkippedSums,
-    /// How many of `calls` are calls and not handles.
-    call_count: u64,
-}
-
-pub(super) struct Dropped {
-    /// `None` for driver calls outside any timed function.
-    pub(super) path: Option<&'static Path>,
-    pub(super) recursive: bool,
-    pub(super) dispatch: Dispatch,
-    pub(super) calls: u64,
-    pub(super) last: Nanos,
-}
-
-impl Batch {
-    /// Offers the calls to `take`, oldest first, until it turns one down.
-    #[inline]
-    pub(super) fn take_calls(&mut self, mut take: impl FnMut(&CallRecord, &mut Span) -> bool) {
-        while let [(call, span), rest @ ..] = &mut self.calls[self.taken..] {
-            prefetch_ahead(rest);
-            if !take(call, span) {
-                return;
-            }
-            self.taken += 1;
-        }
-        self.calls.clear();
-        self.taken = 0;
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.calls.is_empty()
-            && self.ops.is_empty()
-            && self.tickets.is_empty()
-            && self.dropped.is_empty()
-            && self.skipped.is_empty()
-    }
-}
+/// How many calls a thread sends between two looks at its backlog.
+const BACKLOG_STRIDE: usize = 32;
+/// The bytes of room that any lane may keep unused.
+const OWN_SLACK: usize = 8 << 10;
 
 /// The batch that a thread fills, and the one that the collector empties.
 #[derive(Default)]
 pub(super) struct Batches {
     filling: Apart<BriefLock<Batch>>,
     pub(super) emptying: Mutex<Batch>,
+    stocks: Apart<Stocks>,
+    /// How many calls were in `emptying` when the collector took it, until it is through.
+    pub(super) being_emptied: AtomicUsize,
+    /// Each of the lane's calls that waits in the collector for its work has a clone.
+    pub(super) waiting: Arc<()>,
 }
 
 static LANES: Mutex<Vec<Arc<Batches>>> = Mutex::new(Vec::new());
@@ -87,6 +49,9 @@ pub(crate) struct Lane {
     pub(crate) thread: u32,
     batches: Arc<Batches>,
     next_id: Cell<u64>,
+    span_room: SpanRoom,
+    /// At the last look, the backlog did not fit in `span_room`.
+    is_overfull: Cell<bool>,
 }
 
 thread_local! {
@@ -105,7 +70,49 @@ impl Lane {
             lanes.push(Arc::clone(&batches));
             batches
         });
-        Rc::new(Self { thread: THREADS.fetch_add(1, Relaxed), batches, next_id: Cell::new(0) })
+        Rc::new(Self {
+            thread: THREADS.fetch_add(1, Relaxed),
+            batches,
+            next_id: Cell::new(0),
+            span_room: SpanRoom::default(),
+            is_overfull: Cell::new(false),
+        })
+    }
+
+    /// `None` while the thread is being torn down.
+    #[inline(always)]
+    pub(super) fn with<T>(work: impl FnOnce(&Self) -> T) -> Option<T> {
+        LANE.try_with(|lane| work(lane)).ok()
+    }
+
+    #[inline(always)]
+    pub(super) fn stocks(&self) -> &Stocks {
+        &self.batches.stocks
+    }
+
+    /// Whether one more call may hold its span open until its work ends.
+    #[inline(always)]
+    pub(crate) fn has_room_for_span(&self) -> bool {
+        !self.is_overfull.get() || self.has_room_by_now()
+    }
+
+    #[cold]
+    fn has_room_by_now(&self) -> bool {
+        self.look_at_backlog(self.batches.filling.lock().calls.len());
+        if self.is_overfull.get() {
+            warn_once!(
+                "several threads have long backlogs, so some calls close their spans as they \
+                 return: their figures are whole, but their events are in no span"
+            );
+        }
+        !self.is_overfull.get()
+    }
+
+    #[cold]
+    fn look_at_backlog(&self, filled: usize) {
+        let Batches { being_emptied, waiting, .. } = &*self.batches;
+        let backlog = filled + being_emptied.load(Relaxed) + Arc::strong_count(waiting) - 1;
+        self.is_overfull.set(!self.span_room.holds(backlog));
     }
 
     /// This thread's lane, or a passing one while the thread is being torn down.
@@ -127,9 +134,16 @@ impl Lane {
     /// Takes `span` over.
     #[inline(always)]
     pub(crate) fn send_call(&self, record: &CallRecord, span: &mut Span) {
+        // A handle is paid for as it is made.
+        if record.is_call() {
+            CALLS.spend(self);
+        }
         self.send(
             #[inline(always)]
             |batch| {
+                if batch.calls.len().is_multiple_of(BACKLOG_STRIDE) {
+                    self.look_at_backlog(batch.calls.len());
+                }
                 batch.call_count += u64::from(record.is_call());
                 push_with(
                     &mut batch.calls,
@@ -143,7 +157,7 @@ impl Lane {
 
     #[inline(always)]
     pub(crate) fn send_op(&self, op: impl FnOnce() -> Option<(OpRecord, Pair)>) {
-        OPS.spend();
+        OPS.spend(self);
         self.send(
             #[inline(always)]
             |batch| {
@@ -155,7 +169,7 @@ impl Lane {
 
     #[inline(always)]
     pub(crate) fn send_ticket(&self, source: Source, ticket: Ticket) {
-        OPS.spend();
+        OPS.spend(self);
         self.send(
             #[inline(always)]
             |batch| {
@@ -173,14 +187,17 @@ impl Lane {
     ) {
         let last = os::now();
         let address = |path: Option<&Path>| path.map(std::ptr::from_ref);
+        let subscriber = SubscriberId::of(dispatch);
         let is_same = |known: &&mut Dropped| {
-            address(known.path) == address(path) && known.recursive == recursive
+            address(known.path) == address(path)
+                && (known.recursive, known.subscriber) == (recursive, subscriber)
         };
         self.send(|batch| match batch.dropped.iter_mut().find(is_same) {
             Some(known) => (known.calls, known.last) = (known.calls + 1, last),
             None => batch.dropped.push(Dropped {
                 path,
                 recursive,
+                subscriber,
                 dispatch: dispatch.clone(),
                 calls: 1,
                 last,
@@ -200,19 +217,6 @@ impl Lane {
     }
 }
 
-/// The collector read the next slot last, so it is fetched ahead of the next push.
-#[inline(always)]
-fn prefetch_next<T>(records: &[T]) {
-    os::prefetch(records.as_ptr_range().end, size_of::<T>());
-}
-
-/// Fetches a record that the collector will soon come to in `rest`.
-#[inline(always)]
-pub(super) fn prefetch_ahead<T>(rest: &[T]) {
-    const DISTANCE: usize = 4;
-    rest.get(DISTANCE).into_iter().for_each(|record| os::prefetch(record, size_of::<T>()));
-}
-
 /// Swaps every lane's batches, and lists in `taken` the lanes that had something.
 pub(super) fn take_all(taken: &mut Vec<Arc<Batches>>) {
     lock(&LANES).retain(|lane| {
@@ -221,12 +225,44 @@ pub(super) fn take_all(taken: &mut Vec<Arc<Batches>>) {
         let mut filling = lane.filling.lock();
         if !filling.is_empty() {
             std::mem::swap(&mut *filling, &mut *emptying);
+            lane.being_emptied.store(emptying.calls.len(), Relaxed);
             drop(filling);
             IN_COLLECTOR.fetch_add(std::mem::take(&mut emptying.call_count), Relaxed);
             taken.push(Arc::clone(lane));
         }
+        if !thread_lives {
+            lane.stocks.take_back();
+        }
         thread_lives
     });
+}
+
+/// Shrinks lanes that have far more room than they use, until such room comes to `slack` bytes.
+/// Call it between passes.
+pub(super) fn trim(mut slack: usize) {
+    for lane in lock(&LANES).iter() {
+        let mut emptying = lock(&lane.emptying);
+        let (used, room) = lane.filling.lock().bytes();
+        let room = room + emptying.bytes().1;
+        if room <= 8 * used + OWN_SLACK {
+            continue;
+        } else if room <= slack {
+            slack -= room;
+            continue;
+        }
+        // To free memory is slow, so it is never done under the lock that the thread takes.
+        emptying.shrink();
+        let mut filling = lane.filling.lock();
+        if filling.is_empty() {
+            std::mem::swap(&mut *filling, &mut *emptying);
+            drop(filling);
+            emptying.shrink();
+        }
+    }
+}
+
+pub(super) fn take_stocks_back() {
+    lock(&LANES).iter().for_each(|lane| lane.stocks.take_back());
 }
 
 pub(super) fn all_empty() -> bool {

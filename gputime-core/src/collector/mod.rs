@@ -1,11 +1,13 @@
 //! The one thread that reads finished work, adds it up by call and emits the events.
 
+mod batch;
 mod budget;
 mod control;
 mod emit;
 mod lane;
 mod record;
 mod skipped;
+mod spans;
 mod subscriber;
 mod thread;
 mod tree;

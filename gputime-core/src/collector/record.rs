@@ -45,6 +45,8 @@ pub(crate) struct CallRecord {
     pub(crate) owner: Owner,
     /// The node that it reports to, and that node's call.
     pub(crate) parent: Option<(u64, u64)>,
+    /// The span of that call, which stays open for longer than this one's.
+    pub(crate) parent_span: Option<span::Id>,
     pub(crate) tally: Tally,
     pub(crate) thread: u32,
     pub(crate) start: Nanos,
@@ -63,6 +65,7 @@ impl CallRecord {
         Self {
             owner,
             parent: parent.map(|parent| (parent.node, parent.call)),
+            parent_span: parent.and_then(|parent| parent.span.clone()),
             tally: Tally::default(),
             thread: 0,
             start: 0,

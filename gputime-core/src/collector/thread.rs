@@ -1,6 +1,7 @@
 //! The collector's loop.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::emit::Emitter;
@@ -8,7 +9,7 @@ use super::lane::{self, Batches};
 use super::record::{OpRecord, Source};
 use super::skipped::SkippedSums;
 use super::tree::Tree;
-use super::{OPS, control};
+use super::{CALLS, OPS, batch, control};
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock, push_with, settings, unsigned};
 use crate::driver::{self, os, process};
 use crate::engine::{Finished, Outcome, cupti, events};
@@ -21,6 +22,13 @@ const FLUSH_PAUSE: Nanos = 100 * MICROSECOND;
 const SKIPPED_PERIOD: Nanos = 1000 * MILLISECOND;
 /// How many operations are emitted between two looks for calls that they complete.
 const CHUNK: usize = 32;
+/// How often unused budget is taken back while it is short.
+const TIGHT_PERIOD: Nanos = 50 * MILLISECOND;
+/// The bytes of unused room that all lanes together may keep, at work and at rest.
+const WORKING_SLACK: usize = 16 << 20;
+const RESTING_SLACK: usize = 1 << 20;
+/// How many finished operations there is always room for.
+const SPARE_FINISHED: usize = 4096;
 
 struct Collector {
     pairs: events::Reader<OpRecord>,
@@ -32,6 +40,8 @@ struct Collector {
     finished: Vec<(Source, u32, Outcome)>,
     skipped: SkippedSums,
     skipped_emitted: Nanos,
+    reclaimed: Nanos,
+    trimmed: Nanos,
 }
 
 pub(super) fn run() {
@@ -45,12 +55,15 @@ pub(super) fn run() {
         finished: Vec::new(),
         skipped: SkippedSums::default(),
         skipped_emitted: os::now(),
+        reclaimed: os::now(),
+        trimmed: os::now(),
     };
     let mut last_progress = os::now();
     let mut last_flush = None;
     loop {
         let began = os::now();
         let flush = control::flush_asked_at();
+        lane::trim(WORKING_SLACK);
         if collector.pass(flush.is_some()) {
             last_progress = began;
         }
@@ -61,6 +74,13 @@ pub(super) fn run() {
         let is_new_flush = std::mem::replace(&mut last_flush, flush) != flush && flush.is_some();
         if is_new_flush || flushed || began - collector.skipped_emitted > SKIPPED_PERIOD {
             collector.emit_skipped();
+        }
+        let period = if CALLS.is_tight() || OPS.is_tight() { TIGHT_PERIOD } else { QUIET };
+        if flushed || began - collector.reclaimed > period {
+            collector.reclaim(clear_before);
+        }
+        if began - collector.trimmed > QUIET {
+            collector.trim();
         }
         with_driver(|driver| {
             events::release_contexts(driver, if flushed { os::now() } else { began - QUIET })
@@ -74,8 +94,12 @@ pub(super) fn run() {
         let holds_context = || process::may_call_driver() && events::any_context();
         if flush.is_none() && oldest.is_none() && idle_for > QUIET && !holds_context() {
             collector.emit_skipped();
+            collector.reclaim(clear_before);
+            collector.trim();
+            lane::trim(RESTING_SLACK);
             control::sleep(|| holds_context() || control::flush_asked_at().is_some());
             last_progress = os::now();
+            collector.skipped_emitted = last_progress;
         } else {
             let pause = if flush.is_some() {
                 FLUSH_PAUSE
@@ -112,7 +136,7 @@ impl Collector {
             let batch = &mut *lock(&lane.emptying);
             let mut ops = batch.ops.drain(..);
             while let Some((op, pair)) = ops.next() {
-                lane::prefetch_ahead(ops.as_slice());
+                batch::prefetch_ahead(ops.as_slice());
                 pairs.add(op.thread, pair, op);
             }
             batch
@@ -158,9 +182,10 @@ impl Collector {
         for lane in taken.drain(..) {
             let mut batch = lock(&lane.emptying);
             batch.take_calls(|call, span| {
-                tree.add_call(call, span, emitter);
+                tree.add_call(call, span, &lane.waiting, emitter);
                 true
             });
+            lane.being_emptied.store(0, Relaxed);
             batch.dropped.drain(..).for_each(|dropped| emitter.dropped(&dropped));
             for (calls, subscriber, dispatch) in batch.skipped.drain() {
                 if skipped.is_full() {
@@ -170,8 +195,24 @@ impl Collector {
                 }
             }
         }
+        tree.repay();
         emitter.rest();
         progress
+    }
+
+    /// Takes back the budget that stands for no backlog.
+    fn reclaim(&mut self, clear_before: Nanos) {
+        lane::take_stocks_back();
+        self.tree.excuse(clear_before);
+        self.reclaimed = os::now();
+    }
+
+    /// Frees what a backlog has left behind.
+    fn trim(&mut self) {
+        self.tree.trim();
+        os::shrink(&mut self.finished, SPARE_FINISHED);
+        with_driver(events::trim_pools);
+        self.trimmed = os::now();
     }
 
     fn emit_skipped(&mut self) {

@@ -1,15 +1,22 @@
 //! Adds up each call's operations and callees, which arrive in any order.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use tracing::Span;
 
+use super::CALLS;
 use super::emit::Emitter;
 use super::record::{CallRecord, take_span};
 use crate::base::intervals::IntervalSet;
 use crate::base::sum::add_some;
-use crate::base::unsigned;
+use crate::base::{Nanos, unsigned};
+use crate::driver::os;
 use crate::engine::{Finished, Outcome};
 use crate::schema::{Losses, OpKind};
+
+/// How many nodes are kept for use again, however few are needed.
+const SPARE_NODES: usize = 1024;
 
 /// What has been reported to one call so far.
 #[derive(Default)]
@@ -84,7 +91,12 @@ impl Sums {
 }
 
 /// A call that has returned, with the span that it holds open.
-type Returned = (CallRecord, Span);
+struct Returned {
+    call: CallRecord,
+    span: Span,
+    /// Counts it in its lane's backlog. `None` once it has been taken off the budget.
+    backlog: Option<Arc<()>>,
+}
 
 #[derive(Default)]
 struct Node {
@@ -100,6 +112,8 @@ pub(super) struct Tree {
     nodes: Vec<Node>,
     free: Vec<usize>,
     by_id: FxHashMap<u64, usize>,
+    /// Calls and handles that are done with their share of the budget, and have not given it back.
+    unpaid: usize,
 }
 
 impl Tree {
@@ -107,15 +121,22 @@ impl Tree {
         let index = self.node(id);
         self.nodes[index].sums.add_work(outcome);
         if let Some(returned) = self.nodes[index].count_report() {
-            self.complete(index, &returned.0, returned.1, emitter);
+            self.complete(Some((index, returned)), emitter);
         }
     }
 
-    /// Takes `span` over.
-    pub(super) fn add_call(&mut self, call: &CallRecord, span: &mut Span, emitter: &mut Emitter) {
+    /// Takes `span` over. If the call has to wait, it keeps a clone of `backlog` meanwhile.
+    pub(super) fn add_call(
+        &mut self,
+        call: &CallRecord,
+        span: &mut Span,
+        backlog: &Arc<()>,
+        emitter: &mut Emitter,
+    ) {
         if !self.add_if_complete(call, span, emitter) {
             let index = self.node(call.owner.node);
-            self.nodes[index].returned = Some(Box::new((call.clone(), take_span(span))));
+            let (call, span, backlog) = (call.clone(), take_span(span), Some(Arc::clone(backlog)));
+            self.nodes[index].returned = Some(Box::new(Returned { call, span, backlog }));
         }
     }
 
@@ -129,9 +150,44 @@ impl Tree {
         let index = self.node(call.owner.node);
         let is_complete = self.nodes[index].sums.reports == call.tally.children;
         if is_complete {
-            self.complete(index, call, take_span(span), emitter);
+            self.unpaid += 1;
+            let caller = self.emit(index, call, take_span(span), emitter);
+            self.complete(caller, emitter);
         }
         is_complete
+    }
+
+    pub(super) fn repay(&mut self) {
+        CALLS.repay(std::mem::take(&mut self.unpaid));
+    }
+
+    /// Takes the calls that returned before `clear_before` off the budget. All work from before then
+    /// is in, so they wait for a future or a handle, which the program may keep for ever.
+    pub(super) fn excuse(&mut self, clear_before: Nanos) {
+        for index in self.by_id.values() {
+            if let Some(returned) = &mut self.nodes[*index].returned
+                && returned.backlog.take_if(|_| returned.call.end < clear_before).is_some()
+            {
+                self.unpaid += 1;
+            }
+        }
+        self.repay();
+    }
+
+    /// Frees the nodes that a backlog has left behind.
+    pub(super) fn trim(&mut self) {
+        if self.nodes.len() <= SPARE_NODES.max(4 * self.by_id.len()) {
+            return;
+        }
+        let mut old = std::mem::take(&mut self.nodes);
+        for index in self.by_id.values_mut() {
+            self.nodes.push(std::mem::take(&mut old[*index]));
+            *index = self.nodes.len() - 1;
+        }
+        old.clear();
+        os::shrink(&mut old, 1);
+        self.free = Vec::new();
+        self.by_id.shrink_to_fit();
     }
 
     fn node(&mut self, id: u64) -> usize {
@@ -143,11 +199,11 @@ impl Tree {
         })
     }
 
-    /// Emits a call, and then each caller that waited only for it.
-    fn complete(&mut self, index: usize, call: &CallRecord, span: Span, emitter: &mut Emitter) {
-        let mut next = self.emit(index, call, span, emitter);
-        while let Some((index, caller)) = next {
-            next = self.emit(index, &caller.0, caller.1, emitter);
+    /// Emits a call that has waited, and then each caller that waited only for it.
+    fn complete(&mut self, mut next: Option<(usize, Box<Returned>)>, emitter: &mut Emitter) {
+        while let Some((index, returned)) = next {
+            self.unpaid += usize::from(returned.backlog.is_some());
+            next = self.emit(index, &returned.call, returned.span, emitter);
         }
     }
 
@@ -167,6 +223,9 @@ impl Tree {
             sums.own_losses.extend(&call.tally.losses);
         }
         emitter.call(call, span, sums);
+        if self.unpaid >= 256 {
+            self.repay();
+        }
 
         let caller = call.parent.and_then(|(id, _)| {
             let parent_index = self.node(id);
@@ -186,6 +245,6 @@ impl Node {
     /// Returns the call, if that was the last report that it expected.
     fn count_report(&mut self) -> Option<Box<Returned>> {
         self.sums.reports += 1;
-        self.returned.take_if(|returned| returned.0.tally.children == self.sums.reports)
+        self.returned.take_if(|returned| returned.call.tally.children == self.sums.reports)
     }
 }

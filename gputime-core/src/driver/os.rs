@@ -1,4 +1,4 @@
-//! Clocks and facts about threads, from the operating system.
+//! Clocks, memory and facts about threads, from the operating system.
 
 use std::sync::LazyLock;
 use std::time::SystemTime;
@@ -73,6 +73,23 @@ pub(crate) fn prefetch<T>(address: *const T, bytes: usize) {
         }
         let _ = line;
     }
+}
+
+/// Shrinks a list, and gives the pages that it leaves back to the system. An allocator would keep
+/// them for the thread that filled the list, and so keep as much again for each thread.
+pub(crate) fn shrink<T>(items: &mut Vec<T>, capacity: usize) {
+    /// A multiple of any size of page.
+    const PAGES: usize = 64 << 10;
+    let kept = capacity.saturating_sub(items.len());
+    let spare = items.spare_capacity_mut().get_mut(kept..).unwrap_or_default();
+    let (start, bytes) = (spare.as_mut_ptr().cast::<u8>(), size_of_val(spare));
+    let skipped = start.align_offset(PAGES);
+    let whole = bytes.saturating_sub(skipped) / PAGES * PAGES;
+    if whole > 0 {
+        // SAFETY: the pages lie within the list's spare room, whose contents do not matter.
+        unsafe { libc::madvise(start.add(skipped).cast(), whole, libc::MADV_DONTNEED) };
+    }
+    items.shrink_to(capacity);
 }
 
 /// The library of that name, if the process has loaded it already.
