@@ -2,8 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use cudarc::driver::{CudaSlice, DriverError};
-use gputime::report::OpKind;
+use cudarc::driver::{CudaSlice, DriverError, PushKernelArg};
+use gputime::report::{OpKind, Quality};
 use gputime::{Report, gpu_timed};
 
 use crate::common::*;
@@ -90,24 +90,34 @@ fn a_copy_that_does_not_fit_panics_as_before() {
 }
 
 #[test]
-fn syncs_and_blocking_copies_are_wait() {
+fn a_slice_that_copies_itself_is_seen() {
     #[gpu_timed]
-    fn blocks(gpu: &Gpu, device: &CudaSlice<u8>, way: u8) -> Result<(), DriverError> {
-        spin_untimed(gpu, &gpu.stream, 10 * MS);
-        match way {
-            0 => gpu.stream.synchronize(),
-            1 => gpu.context.synchronize(),
-            2 => gpu.stream.record_event(None)?.synchronize(),
-            _ => gpu.stream.clone_dtoh(device).map(drop),
-        }
+    fn copies(pair: (CudaSlice<u32>, u8)) -> Result<Vec<u32>, DriverError> {
+        let clone = pair.0.try_clone()?;
+        let second = clone.try_clone()?.try_clone()?;
+        drop((clone, Vec::try_from(pair.0)?));
+        Vec::<u32>::try_from(second)
     }
     let gpu = gpu();
-    let device = gpu.stream.alloc_zeros(4).unwrap();
-    for way in 0..4 {
-        undisturbed(|| {
-            let report = report_of(|| blocks(&gpu, &device, way).unwrap());
-            let row = row(&report, "blocks");
-            assert!((5 * MS..=row.host_ns).contains(&row.wait_ns), "{way}: {row:?}");
-        });
+    // The slices alone own their stream, so the last conversion destroys it.
+    let slice = gpu.context.new_stream().unwrap().clone_htod(&[1, 2]).unwrap();
+    let report = report_of(|| assert_eq!(copies((slice, 0)).unwrap(), [1, 2]));
+    let found = [OpKind::D2d, OpKind::D2h].map(|kind| count_and_bytes(&report, "copies", kind));
+    assert_eq!((found, row(&report, "copies").lost), ([(3, 24), (2, 16)], 0), "{report}");
+}
+
+#[test]
+fn a_clone_that_waits_for_another_stream_is_not_measured_with_that_wait() {
+    #[gpu_timed]
+    fn clones(slice: &CudaSlice<f32>) -> CudaSlice<f32> {
+        slice.try_clone().unwrap()
     }
+    let gpu = gpu();
+    let [own, other] = [(); 2].map(|()| gpu.context.new_stream().unwrap());
+    let mut slice = own.alloc_zeros(4).unwrap();
+    let mut writes = other.launch_builder(&gpu.spin_on);
+    unsafe { writes.arg(&(50 * MS)).arg(&mut slice).launch(ONE_THREAD) }.unwrap();
+    let report = report_of(|| drop(clones(&slice)));
+    let row = row(&report, "clones");
+    assert!(row.quality == Some(Quality::Bound) || row.gpu_ns.unwrap() < 10 * MS, "{report}");
 }

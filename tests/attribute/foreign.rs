@@ -27,6 +27,14 @@ macro_rules! lookalike {
                 T::default()
             }
 
+            fn try_clone(self: $this) -> u8 {
+                6
+            }
+
+            fn as_mut_slice(self: $this) -> Option<u8> {
+                Some(7)
+            }
+
             fn memcpy_htod(self: $this, from: &[u8], to: &mut [u8]) {
                 to.copy_from_slice(from);
             }
@@ -68,6 +76,11 @@ fn a_method_may_take_self_in_any_way_from_any_receiver() {
                 let zero: u8 = $receiver.alloc_zeros(&1.to_string());
                 let $pattern = $init;
                 $receiver.memcpy_htod(&Vec::from([5, 6]), to);
+                let $pattern = $init;
+                let cloned = $receiver.try_clone();
+                let $pattern = $init;
+                let slice = $receiver.as_mut_slice().unwrap();
+                assert_eq!([cloned, slice], [6, 7]);
                 assert_eq!([zero, synchronized, launched, chained, followed, to[0]], [0, 1, 2, 3, 4, 5]);
             )*}
         };
@@ -83,6 +96,9 @@ fn a_method_may_take_self_in_any_way_from_any_receiver() {
         let mut it = Unique => it;
         let it = &mut Unique => it;
         let mut it = [Unique] => it[0];
+        let mut it = [Unique] => it[usize::from(false)];
+        let it = || (ByValue, 0) => it().0;
+        let it = std::cell::RefCell::new((Unique, 0)) => it.borrow_mut().0;
         let it = std::cell::RefCell::new(Unique) => it.borrow_mut();
     }
     let report = host_report(|| calls(&mut [0; 2]));
@@ -165,4 +181,45 @@ fn an_argument_keeps_its_expected_type() {
         ]
     }
     assert_eq!(infers(), [4, 3]);
+}
+
+#[test]
+fn a_call_on_a_field_keeps_its_inference_and_its_borrows() {
+    struct Device(Vec<u8>);
+    impl Device {
+        fn alloc_zeros<T: From<u8>>(&mut self, length: usize) -> (&mut [u8], T) {
+            (&mut self.0[..length], 0.into())
+        }
+
+        fn launch_builder(&mut self, job: Option<fn(&str) -> u8>) -> Borrowing<'_> {
+            Borrowing(&mut self.0, job.unwrap()("ab"))
+        }
+    }
+    struct Borrowing<'a>(&'a mut Vec<u8>, u8);
+    impl Borrowing<'_> {
+        fn launch(self, number: u8) {
+            self.0.push(self.1 + number);
+        }
+    }
+    #[gpu_timed]
+    fn uses(pair: &mut (Device, [u8; 2])) -> (&mut [u8], u16) {
+        let builder = pair.0.launch_builder(Some(|text| text.len() as u8));
+        builder.launch(1);
+        pair.0.alloc_zeros(pair.1.iter().map(|&side| usize::from(side)).product())
+    }
+    host_report(|| assert_eq!(uses(&mut (Device(Vec::new()), [1, 1])), (&mut [3][..], 0)));
+}
+
+#[test]
+fn the_standard_methods_of_these_names_are_left_alone() {
+    #[gpu_timed]
+    #[allow(clippy::unnecessary_fallible_conversions)]
+    fn standard(file: &std::fs::File) -> (&'static [u8], Vec<u8>) {
+        file.try_clone().unwrap();
+        ([1, 2].as_slice(), Vec::try_from([3]).unwrap())
+    }
+    let file = std::fs::File::open(std::env::current_exe().unwrap()).unwrap();
+    let report = host_report(|| assert_eq!(standard(&file), (&[1, 2][..], vec![3])));
+    let row = row(&report, "standard");
+    assert_eq!((row.gpu_ns, row.wait_ns, row.lost), (None, 0, 0));
 }

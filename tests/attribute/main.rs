@@ -20,3 +20,4 @@ mod lifetimes;
 mod receivers;
 mod stacked;
 mod support;
+mod waits;

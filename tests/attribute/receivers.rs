@@ -1,6 +1,7 @@
 //! However a stream is reached, its work is seen and the code round it means what it did.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::ops::{Deref, Index};
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::{CudaFunction, CudaStream, DriverError, PushKernelArg};
@@ -57,7 +58,66 @@ fn noted<T>(log: &Log, value: T) -> T {
     value
 }
 
+/// Its `Index` and its `Deref` give another stream each time.
+struct Pool {
+    holders: [Holder; 2],
+    turn: Cell<usize>,
+    log: Log,
+}
+
+impl Pool {
+    fn new(gpu: &Gpu, log: &Log) -> Self {
+        let holder =
+            |name| Holder { stream: gpu.context.new_stream().unwrap(), _noisy: log.noisy(name) };
+        Self { holders: ["first", "second"].map(holder), turn: Cell::new(0), log: log.clone() }
+    }
+}
+
+impl Deref for Pool {
+    type Target = Holder;
+
+    fn deref(&self) -> &Holder {
+        self.log.note("turn");
+        &self.holders[self.turn.replace(1 - self.turn.get())]
+    }
+}
+
+const NEXT: () = ();
+
+impl Index<()> for Pool {
+    type Output = Arc<CudaStream>;
+
+    fn index(&self, (): ()) -> &Arc<CudaStream> {
+        &self.stream
+    }
+}
+
 twins! {
+    pub fn takes_turns(gpu: &Gpu, log: &Log) -> Result<(), DriverError> {
+        let pool = Pool::new(gpu, log);
+        unsafe { pool[NEXT].launch_builder(&gpu.spin).arg(&(2 * MS)).launch(ONE_THREAD) }?;
+        let mut launch = pool.stream.launch_builder(&gpu.spin);
+        unsafe { launch.arg(&(2 * MS)).launch(ONE_THREAD) }?;
+        let mut zeros = [pool.stream.alloc_zeros::<u8>(1)?, pool[NEXT].alloc_zeros(noted(log, 1))?];
+        pool[NEXT].memcpy_htod(&[1], &mut zeros[0])?;
+        zeros[noted(log, 1)].try_clone()?;
+        pool.stream.synchronize()
+    }
+
+    pub fn jumps(gpu: &Gpu, log: &Log) -> Result<(), DriverError> {
+        macro_rules! or_skip {
+            ($option:expr) => { match $option { Some(value) => value, None => continue } };
+        }
+        for spin in [None, Some(&gpu.spin)] {
+            unsafe { gpu.stream.launch_builder(or_skip!(spin)).arg(&US).launch(ONE_THREAD) }?;
+            let list = [&gpu.stream];
+            let spin = &gpu.spin;
+            unsafe { list[or_skip!(Some(0))].launch_builder(spin).arg(&US).launch(ONE_THREAD) }?;
+            log.note("launched");
+        }
+        Ok(())
+    }
+
     pub fn side_effects(gpu: &Gpu, log: &Log) -> Result<(), DriverError> {
         let list = [&gpu.stream];
         list[noted(log, 0)].synchronize()?;
@@ -81,6 +141,9 @@ twins! {
             let spin = &gpu.spin;
             Holder::new(gpu, log).stream.launch_builder(spin).arg(&US).launch(ONE_THREAD).map(drop).map(then)?;
         }
+        let function = || (gpu.spin.clone(), log.noisy("function"));
+        unsafe { gpu.stream.launch_builder(&function().0).arg(&US).launch(ONE_THREAD).map(drop).map(then)? };
+        Holder::new(gpu, log).stream.alloc_zeros::<u8>(log.noisy("length").1.len()).map(drop).map(then)?;
         let local = Mutex::new(Holder::new(gpu, log));
         local.lock().unwrap().stream.synchronize()
     }
@@ -90,6 +153,25 @@ twins! {
 fn receivers_and_arguments_are_evaluated_once_and_in_order() {
     let gpu = gpu();
     assert_twins_agree!(|twin, log| twin::side_effects(&gpu, log).unwrap());
+}
+
+#[test]
+fn an_index_or_a_deref_of_the_users_runs_once_and_its_stream_is_the_one_timed() {
+    let gpu = gpu();
+    assert_twins_agree!(|twin, log| twin::takes_turns(&gpu, log).unwrap());
+    let report = report_of(|| timed::takes_turns(&gpu, &Log::default()).unwrap());
+    assert_kernels(&report, "takes_turns", 2);
+    let kinds = [OpKind::Memset, OpKind::H2d, OpKind::D2d];
+    assert_eq!(kinds.map(|kind| count(&report, "takes_turns", kind)), [2, 1, 1]);
+    assert_not_short(row(&report, "takes_turns").gpu_ns, 4 * MS);
+}
+
+#[test]
+fn a_macro_may_jump_out_of_a_receiver_or_an_argument() {
+    let gpu = gpu();
+    assert_twins_agree!(|twin, log| twin::jumps(&gpu, log).unwrap());
+    let report = report_of(|| timed::jumps(&gpu, &Log::default()).unwrap());
+    assert_kernels_and_unknown(&report, "jumps", 1, 1);
 }
 
 #[test]

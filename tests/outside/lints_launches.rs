@@ -32,4 +32,9 @@ async fn replay(graph: &CudaGraph, launch: &mut LaunchArgs<'_>) -> Result<(), Dr
     graph.launch()
 }
 
+#[gpu_timed]
+fn on_element(streams: &[&CudaStream], kernel: &CudaFunction) -> Result<(), DriverError> {
+    unsafe { streams[0].launch_builder(kernel).launch(LaunchConfig::for_num_elems(1)) }.map(drop)
+}
+
 fn main() {}

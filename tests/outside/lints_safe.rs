@@ -8,7 +8,7 @@ use std::future::{Future, ready};
 use std::pin::Pin;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaSlice, CudaStream, DriverError};
+use cudarc::driver::{CudaEvent, CudaSlice, CudaStream, DriverError, PinnedHostSlice};
 use gputime::gpu_timed;
 
 struct Model {
@@ -30,6 +30,18 @@ impl Model {
     async fn zeros(&self, length: usize, _unused: u8) -> Result<Vec<f32>, DriverError> {
         let zeros = self.stream().alloc_zeros(ready(length).await)?;
         self.streams[0].clone_dtoh(&zeros)
+    }
+
+    fn duplicate(&self, pinned: &PinnedHostSlice<f32>) -> Result<Vec<f32>, DriverError> {
+        let length = pinned.as_slice()?.len();
+        self.streams[length - 1].alloc_zeros::<f32>(length)?;
+        self.streams[length - 1].synchronize()?;
+        Vec::try_from(self.weights.try_clone()?)
+    }
+
+    #[gpu_timed(stream = [self.stream().as_ref(), other])]
+    fn between(&self, other: &CudaStream, events: &[CudaEvent; 2]) -> Result<f32, DriverError> {
+        events[0].elapsed_ms(&events[1])
     }
 
     fn stream(&self) -> &Arc<CudaStream> {
@@ -102,6 +114,7 @@ fn boxed(number: u8) -> Pin<Box<dyn Future<Output = u8>>> {
 trait Lookalike {
     fn synchronize(&mut self);
     fn memcpy_htod(&self, from: u8, to: &mut u8);
+    fn alloc_zeros(&mut self, length: u8) -> u8;
 }
 
 #[gpu_timed]
@@ -109,6 +122,11 @@ fn others(other: &mut impl Lookalike, to: &mut u8) {
     other.synchronize();
     other.memcpy_htod(1, to);
     (0..2).for_each(|from| other.memcpy_htod(from, to));
+}
+
+#[gpu_timed]
+fn in_field(pair: &mut (impl Lookalike, u8)) -> u8 {
+    pair.0.alloc_zeros(pair.1)
 }
 
 fn main() {}

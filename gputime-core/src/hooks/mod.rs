@@ -11,7 +11,7 @@ pub use core::option::Option::{self, None, Some};
 
 pub use tracing;
 
-pub use self::receiver::{Borrow, Finish, Receiver, finish, never};
+pub use self::receiver::{Borrow, Finish, Receiver, finish, never, second};
 pub use self::transfer::Transfer;
 pub use crate::__site as site;
 pub use crate::call::{Entry, Op, OpSite, Timed, enter, field, wanted, within};

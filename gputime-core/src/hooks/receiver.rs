@@ -71,7 +71,29 @@ impl<T: ?Sized> Borrow for T {}
 
 /// Ends a branch that is never taken.
 pub fn never() -> ! {
-    unreachable!("gputime: this branch is under `if false`")
+    unreachable!("gputime: this branch is never taken")
+}
+
+/// Lets the first argument leave early, without a scope that would drop the second's temporaries.
+#[inline(always)]
+pub fn second<T>((): (), value: T) -> T {
+    value
+}
+
+/// The gate to code that is for another type than the receiver's.
+pub struct Shut;
+
+impl Shut {
+    /// Whether [`Self::pass`] may be called.
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        false
+    }
+
+    /// Tells the compiler that the code behind the gate never runs.
+    pub fn pass(&self) -> ! {
+        never()
+    }
 }
 
 /// What happens to the result of a hooked call.
@@ -109,14 +131,12 @@ impl Foreign {
     }
 
     #[inline(always)]
-    pub fn is_stream(&self) -> bool {
-        false
+    pub fn if_stream(&self) -> Shut {
+        Shut
     }
 
     #[inline(always)]
-    pub fn origin<R: ?Sized>(&self, _: &R) -> Option<()> {
-        None
-    }
+    pub fn origin<R: ?Sized>(&self, _: &R, _: &mut Option<()>) {}
 
     #[inline(always)]
     pub fn kernel<A>(&self, argument: A, _: &mut Option<()>) -> A {
@@ -134,8 +154,8 @@ impl Foreign {
     }
 
     #[inline(always)]
-    pub fn waits(&self) -> Option<()> {
-        None
+    pub fn waits<A>(&self, last: A, _: &mut Option<()>) -> A {
+        last
     }
 
     #[inline(always)]
@@ -161,6 +181,22 @@ impl Foreign {
 
     #[inline(always)]
     pub fn outcome(&self, _: &Transfer) -> Self {
+        Self
+    }
+
+    #[inline(always)]
+    pub fn if_slice(&self) -> Shut {
+        Shut
+    }
+
+    #[inline(always)]
+    pub fn copies_all<R: ?Sized>(&self, _: &R, _: &Transfer) {}
+
+    #[inline(always)]
+    pub fn copies_unseen(&self, _: OpSite) {}
+
+    #[inline(always)]
+    pub fn copied_all(&self, _: &Transfer) -> Self {
         Self
     }
 }

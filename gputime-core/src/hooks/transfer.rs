@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use crate::base::lock;
 use crate::call::{Op, OpSite, Wait};
-use crate::driver::{ContextHandle, RawStream};
+use crate::driver::{ContextHandle, KeepAlive, RawStream};
 use crate::engine::events::Shape;
 use crate::schema::{Loss, OpKind};
 
@@ -33,9 +33,13 @@ struct Progress {
     bytes: Option<u64>,
     blocks: bool,
     between_contexts: bool,
+    /// cudarc's waits for other streams come after the start.
+    holds_waits: bool,
     context: Option<ContextHandle>,
     op: Option<Op>,
     wait: Option<Wait>,
+    /// A copy that consumes its buffer may drop the last owner of the stream.
+    _keep_stream: Option<KeepAlive>,
 }
 
 impl Transfer {
@@ -52,6 +56,16 @@ impl Transfer {
         self.site
     }
 
+    /// Starts the timing ahead of a copy whose one buffer cannot be given a stand-in.
+    pub(super) fn begin_unhooked(&self, stream: RawStream<'_>, bytes: usize) {
+        {
+            let progress = &mut *lock(&self.progress);
+            progress.holds_waits = stream.inserts_waits();
+            progress._keep_stream = stream.owner.and_then(|owner| owner.keep_stream());
+        }
+        self.buffer_ready(stream, Memory::Device, Some(bytes));
+    }
+
     pub(super) fn buffer_ready(&self, stream: RawStream<'_>, memory: Memory, bytes: Option<usize>) {
         let progress = &mut *lock(&self.progress);
         // The host buffer decides how much moves, or else the source.
@@ -64,7 +78,7 @@ impl Transfer {
         progress.context = context;
         progress.buffers_to_come = progress.buffers_to_come.wrapping_sub(1);
         if progress.buffers_to_come == 0 {
-            let loose = progress.blocks || progress.between_contexts;
+            let loose = progress.blocks || progress.between_contexts || progress.holds_waits;
             let shape = if loose { Shape::Loose } else { Shape::Transfer };
             progress.op = Op::start(self.site, stream, self.kind, shape, None);
             progress.wait = progress.blocks.then(Wait::begin).flatten();

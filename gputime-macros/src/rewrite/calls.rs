@@ -1,12 +1,14 @@
 //! The hooks for each of cudarc's methods.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned, ToTokens};
+use syn::spanned::Spanned;
+use syn::token::Paren;
 use syn::visit_mut::VisitMut;
-use syn::{Expr, ExprMethodCall, GenericArgument, Type};
+use syn::{Attribute, Expr, ExprCall, ExprMethodCall, GenericArgument, Type};
 
 use super::builder::Escapes;
-use super::receiver::Then;
+use super::receiver::Use;
 use super::Rewriter;
 use crate::tokens::{local, relocated, shown_at};
 
@@ -17,13 +19,13 @@ const WRITES: &str = "writes";
 impl Rewriter<'_> {
     /// The hooked form of `call`, if its name and shape are those of a cudarc method.
     pub(super) fn hook(&mut self, call: &mut ExprMethodCall) -> Option<Expr> {
-        // cudarc takes no closure, and passing one through a hook would hide its expected type.
-        if call.args.iter().any(|arg| matches!(arg, Expr::Closure(_))) {
+        if takes_closure(call) {
             return None;
         }
         let attrs = call.attrs.clone();
         let hooked = match (call.method.to_string().as_str(), call.args.len()) {
-            ("synchronize", 0) => self.wait(call),
+            ("synchronize" | "check_host_access", 0) | ("elapsed_ms", 1) => self.wait(call),
+            ("try_clone", 0) => self.try_clone(call),
             ("launch", 0 | 1) | ("launch_cooperative", 1) => self.unfollowed(call, "launches"),
             ("alloc_zeros", 1) => self.alloc_zeros(call),
             ("memset_zeros", 1) => self.copy(call, "Memset", &[WRITES]),
@@ -35,8 +37,44 @@ impl Rewriter<'_> {
             ("memcpy_dtod", 2) => self.copy(call, "D2d", &[READS, WRITES]),
             _ => return None,
         };
-        let span = shown_at(call.method.span());
-        Some(Expr::Verbatim(quote_spanned!(span=> #(#attrs)* ({ #hooked }))))
+        Some(enclosed(&attrs, &hooked, call.method.span()))
+    }
+
+    /// Hooks what [`handled_access`](super::waits::handled_access) found.
+    pub(super) fn hook_access(&mut self, access: &mut Expr) {
+        match access {
+            Expr::MethodCall(call) if !takes_closure(call) => {
+                let attrs = call.attrs.clone();
+                *access = enclosed(&attrs, &self.wait(call), call.method.span());
+            }
+            _ => {}
+        }
+    }
+
+    /// The hooked form of `Vec::try_from(slice)`, which is a copy to the host.
+    pub(super) fn hook_conversion(&mut self, call: &mut ExprCall) -> Option<Expr> {
+        let Expr::Path(function) = &*call.func else {
+            return None;
+        };
+        let names = function.path.segments.iter().rev().map(|part| &part.ident);
+        if !names.take(2).eq(["try_from", "Vec"].iter()) || call.args.len() != 1 {
+            return None;
+        }
+        let (private, at) = (self.private, function.span());
+        let (ty, transfer, value) = (local("type"), local("transfer"), local("value"));
+        let site = self.site(&format!("Vec::try_from({})", text(&call.paren_token, &call.args)));
+        let attrs = std::mem::take(&mut call.attrs);
+        let slice = &mut call.args[0];
+        self.visit_expr_mut(slice);
+        let begin = quote!(#ty.copies_all(&#value, &#transfer););
+        let declare;
+        (declare, *slice) = self.pass(slice.to_token_stream(), begin, at);
+        let hooked = quote! {
+            let #transfer = #private::Transfer::new(#site, #private::OpKind::D2h, 1);
+            #declare
+            #private::finish(#call, #ty.copied_all(&#transfer))
+        };
+        Some(enclosed(&attrs, &hooked, at))
     }
 
     /// ```text
@@ -47,31 +85,24 @@ impl Rewriter<'_> {
     pub(super) fn hook_builder(&mut self, call: &mut ExprMethodCall, escapes: Escapes) -> Expr {
         let private = self.private;
         let (ty, origin, kernel) = (local("type"), local("origin"), local("kernel"));
-        let arguments = arguments_text(call);
+        let arguments = text(&call.paren_token, &call.args);
         let site = self.site(arguments.trim_start_matches('&'));
-        let before = self.prepare(call, Then::TakeStream);
+        let written = self.descend(call);
         let function = &call.args[0];
         call.args[0] = Expr::Verbatim(quote!(#ty.kernel(#function, &mut #kernel)));
         let escapes = escapes == Escapes::Yes;
-        Expr::Verbatim(quote_spanned!(shown_at(call.method.span())=> ({
-            let #origin;
-            let mut #kernel = #private::None;
-            #before
-            #private::finish(#call, #ty.builder(#origin, #kernel, #site, #escapes))
-        })))
-    }
-
-    fn wait(&mut self, call: &mut ExprMethodCall) -> TokenStream {
-        let (ty, wait) = (local("type"), local("wait"));
-        let before = self.prepare(call, Then::Run(quote!(#wait = #ty.waits();)));
-        quote!(let #wait; #before #call)
+        let finish = |call: &ExprMethodCall| quote!(#private::finish(#call, #ty.builder(#origin, #kernel, #site, #escapes)));
+        let call_with_origin = self.with_origin(call, &written, &finish);
+        let hooked = quote!(let mut #kernel = #private::None; #call_with_origin);
+        enclosed(&[], &hooked, call.method.span())
     }
 
     /// Work that, if it is cudarc's, we can count but not time.
     fn unfollowed(&mut self, call: &mut ExprMethodCall, hook: &str) -> TokenStream {
         let (ty, hook) = (local("type"), quote::format_ident!("{hook}"));
         let site = self.site(&call_text(call));
-        let before = self.prepare(call, Then::Run(quote!(#ty.#hook(#site);)));
+        let written = self.descend(call);
+        let before = self.with_type(call, &written, quote!(#ty.#hook(#site);));
         quote!(#before #call)
     }
 
@@ -79,14 +110,29 @@ impl Rewriter<'_> {
         let private = self.private;
         let (ty, origin, transfer) = (local("type"), local("origin"), local("transfer"));
         let site = self.site(&call_text(call));
-        let before = self.prepare(call, Then::NoteStream);
+        let written = self.descend(call);
         let length = &call.args[0];
         call.args[0] = Expr::Verbatim(quote!(#ty.zeroes(#length, #origin, &#transfer)));
-        let call = self.with_outcome(call);
+        let call = self.with_origin(call, &written, &|call| self.with_outcome(call, "outcome"));
         quote! {
-            let #origin;
             let #transfer = #private::Transfer::new(#site, #private::OpKind::Memset, 1);
-            #before
+            #call
+        }
+    }
+
+    fn try_clone(&mut self, call: &mut ExprMethodCall) -> TokenStream {
+        let (private, ty, transfer) = (self.private, local("type"), local("transfer"));
+        let site = self.site(&call_text(call));
+        let written = self.descend(call);
+        let using = Use {
+            gate: quote!(if_slice),
+            known: &|slice| quote!(#ty.copies_all(#slice, &#transfer);),
+            unknown: quote!(#ty.copies_unseen(#site);),
+            finish: &|call| self.with_outcome(call, "copied_all"),
+        };
+        let call = self.with_value(call, &written, using);
+        quote! {
+            let #transfer = #private::Transfer::new(#site, #private::OpKind::D2d, 1);
             #call
         }
     }
@@ -104,13 +150,14 @@ impl Rewriter<'_> {
         let private = self.private;
         let (ty, transfer) = (local("type"), local("transfer"));
         let site = self.site(&call_text(call));
-        let before = self.prepare(call, Then::Run(TokenStream::new()));
+        let written = self.descend(call);
+        let before = self.with_type(call, &written, TokenStream::new());
         let slots: Vec<_> = uses.iter().map(|name| local(name)).collect();
         for ((arg, hook), slot) in call.args.iter_mut().zip(uses).zip(&slots) {
             let hook = quote::format_ident!("{hook}");
             *arg = Expr::Verbatim(quote!(#ty.#hook(#arg, &#transfer, &mut #slot)));
         }
-        let call = self.with_outcome(call);
+        let call = self.with_outcome(call, "outcome");
         let (kind, buffers) = (quote::format_ident!("{kind}"), uses.len());
         quote! {
             let #transfer = #private::Transfer::new(#site, #private::OpKind::#kind, #buffers);
@@ -120,20 +167,27 @@ impl Rewriter<'_> {
         }
     }
 
-    /// Rewrites what is nested in `call`, and returns the statements to go before it.
-    fn prepare(&mut self, call: &mut ExprMethodCall, then: Then) -> TokenStream {
-        call.attrs.clear();
-        let before = self.inspect(call, then);
-        call.args.iter_mut().for_each(|arg| self.visit_expr_mut(arg));
-        before
+    /// Makes the call with its receiver's stream in `origin`, if that is within reach.
+    fn with_origin(
+        &self,
+        call: &mut ExprMethodCall,
+        written: &Expr,
+        finish: &dyn Fn(&ExprMethodCall) -> TokenStream,
+    ) -> TokenStream {
+        let (private, ty, origin) = (self.private, local("type"), local("origin"));
+        let known = &|stream| quote!(#ty.origin(#stream, &mut #origin););
+        let using =
+            Use { gate: quote!(if_stream), known, unknown: quote!(let _ = &mut #origin;), finish };
+        let call = self.with_value(call, written, using);
+        quote!(let mut #origin = #private::None; #call)
     }
 
-    /// Runs the hook for the result of a copy or a fill.
-    fn with_outcome(&self, call: &ExprMethodCall) -> TokenStream {
+    /// Runs `hook` on the result of a copy or a fill.
+    fn with_outcome(&self, call: &ExprMethodCall, hook: &str) -> TokenStream {
         let (private, ty, transfer) = (self.private, local("type"), local("transfer"));
-        let span = shown_at(call.method.span());
+        let (span, hook) = (shown_at(call.method.span()), quote::format_ident!("{hook}"));
         let finish = relocated(quote!(#private::finish), span);
-        quote_spanned!(span=> #finish(#call, #ty.outcome(&#transfer)))
+        quote_spanned!(span=> #finish(#call, #ty.#hook(&#transfer)))
     }
 
     fn site(&mut self, text: &str) -> TokenStream {
@@ -147,6 +201,15 @@ impl Rewriter<'_> {
     }
 }
 
+fn enclosed(attrs: &[Attribute], hooked: &TokenStream, at: Span) -> Expr {
+    Expr::Verbatim(quote_spanned!(shown_at(at)=> #(#attrs)* ({ #hooked })))
+}
+
+/// cudarc takes no closure, and passing one through a hook would hide its expected type.
+fn takes_closure(call: &ExprMethodCall) -> bool {
+    call.args.iter().any(|arg| matches!(arg, Expr::Closure(_)))
+}
+
 /// Whether a turbofish fixes the buffers' types, so that no stand-in would fit.
 fn names_buffer_types(call: &ExprMethodCall) -> bool {
     let mut buffers = call.turbofish.iter().flat_map(|list| &list.args).skip(1);
@@ -154,15 +217,16 @@ fn names_buffer_types(call: &ExprMethodCall) -> bool {
 }
 
 fn call_text(call: &ExprMethodCall) -> String {
-    format!("{}({})", call.method, arguments_text(call))
+    format!("{}({})", call.method, text(&call.paren_token, &call.args))
 }
 
-fn arguments_text(call: &ExprMethodCall) -> String {
-    let source = call.paren_token.span.join().source_text();
+/// The arguments of a call, as they were written.
+fn text(parentheses: &Paren, arguments: &impl ToTokens) -> String {
+    let source = parentheses.span.join().source_text();
     let text = source
         .as_deref()
         .and_then(|text| text.strip_prefix('(')?.strip_suffix(')'))
-        .map_or_else(|| call.args.to_token_stream().to_string(), str::to_owned);
+        .map_or_else(|| arguments.to_token_stream().to_string(), str::to_owned);
     let words: Vec<_> = text.split_whitespace().collect();
     words.join(" ").trim_end_matches(',').to_owned()
 }

@@ -6,7 +6,9 @@
 
 mod builder;
 mod calls;
+mod place;
 mod receiver;
+mod waits;
 
 use proc_macro2::{Ident, TokenStream};
 use syn::visit_mut::{self, VisitMut};
@@ -50,8 +52,15 @@ impl VisitMut for Rewriter<'_> {
     }
 
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        if let Some(access) = waits::handled_access(expr) {
+            self.hook_access(access);
+        }
         match expr {
             Expr::Const(_) => {}
+            Expr::Call(call) => match self.hook_conversion(call) {
+                Some(hooked) => *expr = hooked,
+                None => visit_mut::visit_expr_call_mut(self, call),
+            },
             Expr::Closure(_) | Expr::Async(_) => {
                 let outer = std::mem::replace(&mut self.deferred, true);
                 visit_mut::visit_expr_mut(self, expr);

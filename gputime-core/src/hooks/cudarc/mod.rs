@@ -7,7 +7,10 @@ use std::cell::{Ref, RefMut};
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock, MutexGuard, RwLockReadGuard, RwLockWriteGuard};
 
-use cudarc::driver::{CudaContext, CudaEvent, CudaFunction, CudaGraph, CudaStream, LaunchArgs};
+use cudarc::driver::{
+    CudaContext, CudaEvent, CudaFunction, CudaGraph, CudaSlice, CudaStream, LaunchArgs,
+    PinnedHostSlice, UnifiedSlice,
+};
 
 use self::buffer::{Buffer, Outcome};
 use self::builder::{Builder, Follow, Kernel};
@@ -24,8 +27,8 @@ pub trait Points {
 }
 
 macro_rules! targets {
-    ($($target:ty),*) => {$(
-        impl Points for $target {
+    ($($target:ty $(: $element:ident)?),*) => {$(
+        impl$(<$element>)? Points for $target {
             type To = Self;
             fn target(&self) -> &Self {
                 self
@@ -34,6 +37,7 @@ macro_rules! targets {
     )*};
 }
 targets!(CudaStream, CudaContext, CudaEvent, CudaGraph, LaunchArgs<'_>);
+targets!(CudaSlice<T>: T, PinnedHostSlice<T>: T, UnifiedSlice<T>: T);
 
 macro_rules! pointers {
     ($($pointer:ty),*) => {$(
@@ -48,22 +52,38 @@ macro_rules! pointers {
 pointers!(&T, &mut T, Box<T>, Rc<T>, Arc<T>, LazyLock<T>, Ref<'_, T>, RefMut<'_, T>);
 pointers!(MutexGuard<'_, T>, RwLockReadGuard<'_, T>, RwLockWriteGuard<'_, T>);
 
-/// Its `synchronize` blocks on the GPU.
+/// It has methods that block on the GPU.
 pub trait Blocks {}
 impl Blocks for CudaStream {}
 impl Blocks for CudaContext {}
 impl Blocks for CudaEvent {}
+impl<T> Blocks for PinnedHostSlice<T> {}
+impl<T> Blocks for UnifiedSlice<T> {}
 
 /// Its `launch` enqueues work on a stream that it keeps to itself.
 pub trait Launches {}
 impl Launches for LaunchArgs<'_> {}
 impl Launches for CudaGraph {}
 
+/// The gate to code that is for the receiver's type. See [`Shut`](super::receiver::Shut).
+pub struct Open;
+
+impl Open {
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    pub fn pass(&self) {}
+}
+
 impl<R: Points<To: Blocks>> Receiver<R> {
-    /// Before `synchronize`.
+    /// On the last value that is computed before a call that blocks.
     #[inline]
-    pub fn waits(&self) -> Option<Wait> {
-        Wait::begin()
+    pub fn waits<A>(&self, last: A, wait: &mut Option<Wait>) -> A {
+        *wait = Wait::begin();
+        last
     }
 }
 
@@ -77,14 +97,14 @@ impl<R: Points<To: Launches>> Receiver<R> {
 impl<R: Points<To = CudaStream>> Receiver<R> {
     /// Whether [`Self::origin`] has any use for the receiver.
     #[inline]
-    pub fn is_stream(&self) -> bool {
-        true
+    pub fn if_stream(&self) -> Open {
+        Open
     }
 
-    /// The receiver's stream, unless nothing is being timed.
+    /// Notes the receiver's stream, unless nothing is being timed.
     #[inline]
-    pub fn origin(&self, receiver: &R) -> Option<Origin> {
-        call::may_time().then(|| Origin::of(receiver.target()))
+    pub fn origin(&self, receiver: &R, origin: &mut Option<Origin>) {
+        *origin = call::may_time().then(|| Origin::of(receiver.target()));
     }
 
     /// On the argument of `launch_builder`.
@@ -149,6 +169,31 @@ impl<R: Points<To = CudaStream>> Receiver<R> {
     /// On the result of a copy or a fill.
     #[inline]
     pub fn outcome<'a>(&self, transfer: &'a Transfer) -> Outcome<'a> {
+        Outcome(transfer)
+    }
+}
+
+impl<T, R: Points<To = CudaSlice<T>>> Receiver<R> {
+    /// Whether [`Self::copies_all`] has any use for the receiver.
+    #[inline]
+    pub fn if_slice(&self) -> Open {
+        Open
+    }
+
+    /// Before a slice copies itself, on its own stream.
+    pub fn copies_all(&self, slice: &R, transfer: &Transfer) {
+        let slice = slice.target();
+        transfer.begin_unhooked(slice.stream().as_stream(), slice.num_bytes());
+    }
+
+    /// The same, for a slice that is out of reach.
+    pub fn copies_unseen(&self, site: OpSite) {
+        site.unknown_stream();
+    }
+
+    /// On the result of that copy.
+    #[inline]
+    pub fn copied_all<'a>(&self, transfer: &'a Transfer) -> Outcome<'a> {
         Outcome(transfer)
     }
 }
