@@ -13,10 +13,14 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 for source in "$kernels"/*.cu; do
-    "$nvcc" --ptx -arch=compute_75 -o "$scratch/new.ptx" "$source"
+    case $source in
+        */control.cu) arch=90 ;;
+        *) arch=75 ;;
+    esac
+    "$nvcc" --ptx -arch=compute_$arch -o "$scratch/new.ptx" "$source"
     # A driver refuses PTX newer than itself, and 8.0 is what CUDA 12.0 reads.
     sed 's/^\.version .*/.version 8.0/' "$scratch/new.ptx" >"$scratch/lowered.ptx"
     # ptxas rejects any instruction that the declared version lacks.
-    "$ptxas" -arch=sm_75 -o "$scratch/check.cubin" "$scratch/lowered.ptx"
+    "$ptxas" --compile-only -arch=sm_$arch -o "$scratch/check.cubin" "$scratch/lowered.ptx"
     cp "$scratch/lowered.ptx" "${source%.cu}.ptx"
 done

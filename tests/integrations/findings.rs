@@ -44,7 +44,10 @@ fn launch_many(gpu: &Gpu, ns: u64, count: u32) {
 
 #[gpu_timed]
 fn upload(gpu: &Gpu, host: &[u8]) {
-    gpu.stream.clone_htod(host).unwrap();
+    let mut buffer = gpu.stream.clone_htod(host).unwrap();
+    for _ in 0..200 {
+        gpu.stream.memcpy_htod(host, &mut buffer).unwrap();
+    }
 }
 
 #[test]
@@ -78,7 +81,7 @@ fn a_slow_first_call_is_traced_to_the_callee() {
 
 #[test]
 fn copies_that_dominate_are_found() {
-    let (gpu, host) = (gpu(), vec![1; 64 << 20]);
+    let (gpu, host) = (gpu(), vec![1; 1 << 20]);
     undisturbed(|| {
         let report = report_of(|| upload(&gpu, &host));
         tolerance(

@@ -149,7 +149,9 @@ fn after_a_kernel_faults_pending_calls_are_lost_and_flush_returns() {
         });
         let row = row(&report, "try_spin");
         assert_eq!((row.calls, row.lost, row.gpu_ns, report.pending), (100, 100, None, 0));
-        assert_eq!(report.losses[&Loss::DeviceFault], 100);
+        // CUPTI also sees the untimed work.
+        let untimed = report.function("(untimed)").map_or(0, |row| row.lost);
+        assert_eq!(report.losses[&Loss::DeviceFault], 100 + untimed);
     });
 }
 

@@ -48,11 +48,24 @@ fn it_knows_a_stub_and_a_driver_that_does_not_start() {
     assert_has(&doctor(&failing_driver(803)), &["did not start", "803"]);
 }
 
+/// What it says of the CUPTI at `path`, with the simulator as the driver.
+fn cupti(folder: Folder, path: &str) -> String {
+    let simulator = std::fs::read(gputime_testkit::sim::library_path()).unwrap();
+    let folder = folder.with("libcuda.so.1", simulator);
+    let mut doctor = folder.command("doctor");
+    doctor.env("LD_PRELOAD", folder.0.path().join("libcuda.so.1")).env("GPUTIME_CUPTI", path);
+    line(&finish(&mut doctor).ok(), "CUPTI").to_owned()
+}
+
 #[test]
 fn it_says_where_cupti_is_or_why_there_is_none() {
-    let source = "#[no_mangle] extern \"C\" fn cuptiGetVersion(v: &mut u32) -> u32 { *v = 26; 0 }";
-    let folder = library(source);
-    let cupti = |path| finish(folder.command("doctor").env("GPUTIME_CUPTI", path)).ok();
-    assert_has(line(&cupti("./libcuda.so"), "CUPTI"), &["API version 26", "./libcuda.so"]);
-    assert_has(line(&cupti("./absent.so"), "CUPTI"), &["no CUPTI library", "absent.so"]);
+    assert_has(&cupti(Folder::new(), "./libcuda.so.1"), &["API version 130001", "./libcuda.so.1"]);
+    assert_has(&cupti(Folder::new(), "./absent.so"), &["no CUPTI library", "absent.so"]);
+}
+
+#[test]
+fn a_cupti_that_lacks_a_function_is_refused_before_it_is_subscribed_to() {
+    let source = "#[no_mangle] extern \"C\" fn cuptiGetVersion(v: &mut u32) -> u32 { *v = 26; 0 }
+                  #[no_mangle] extern \"C\" fn cuptiSubscribe() { std::process::abort() }";
+    assert_has(&cupti(library(source), "./libcuda.so"), &["has no cuptiUnsubscribe"]);
 }

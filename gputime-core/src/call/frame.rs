@@ -108,7 +108,8 @@ impl Frame {
     /// Hands a suspended call to the collector, and with it the span, unless the call is detached.
     #[inline(always)]
     pub(super) fn end(&mut self) {
-        if let State::Timed(record) = &self.state {
+        if let State::Timed(record) = &mut self.state {
+            super::traced::count_if_unseen(record);
             let span = if record.owner.span.is_some() { &mut self.span } else { &mut Span::none() };
             Lane::current().send_call(record, span);
         } else if let State::Skipped(Some(call)) = &self.state {

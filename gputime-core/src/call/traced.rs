@@ -6,7 +6,7 @@ use super::frame::{State, WAITED};
 use super::stack;
 use super::submit::count_miss;
 use crate::base::{MICROSECOND, Nanos, settings};
-use crate::collector::{self, Lane, OPS, SUPPRESSED, Source};
+use crate::collector::{self, CallRecord, Lane, OPS, SUPPRESSED, Source};
 use crate::driver::cupti::{ApiCall, Effect};
 use crate::driver::os;
 use crate::engine::Miss;
@@ -19,16 +19,24 @@ const BLOCKING_COPY: Nanos = 20 * MICROSECOND;
 /// Settles which engine is used. To attach to CUPTI waits for the device, so earlier is better.
 #[inline]
 pub(crate) fn choose_engine() {
-    cupti::attach_if_chosen(returned, delivered);
+    cupti::attach_if_chosen(returned, wake);
 }
 
-fn delivered() {
+/// Once CUPTI has stopped, there is no telling what work a call had.
+#[inline]
+pub(super) fn count_if_unseen(call: &mut CallRecord) {
+    if cupti::has_stopped() {
+        count_miss(call, Miss::Lost(Loss::EngineFailed));
+    }
+}
+
+fn wake() {
     if collector::start() {
         collector::wake();
     }
 }
 
-fn returned(call: &ApiCall) {
+fn returned(call: &ApiCall<'_>) {
     if matches!(call.effect, Effect::Sync | Effect::Transfer) {
         let took = os::now() - call.began;
         if call.effect == Effect::Sync || took > BLOCKING_COPY {
@@ -38,7 +46,7 @@ fn returned(call: &ApiCall) {
     if call.result.is_err_and(|error| error.is_fault()) {
         cupti::note_fault();
     }
-    if call.effect == Effect::Sync || call.result.is_err() {
+    if matches!(call.effect, Effect::Sync | Effect::Query) || call.result.is_err() {
         return;
     }
     let in_call = stack::with_top(|frame| match &mut frame.state {

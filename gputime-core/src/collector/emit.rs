@@ -15,7 +15,7 @@ use super::{lane, spans};
 use crate::base::{settings, unsigned};
 use crate::driver::os::unix_time;
 use crate::engine::{self, Demangler, Finished};
-use crate::schema::{CallEvent, DroppedEvent, EventSite, OpEvent, Quality, SkippedEvent};
+use crate::schema::{CallEvent, DroppedEvent, EventSite, Loss, OpEvent, Quality, SkippedEvent};
 use crate::site::Path;
 
 static OPS: EventSite<OpEvent> = EventSite::new();
@@ -69,6 +69,7 @@ impl Emitter {
             recursive,
             name: path.map_or("untimed work", |path| path.site.name).into(),
             path: path.map_or("", |path| &path.text).into(),
+            loss: "".into(),
         };
         self.under(dispatch, || {
             let site = match path {
@@ -78,6 +79,15 @@ impl Emitter {
                 None => UNTIMED_DROPS.describe("gputime", Level::WARN, None),
             };
             site.send(dispatch, None, event);
+        });
+    }
+
+    /// Counts an operation outside any timed function that has no reading.
+    pub(super) fn lost_untimed(&mut self, dispatch: &Dispatch, loss: Loss) {
+        let (name, loss) = ("untimed work".into(), loss.as_str().into());
+        let event = || DroppedEvent { calls: 1, name, loss, ..DroppedEvent::default() };
+        self.under(dispatch, || {
+            UNTIMED_DROPS.describe("gputime", Level::WARN, None).send(dispatch, None, event);
         });
     }
 

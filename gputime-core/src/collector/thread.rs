@@ -81,6 +81,7 @@ pub(super) fn run() {
         }
         if began - collector.trimmed > QUIET {
             collector.trim();
+            collector.tickets.shrink();
         }
         with_driver(|driver| {
             events::release_contexts(driver, if flushed { os::now() } else { began - QUIET })
@@ -96,6 +97,7 @@ pub(super) fn run() {
             collector.emit_skipped();
             collector.reclaim(clear_before);
             collector.trim();
+            collector.tickets.shrink();
             lane::trim(RESTING_SLACK);
             control::sleep(|| holds_context() || control::flush_asked_at().is_some());
             last_progress = os::now();
@@ -152,7 +154,9 @@ impl Collector {
                 });
             });
         });
-        tickets.read(hurry, |(source, thread), outcome| finished.push((source, thread, outcome)));
+        tickets.read(hurry, lane::pending_calls, |(source, thread), outcome| {
+            finished.push((source, thread, outcome))
+        });
         let progress = !taken.is_empty() || !finished.is_empty();
 
         // Subscribers may block, so the driver is left before any of them is called.
@@ -168,8 +172,10 @@ impl Collector {
                 for op in outcome.as_deref().unwrap_or_default() {
                     emitter.op(source, *thread, op);
                 }
-                if let Source::Call(owner) = source {
-                    tree.add_work(owner.node, outcome, emitter);
+                match (source, outcome) {
+                    (Source::Call(owner), _) => tree.add_work(owner.node, outcome, emitter),
+                    (Source::Untimed(dispatch), Err(loss)) => emitter.lost_untimed(dispatch, *loss),
+                    (Source::Untimed(_), Ok(_)) => {}
                 }
             }
             // Calls are let go as their work comes in, so that their sums stay in the cache.

@@ -71,7 +71,7 @@ impl CudaError {
 
     /// A kernel has faulted, and every call in the context fails from now on.
     pub(crate) fn is_fault(self) -> bool {
-        matches!(self.0, 214 | 700 | 702 | 710 | 714..=719)
+        matches!(self.0, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds the driver that the program has loaded. We never load one ourselves.
+//! Finds the driver that the program has loaded. We load one ourselves only where CUPTI would.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
@@ -100,6 +100,15 @@ pub(crate) fn driver() -> Option<&'static Driver> {
 pub(crate) fn status() -> DriverStatus {
     let found = FOUND.get().or_else(|| process::may_call_driver().then(find)?);
     found.map_or(DriverStatus::Missing, |(_, status)| *status)
+}
+
+/// Loads the machine's driver, unless the program has loaded one. It is not initialised.
+pub(super) fn load_installed() -> DriverStatus {
+    if status() == DriverStatus::Missing {
+        // SAFETY: this is the library that any CUDA program on this machine would load.
+        std::mem::forget(unsafe { Library::new("libcuda.so.1") });
+    }
+    status()
 }
 
 /// Whether the program has called `cuInit`, and so may have a context.

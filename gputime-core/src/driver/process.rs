@@ -34,7 +34,12 @@ pub(crate) fn watch_for_fork() {
         STATE.store(FORKED, Relaxed);
         settings::switch_off();
     }
-    // SAFETY: the handler only stores to atomics, which is allowed after a fork.
+    on_fork(in_child);
+}
+
+/// `in_child` may only use atomics.
+pub(super) fn on_fork(in_child: extern "C" fn()) {
+    // SAFETY: the handler is a plain function, and atomics are allowed after a fork.
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
 }
 

@@ -1,6 +1,7 @@
 //! The names of kernels and devices.
 
 use std::cell::{Cell, RefCell};
+use std::ffi::CStr;
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -11,31 +12,29 @@ use crate::driver::{self, FunctionHandle};
 static KERNELS: Interner = Interner::new(8192);
 
 /// A lasting copy of a kernel's name, unless there are too many.
-pub(super) fn kernel_name(name: &str) -> Option<&'static str> {
+#[inline]
+pub(super) fn kernel_name(name: &CStr) -> Option<&'static str> {
+    const RECENT: usize = 64;
     thread_local! {
+        static NAMES: [Cell<&'static str>; RECENT] = const { [const { Cell::new("") }; RECENT] };
         static SEEN: RefCell<FxHashSet<&'static str>> = RefCell::default();
     }
-    SEEN.try_with(|seen| KERNELS.get_cached(name, &mut seen.borrow_mut())).ok()?
+    let slot = FxBuildHasher.hash_one(name.as_ptr()) as usize % RECENT;
+    // An address may be used again once its module is unloaded, so only the text can be trusted.
+    let recent = NAMES.with(|names| names[slot].get());
+    if recent.as_bytes() == name.to_bytes() {
+        return Some(recent);
+    }
+    let name = name.to_str().ok()?;
+    let name = SEEN.try_with(|seen| KERNELS.get_cached(name, &mut seen.borrow_mut())).ok()??;
+    NAMES.with(|names| names[slot].set(name));
+    Some(name)
 }
 
 /// The name of a kernel that is being launched.
 #[inline]
 pub(crate) fn function_name(function: FunctionHandle) -> Option<&'static str> {
-    const RECENT: usize = 64;
-    thread_local! {
-        static NAMES: [Cell<&'static str>; RECENT] = const { [const { Cell::new("") }; RECENT] };
-    }
-    let slot = FxBuildHasher.hash_one(function) as usize % RECENT;
-    driver::driver()?.function_name(function, |name| {
-        // A handle may be used again once its module is unloaded, so only the text can be trusted.
-        let recent = NAMES.with(|names| names[slot].get());
-        if recent.as_bytes() == name.to_bytes() {
-            return Some(recent);
-        }
-        let name = kernel_name(name.to_str().ok()?)?;
-        NAMES.with(|names| names[slot].set(name));
-        Some(name)
-    })
+    driver::driver()?.function_name(function, kernel_name)
 }
 
 pub(super) fn device_name(device: u32) -> &'static str {

@@ -159,8 +159,8 @@ impl Aggregator {
     }
 
     fn idle_rows(&self) -> Vec<Idle> {
-        // The calls that a sample leaves out would look like gaps, or like untimed code.
-        let Some(wall) = self.wall.filter(|_| self.one_in <= 1) else {
+        // Work that is lost or left out of a sample would look like gaps, or like untimed code.
+        let Some(wall) = self.wall.filter(|_| self.one_in <= 1 && self.losses.is_empty()) else {
             return Vec::new();
         };
         let row = |(function, idle_ns): (Option<usize>, u64)| {

@@ -147,6 +147,8 @@ schema! {
         name: Text,
         /// The path that they would have had. Driver calls outside any timed function have none.
         path: Text,
+        /// Why such driver calls have no figure, if it is not that too many were pending.
+        loss: Text,
     }
 }
 
@@ -207,7 +209,8 @@ impl OpEvent {
 
 impl DroppedEvent {
     pub(crate) fn loss(&self) -> Loss {
-        if self.path.is_empty() { Loss::Backlog } else { Loss::DroppedCall }
+        let usual = if self.path.is_empty() { Loss::Backlog } else { Loss::DroppedCall };
+        if self.loss.is_empty() { usual } else { Loss::parse(&self.loss) }
     }
 }
 
@@ -246,7 +249,8 @@ impl fmt::Display for OpEvent {
 impl fmt::Display for DroppedEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (calls, name) = (counted(self.calls, "call"), printable(&self.name));
-        write!(f, "{calls} of {name} not timed: too many were pending")
+        let why = if self.loss.is_empty() { "too many were pending" } else { &self.loss };
+        write!(f, "{calls} of {name} not timed: {}", printable(why))
     }
 }
 

@@ -3,10 +3,12 @@
 //! Call [`Gpu::new`] or [`load_driver`] before anything else touches cudarc. Where the driver is
 //! the simulator, `GPUTIME_CUPTI` is set to it too.
 
+mod control;
 mod driver;
 mod gpu;
 pub mod sim;
 
+pub use control::{Control, Loop};
 pub use driver::{Driver, load_driver};
 pub use gpu::{Gpu, ONE_THREAD, enqueue_spin};
 

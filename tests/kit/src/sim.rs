@@ -127,6 +127,11 @@ pub fn use_wsl_clock() {
     control!(use_wsl_clock());
 }
 
+/// Leaves the device out of the record of each replay, as for a graph that starts with a host node.
+pub fn hide_graph_device() {
+    control!(hide_graph_device());
+}
+
 /// Makes CUPTI report a fatal error, and detach itself.
 pub fn fail_cupti() {
     control!(fail_cupti());

@@ -34,8 +34,6 @@ thread_local! {
     pub(crate) static FUNCTION: Cell<&'static str> = const { Cell::new("") };
     /// CUPTI's id for the call that this thread is in.
     pub(crate) static CORRELATION: Cell<u32> = const { Cell::new(0) };
-    /// Whether that call has added a node to a graph.
-    pub(crate) static MADE_NODE: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Never zero, and never reused.

@@ -1,93 +1,99 @@
-//! Attaches to CUPTI, and turns its callbacks into [`ApiCall`]s.
+//! Attaches to CUPTI, and calls it.
 
-use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::buffers::{self, Serial, SerialRange};
+use libloading::Library;
+
+use super::buffers;
+use super::calls::{self, ApiCall, CallbackData, DRIVER_API, FATAL_ERROR, RESOURCE, Role, STATE};
 use super::find::{self, Found};
+use super::graphs::{self, Graphs, Tracing};
 use super::leak::LeakWatch;
 use super::records::{CONCURRENT_KERNEL, GRAPH_TRACE, MEMCPY, MEMSET, PEER_MEMCPY};
 use crate::base::Nanos;
-use crate::driver::{CudaError, load, os, process};
+use crate::driver::{load, os, process};
 
-const DRIVER_API: u32 = 1;
-const RESOURCE: u32 = 3;
-const GRAPH_NODE_CREATED: u32 = 13;
 const CALLBACK_IDS: u32 = 2048;
 const HELD_BY_ANOTHER: u32 = 39;
-
-/// What a driver call does, as far as timing goes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Effect {
-    Launch,
-    Replay,
-    Transfer,
-    Sync,
-}
-
-impl Effect {
-    /// The runtime API is built on these calls, so they cover its work too.
-    fn of(function: &str) -> Option<Self> {
-        let is = |prefix| function.starts_with(prefix);
-        if is("cuLaunch") && !is("cuLaunchHostFunc") {
-            Some(Self::Launch)
-        } else if is("cuGraphLaunch") {
-            Some(Self::Replay)
-        } else if is("cuMemcpy") || is("cuMemset") {
-            Some(Self::Transfer)
-        } else {
-            (function.contains("Synchronize") || function == "cuMemFree_v2").then_some(Self::Sync)
-        }
-    }
-}
-
-/// A driver call that has just returned.
-pub(crate) struct ApiCall {
-    pub(crate) function: &'static str,
-    pub(crate) effect: Effect,
-    pub(crate) correlation: u32,
-    pub(crate) began: Nanos,
-    pub(crate) result: Result<(), CudaError>,
-    /// It made a graph node instead of running.
-    pub(crate) captured: bool,
-    pub(crate) buffers: SerialRange,
-}
+const ON: u32 = 1;
 
 /// What the callbacks call. None may call CUDA.
 #[derive(Clone, Copy)]
 pub(crate) struct Listener {
     /// On the thread that made the call.
-    pub(crate) returned: fn(&ApiCall),
-    pub(crate) delivered: fn(),
-    pub(crate) intern: fn(&str) -> Option<&'static str>,
+    pub(crate) returned: fn(&ApiCall<'_>),
+    /// There are records to take, or buffers to ask for.
+    pub(crate) wake: fn(),
+    pub(crate) intern: fn(&CStr) -> Option<&'static str>,
 }
 
-type Callback = unsafe extern "C" fn(*mut c_void, u32, u32, *const CallbackData);
+type Pointer = *mut c_void;
+type Callback = unsafe extern "C" fn(Pointer, u32, u32, *const CallbackData);
 type Lend = extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
-type TakeBack = unsafe extern "C" fn(*mut c_void, u32, *mut u8, usize, usize);
+type TakeBack = unsafe extern "C" fn(Pointer, u32, *mut u8, usize, usize);
 
-/// `CUpti_CallbackData`.
-#[repr(C)]
-struct CallbackData {
-    is_exit: u32,
-    _names_and_parameters: [*const c_void; 2],
-    result: *const u32,
-    _symbol_and_context: [*const c_void; 2],
-    _context_id: u32,
-    _scratch: *mut u64,
-    correlation: u32,
+/// The function that failed, and its `CUptiResult`.
+type Error = (&'static str, u32);
+
+macro_rules! symbols {
+    ($($name:ident($($arg:ident: $ty:ty),*);)*) => {
+        #[allow(non_snake_case)]
+        pub(super) struct Symbols {
+            $($name: unsafe extern "C" fn($($ty),*) -> u32,)*
+        }
+
+        #[allow(non_snake_case)]
+        impl Symbols {
+            /// An error names the function that is missing.
+            pub(super) fn find(library: &'static Library) -> Result<Self, &'static str> {
+                Ok(Self {$(
+                    // SAFETY: the type is that of the headers, and the library is never closed.
+                    $name: *unsafe { library.get(stringify!($name)) }.or(Err(stringify!($name)))?,
+                )*})
+            }
+
+            $(
+                pub(super) unsafe fn $name(&self, $($arg: $ty),*) -> Result<(), Error> {
+                    // SAFETY: the caller vouches for the arguments.
+                    match unsafe { (self.$name)($($arg),*) } {
+                        0 => Ok(()),
+                        code => Err((stringify!($name), code)),
+                    }
+                }
+            )*
+        }
+    };
+}
+
+symbols! {
+    cuptiSubscribe(subscriber: &mut Pointer, callback: Callback, data: Pointer);
+    cuptiUnsubscribe(subscriber: Pointer);
+    cuptiGetCallbackName(domain: u32, id: u32, name: &mut *const c_char);
+    cuptiEnableCallback(enable: u32, subscriber: Pointer, domain: u32, id: u32);
+    cuptiGetTimestamp(time: &mut u64);
+    cuptiGetDeviceId(context: Pointer, device: &mut u32);
+    cuptiGetStreamIdEx(context: Pointer, stream: Pointer, per_thread: u8, id: &mut u32);
+    cuptiGetGraphNodeId(node: Pointer, id: &mut u64);
+    cuptiActivityRegisterCallbacks(lend: Lend, take_back: TakeBack);
+    cuptiActivityEnable(kind: u32);
+    cuptiActivityDisable(kind: u32);
+    cuptiActivityFlushAll(forced: u32);
+    cuptiActivityGetNextRecord(buffer: *mut u8, used: usize, record: &mut *mut u8);
+    cuptiActivityGetNumDroppedRecords(context: Pointer, stream: u32, dropped: &mut usize);
 }
 
 pub(crate) struct Cupti {
+    pub(super) symbols: Symbols,
     pub(super) listener: Listener,
     /// By callback id.
-    functions: Vec<Option<(&'static str, Effect)>>,
-    leak_watch: LeakWatch,
-    pub(super) next_record: unsafe extern "C" fn(*mut u8, usize, &mut *mut u8) -> u32,
-    dropped_records: unsafe extern "C" fn(*mut c_void, u32, &mut usize) -> u32,
-    flush_all: unsafe extern "C" fn(u32) -> u32,
+    pub(super) functions: Vec<Option<(&'static str, Role)>>,
+    pub(super) graphs: Graphs,
+    pub(super) leak_watch: LeakWatch,
+    stopped: AtomicBool,
+    process: u32,
 }
 
 static ATTACHED: OnceLock<Cupti> = OnceLock::new();
@@ -97,158 +103,143 @@ pub(super) fn attached() -> Option<&'static Cupti> {
 }
 
 impl Cupti {
-    /// Starts recording, for the rest of the process. With `whole_graphs` a replay is one record.
-    pub(crate) fn attach(listener: Listener, whole_graphs: bool) -> Result<&'static Self, String> {
+    /// Starts recording, for the rest of the process.
+    pub(crate) fn attach(listener: Listener, graphs: Tracing) -> Result<&'static Self, String> {
         let mut may_try_another = true;
-        find::first_usable(|found| {
+        find::first_usable(|Found { symbols, path, version }| {
             if !may_try_another {
-                std::mem::forget(found);
                 return Err(String::new());
             }
-            let path = found.path.clone();
-            // SAFETY: the library is a CUPTI of a version that we know.
-            unsafe { Self::attach_to(found, listener, whole_graphs) }.map_err(|(function, code)| {
-                may_try_another = code != Some(HELD_BY_ANOTHER) && attached().is_none();
+            Self::subscribe(symbols, version, listener, graphs).map_err(|(function, code)| {
+                may_try_another = code != HELD_BY_ANOTHER && attached().is_none();
                 match code {
-                    Some(HELD_BY_ANOTHER) => {
+                    HELD_BY_ANOTHER => {
                         "another tool, such as a profiler or a debugger, holds CUPTI".to_owned()
                     }
-                    Some(code) => format!("{function} in {path:?} failed with CUPTI error {code}"),
-                    None => format!("{path:?} has no {function}"),
+                    code => format!("{function} in {path:?} failed with CUPTI error {code}"),
                 }
             })
         })
     }
 
-    /// An error names the function that is missing, or that failed with a code.
-    unsafe fn attach_to(
-        found: Found,
+    fn subscribe(
+        symbols: Symbols,
+        version: u32,
         listener: Listener,
-        whole_graphs: bool,
-    ) -> Result<&'static Self, (&'static str, Option<u32>)> {
-        let library = &*Box::leak(Box::new(found.library));
-        macro_rules! symbol {
-            ($name:ident: $ty:ty) => {
-                *library.get::<$ty>(stringify!($name)).map_err(|_| (stringify!($name), None))?
+        graphs: Tracing,
+    ) -> Result<&'static Self, Error> {
+        let mut subscriber = null_mut();
+        // SAFETY: it writes one handle, and the callback lasts as long as the process.
+        unsafe { symbols.cuptiSubscribe(&mut subscriber, calls::callback, null_mut()) }?;
+        let function = |id| {
+            let mut name = std::ptr::null();
+            // SAFETY: it writes one pointer, to a static C string.
+            let name = unsafe {
+                symbols.cuptiGetCallbackName(DRIVER_API, id, &mut name).ok()?;
+                (!name.is_null()).then(|| CStr::from_ptr(name))?.to_str().ok()?
             };
-        }
-        macro_rules! call {
-            ($name:ident($($value:expr => $ty:ty),*)) => {
-                match symbol!($name: unsafe extern "C" fn($($ty),*) -> u32)($($value),*) {
-                    0 => Ok(()),
-                    code => Err((stringify!($name), Some(code))),
-                }
-            };
-        }
-        // SAFETY: each type is that of the headers, and callback names are static C strings.
-        unsafe {
-            let mut subscriber = null_mut();
-            call!(cuptiSubscribe(&mut subscriber => &mut *mut c_void, callback => Callback, 0 => usize))?;
-            let mut functions = Vec::new();
-            for id in 0..CALLBACK_IDS {
-                let mut name = std::ptr::null();
-                let named = call!(cuptiGetCallbackName(DRIVER_API => u32, id => u32, &mut name => &mut *const c_char));
-                let name = (named.is_ok() && !name.is_null())
-                    .then(|| CStr::from_ptr(name).to_str().ok())
-                    .flatten();
-                functions.push(name.and_then(|name| Some((name, Effect::of(name)?))));
-            }
-            let cupti = Self {
-                listener,
-                functions,
-                leak_watch: LeakWatch::new(found.version),
-                next_record: symbol!(cuptiActivityGetNextRecord: _),
-                dropped_records: symbol!(cuptiActivityGetNumDroppedRecords: _),
-                flush_all: symbol!(cuptiActivityFlushAll: _),
-            };
-            let cupti = ATTACHED.get_or_init(|| cupti);
+            Some((name, Role::of(name, graphs)?))
+        };
+        let functions = (0..CALLBACK_IDS).map(function).collect();
+        let cupti = ATTACHED.get_or_init(|| Self {
+            symbols,
+            listener,
+            functions,
+            graphs: Graphs::new(graphs, version),
+            leak_watch: LeakWatch::new(version),
+            stopped: AtomicBool::new(false),
+            process: std::process::id(),
+        });
 
-            let graphs = whole_graphs.then_some(GRAPH_TRACE);
-            let kinds = [CONCURRENT_KERNEL, MEMCPY, PEER_MEMCPY, MEMSET].into_iter().chain(graphs);
-            let start = || {
-                let enable = |domain, id| {
-                    // The first argument turns it on.
-                    call!(cuptiEnableCallback(1 => u32, subscriber => *mut c_void, domain => u32, id => u32))
-                };
-                for (id, function) in (0..).zip(&cupti.functions) {
-                    // CUPTI may be newer than the driver, and then refuses the functions it lacks.
-                    if let Some((name, _)) = function
-                        && let Err(error) = enable(DRIVER_API, id)
-                        && load::has_function(name)
-                    {
-                        return Err(error);
-                    }
-                }
-                enable(RESOURCE, GRAPH_NODE_CREATED)?;
-                call!(cuptiActivityRegisterCallbacks(buffers::lend => Lend, buffers::take_back => TakeBack))?;
-                for kind in kinds.clone() {
-                    call!(cuptiActivityEnable(kind => u32))?;
-                }
-                Ok(cupti)
-            };
-            let started = start();
+        let whole = (graphs == Tracing::Whole).then_some(GRAPH_TRACE);
+        let kinds = [CONCURRENT_KERNEL, MEMCPY, PEER_MEMCPY, MEMSET].into_iter().chain(whole);
+        // SAFETY: the subscriber is ours, and the rest are plain numbers.
+        unsafe {
+            let started = cupti.enable(subscriber, kinds.clone());
             if started.is_err() {
                 // Records that nobody reads would still slow every launch.
                 for kind in kinds {
-                    let _ = call!(cuptiActivityDisable(kind => u32));
+                    let _ = cupti.symbols.cuptiActivityDisable(kind);
                 }
-                let _ = call!(cuptiUnsubscribe(subscriber => *mut c_void));
+                let _ = cupti.symbols.cuptiUnsubscribe(subscriber);
             }
-            started
+            started?;
+        }
+        process::on_fork(stop_in_child);
+        Ok(cupti)
+    }
+
+    /// # Safety
+    /// `subscriber` must be from this library's `cuptiSubscribe`.
+    unsafe fn enable(
+        &self,
+        subscriber: Pointer,
+        mut kinds: impl Iterator<Item = u32>,
+    ) -> Result<(), Error> {
+        let symbols = &self.symbols;
+        // SAFETY: the caller vouches for the subscriber.
+        let enable =
+            |domain, id| unsafe { symbols.cuptiEnableCallback(ON, subscriber, domain, id) };
+        for (id, function) in (0..).zip(&self.functions) {
+            // CUPTI may be newer than the driver, and then refuses the functions it lacks.
+            if let Some((name, _)) = function
+                && let Err(error) = enable(DRIVER_API, id)
+                && load::has_function(name)
+            {
+                return Err(error);
+            }
+        }
+        graphs::resource_callbacks(self.graphs.tracing).try_for_each(|id| enable(RESOURCE, id))?;
+        // CUPTI has had this domain since 12.2.
+        let _ = enable(STATE, FATAL_ERROR);
+        // SAFETY: the callbacks last as long as the process, and a kind is a plain number.
+        unsafe {
+            symbols.cuptiActivityRegisterCallbacks(buffers::lend, buffers::take_back)?;
+            kinds.try_for_each(|kind| symbols.cuptiActivityEnable(kind))
         }
     }
 
-    /// Has CUPTI return the buffers whose records are complete, or with `forced`, all of them.
+    /// Whether no more records will come. CUPTI must then not be called: after a fatal error that
+    /// would attach it again, and in a forked child a flush never returns.
+    #[inline]
+    pub(crate) fn has_stopped(&self) -> bool {
+        self.stopped.load(Relaxed)
+    }
+
+    pub(super) fn note_stop(&self) {
+        self.stopped.store(true, Relaxed);
+    }
+
+    /// Whether it was a parent of this process that attached.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.process != std::process::id()
+    }
+
+    /// Has CUPTI return the buffers whose records are complete, or with `forced`, all of them. A
+    /// record that is not complete then has no times, and is never given again.
     pub(crate) fn flush(&self, forced: bool) {
-        // SAFETY: buffer callbacks are registered, and this is not inside one.
-        unsafe { (self.flush_all)(forced.into()) };
+        if !self.has_stopped() {
+            // SAFETY: buffer callbacks are registered, and this is not inside one.
+            let _ = unsafe { self.symbols.cuptiActivityFlushAll(forced.into()) };
+        }
     }
 
-    pub(super) fn dropped_records(&self) -> usize {
-        let mut dropped = 0;
-        // SAFETY: it writes one integer.
-        unsafe { (self.dropped_records)(null_mut(), 0, &mut dropped) };
-        dropped
-    }
-}
-
-thread_local! {
-    /// When the driver call under way began, and the first buffer that it may use.
-    static ENTERED: Cell<Option<(Nanos, Serial)>> = const { Cell::new(None) };
-    static MADE_NODE: Cell<bool> = const { Cell::new(false) };
-}
-
-unsafe extern "C" fn callback(_: *mut c_void, domain: u32, id: u32, data: *const CallbackData) {
-    if domain == RESOURCE {
-        return MADE_NODE.set(true);
-    }
-    let Some(cupti) = attached().filter(|_| domain == DRIVER_API && process::may_call_driver())
-    else {
-        return;
-    };
-    let Some(&Some((function, effect))) = cupti.functions.get(id as usize) else {
-        return;
-    };
-    // SAFETY: in this domain the data is a `CUpti_CallbackData`.
-    let data = unsafe { &*data };
-    if data.is_exit == 0 {
-        MADE_NODE.set(false);
-        ENTERED.set(Some((os::now(), SerialRange::first())));
-    } else if let Some((began, first)) = ENTERED.take() {
-        process::watch_for_exit();
-        cupti.leak_watch.note(effect);
-        // SAFETY: on exit it points to the call's `CUresult`.
-        let code = unsafe { data.result.as_ref() }.copied().unwrap_or(0);
-        let call = ApiCall {
-            function,
-            effect,
-            correlation: data.correlation,
-            began,
-            result: if code == 0 { Ok(()) } else { Err(CudaError(code)) },
-            captured: MADE_NODE.get(),
-            buffers: SerialRange::since(first),
+    /// How far the records' clock is ahead of the host's. Which clock that is depends on the system.
+    pub(crate) fn clock_lead(&self) -> Option<Nanos> {
+        let sample = |_| {
+            let (mut time, before) = (0, os::system_now());
+            // SAFETY: it writes one integer.
+            unsafe { self.symbols.cuptiGetTimestamp(&mut time) }.ok()?;
+            let window = os::system_now() - before;
+            Some((window, time as Nanos - before - window / 2))
         };
-        // A panic in a subscriber must not unwind into the driver.
-        let _ = std::panic::catch_unwind(|| (cupti.listener.returned)(&call));
+        (0..3).filter(|_| !self.has_stopped()).filter_map(sample).min().map(|(_, lead)| lead)
+    }
+}
+
+/// CUPTI's own thread, which gives buffers back, does not survive a fork.
+extern "C" fn stop_in_child() {
+    if let Some(cupti) = attached() {
+        cupti.note_stop();
     }
 }

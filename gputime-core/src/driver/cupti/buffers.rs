@@ -3,8 +3,12 @@
 //! CUPTI reserves a record as the work is enqueued, and returns a buffer only when all its records
 //! are complete. So once the buffers that were out during a driver call have come back, every
 //! record of that call is in, however many there were.
+//!
+//! Each thread has buffers of its own, which CUPTI clears. So they start small, and grow only for a
+//! thread that fills them.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,7 +18,10 @@ use super::records::{self, Activity};
 use crate::base::{Nanos, lock, settings};
 use crate::driver::{os, process};
 
-const BUFFER_BYTES: usize = 256 << 10;
+const LEAST_BYTES: usize = 4 << 10;
+const MOST_BYTES: usize = 256 << 10;
+/// What CUPTI may hold in all. Past half of this buffers stop growing.
+const MOST_LENT_BYTES: usize = 64 << 20;
 const SPARE_BUFFERS: usize = 16;
 
 /// Counts the buffers handed out.
@@ -30,39 +37,50 @@ pub(crate) struct SerialRange {
 /// What CUPTI has delivered.
 #[derive(Default)]
 pub(crate) struct Delivery {
-    /// Each with how far the wall clock was ahead of the host's when it came.
-    pub(crate) activities: Vec<(Activity, Nanos)>,
+    pub(crate) activities: Vec<Activity>,
     /// The buffers that CUPTI still has, in order.
     pub(crate) outstanding: Vec<Serial>,
+    /// They take more memory than they may.
+    pub(crate) is_overdrawn: bool,
     /// The latest buffer that had been handed out when records were last dropped.
     pub(crate) dropped_at: Option<Serial>,
 }
 
-struct Buffers {
+struct Loan {
+    serial: Serial,
+    since: Nanos,
     /// `u64`, because records must be aligned to eight bytes.
-    lent: Vec<(Serial, Vec<u64>)>,
-    spare: Vec<Vec<u64>>,
-    activities: Vec<(Activity, Nanos)>,
+    memory: Vec<u64>,
+}
+
+struct Buffers {
+    /// In order.
+    lent: Vec<Loan>,
+    lent_bytes: usize,
+    spare: VecDeque<Vec<u64>>,
+    activities: Vec<Activity>,
     dropped_at: Option<Serial>,
 }
 
 static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers {
     lent: Vec::new(),
-    spare: Vec::new(),
+    lent_bytes: 0,
+    spare: VecDeque::new(),
     activities: Vec::new(),
     dropped_at: None,
 });
 static LATEST: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    static LATEST_OF_THREAD: Cell<Serial> = const { Cell::new(0) };
+    /// With its size.
+    static LATEST_OF_THREAD: Cell<(Serial, usize)> = const { Cell::new((0, 0)) };
 }
 
 impl SerialRange {
     /// The start of the range of a driver call that this thread is about to make.
     #[inline]
     pub(super) fn first() -> Serial {
-        LATEST_OF_THREAD.get()
+        LATEST_OF_THREAD.get().0
     }
 
     #[inline]
@@ -77,7 +95,8 @@ impl Delivery {
         let mut buffers = lock(&BUFFERS);
         std::mem::swap(&mut self.activities, &mut buffers.activities);
         self.outstanding.clear();
-        self.outstanding.extend(buffers.lent.iter().map(|(serial, _)| *serial));
+        self.outstanding.extend(buffers.lent.iter().map(|loan| loan.serial));
+        self.is_overdrawn = buffers.lent_bytes > MOST_LENT_BYTES;
         self.dropped_at = buffers.dropped_at;
     }
 
@@ -86,15 +105,46 @@ impl Delivery {
         let position = self.outstanding.partition_point(|serial| *serial < range.first);
         self.outstanding.get(position).is_some_and(|serial| *serial <= range.last)
     }
+
+    /// Gives back the memory that is kept for use again.
+    pub(crate) fn shrink(&mut self) {
+        self.activities.shrink_to_fit();
+        let mut buffers = lock(&BUFFERS);
+        buffers.activities.shrink_to_fit();
+        buffers.spare.clear();
+    }
+}
+
+impl Buffers {
+    fn next_size(&self, (last, last_size): (Serial, usize)) -> usize {
+        // A thread that asks for a buffer while it has one has filled that.
+        let has_filled = self.lent.binary_search_by_key(&last, |loan| loan.serial).is_ok();
+        let wanted = if has_filled { 2 * last_size } else { last_size / 2 };
+        let most = if self.lent_bytes > MOST_LENT_BYTES / 2 { LEAST_BYTES } else { MOST_BYTES };
+        wanted.clamp(LEAST_BYTES, most)
+    }
+
+    fn position_of(&self, address: *mut u8) -> Option<usize> {
+        self.lent.iter().position(|loan| loan.memory.as_ptr().addr() == address.addr())
+    }
 }
 
 pub(super) extern "C" fn lend(address: &mut *mut u8, size: &mut usize, most_records: &mut usize) {
     let mut buffers = lock(&BUFFERS);
-    let mut buffer = buffers.spare.pop().unwrap_or_else(|| vec![0; BUFFER_BYTES / 8]);
-    (*address, *size, *most_records) = (buffer.as_mut_ptr().cast(), BUFFER_BYTES, 0);
+    let bytes = buffers.next_size(LATEST_OF_THREAD.get());
+    let spare = buffers.spare.iter().rposition(|spare| size_of_val(&spare[..]) == bytes);
+    let spare = spare.and_then(|position| buffers.spare.remove(position));
+    let mut memory = spare.unwrap_or_else(|| vec![0; bytes / 8]);
+    (*address, *size, *most_records) = (memory.as_mut_ptr().cast(), bytes, 0);
     let serial = LATEST.fetch_add(1, Relaxed) + 1;
-    LATEST_OF_THREAD.set(serial);
-    buffers.lent.push((serial, buffer));
+    LATEST_OF_THREAD.set((serial, bytes));
+    buffers.lent.push(Loan { serial, since: os::now(), memory });
+    buffers.lent_bytes += bytes;
+    drop(buffers);
+    // Only a flush brings back a buffer that is not full, whether or not its records are wanted.
+    if let Some(cupti) = attached() {
+        (cupti.listener.wake)();
+    }
 }
 
 pub(super) unsafe extern "C" fn take_back(
@@ -107,43 +157,52 @@ pub(super) unsafe extern "C" fn take_back(
     let Some(cupti) = attached().filter(|_| !process::is_forked_child()) else {
         return;
     };
+    let buffers = lock(&BUFFERS);
+    let since = buffers.position_of(address).map_or(0, |position| buffers.lent[position].since);
+    drop(buffers);
     // SAFETY: CUPTI has written `used` bytes of records there.
-    let decoded = unsafe { decode_all(cupti, address, used) };
-    let (dropped, lead) = (cupti.dropped_records(), os::wall_clock_lead());
+    let mut decoded = unsafe { decode_all(cupti, address, used, since) };
+    let mut dropped = 0;
+    // SAFETY: it writes one integer.
+    let _ = unsafe {
+        cupti.symbols.cuptiActivityGetNumDroppedRecords(std::ptr::null_mut(), 0, &mut dropped)
+    };
 
     let mut buffers = lock(&BUFFERS);
     // One graph replay can give very many records, so the cap is well above that on operations.
     let is_full = buffers.activities.len() > (2 * settings::max_pending()).max(100_000);
     if !is_full {
-        buffers.activities.extend(decoded.into_iter().map(|activity| (activity, lead)));
+        buffers.activities.append(&mut decoded);
     }
     if is_full || dropped > 0 {
         buffers.dropped_at = Some(LATEST.load(Relaxed));
     }
-    if let Some(position) =
-        buffers.lent.iter().position(|(_, lent)| lent.as_ptr().addr() == address.addr())
-    {
-        let (_, buffer) = buffers.lent.remove(position);
-        if buffers.spare.len() < SPARE_BUFFERS {
-            buffers.spare.push(buffer);
+    if let Some(position) = buffers.position_of(address) {
+        let Loan { memory, .. } = buffers.lent.remove(position);
+        buffers.lent_bytes -= size_of_val(&memory[..]);
+        buffers.spare.push_back(memory);
+        if buffers.spare.len() > SPARE_BUFFERS {
+            buffers.spare.pop_front();
         }
     }
     drop(buffers);
-    (cupti.listener.delivered)();
+    (cupti.listener.wake)();
 }
 
-unsafe fn decode_all(cupti: &Cupti, buffer: *mut u8, used: usize) -> Vec<Activity> {
-    let name = |address: usize| {
+unsafe fn decode_all(cupti: &Cupti, buffer: *mut u8, used: usize, lent: Nanos) -> Vec<Activity> {
+    let in_record = |address: usize| {
         let name = std::ptr::with_exposed_provenance::<c_char>(address);
-        // SAFETY: a kernel record's name is null, or a C string that CUPTI keeps.
-        let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?;
-        (cupti.listener.intern)(name.to_str().ok()?)
+        // SAFETY: a kernel record's name is null, or a C string that lasts as long as its module.
+        (cupti.listener.intern)((!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?)
     };
+    let name = |node, address| cupti.graphs.node_name(node, lent, || in_record(address));
     let mut activities = Vec::new();
     let mut record = std::ptr::null_mut();
     // SAFETY: the caller vouches for the buffer, and each record that CUPTI finds lies within it.
     unsafe {
-        while used > 0 && (cupti.next_record)(buffer, used, &mut record) == 0 {
+        while used > 0
+            && cupti.symbols.cuptiActivityGetNextRecord(buffer, used, &mut record).is_ok()
+        {
             let rest =
                 std::slice::from_raw_parts(record, used - record.offset_from_unsigned(buffer));
             activities.extend(records::decode(rest, name));

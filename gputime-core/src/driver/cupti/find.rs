@@ -6,14 +6,17 @@ use std::{env, fs};
 
 use libloading::Library;
 
+use super::api::Symbols;
 use crate::base::settings;
+use crate::driver::load;
+use crate::schema::DriverStatus;
 
 const NAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
 /// CUDA 12.0 to 13.5: the releases whose record layouts we know.
-const KNOWN_VERSIONS: RangeInclusive<u32> = 19..=130_599;
+const KNOWN_VERSIONS: RangeInclusive<u32> = 18..=130_599;
 
 pub(super) struct Found {
-    pub(super) library: Library,
+    pub(super) symbols: Symbols,
     pub(super) path: PathBuf,
     pub(super) version: u32,
 }
@@ -24,11 +27,7 @@ pub(super) struct Found {
 ///
 /// Says why there is none to use.
 pub fn find_cupti() -> Result<(String, u32), String> {
-    first_usable(|found| {
-        // CUPTI cannot be unloaded safely.
-        std::mem::forget(found.library);
-        Ok((found.path.display().to_string(), found.version))
-    })
+    first_usable(|found| Ok((found.path.display().to_string(), found.version)))
 }
 
 /// Offers `accept` each library of a known version. If it takes none, gives the first reason.
@@ -40,7 +39,8 @@ pub(super) fn first_usable<T>(
     for path in given.map_or_else(usual_places, |path| in_or_at(path)) {
         // SAFETY: it is NVIDIA's library, or the one that the user named.
         let outcome = match unsafe { Library::new(&path) } {
-            Ok(library) => check_version(library, path).and_then(&mut accept),
+            // CUPTI cannot be unloaded safely.
+            Ok(library) => check_version(Box::leak(Box::new(library)), path).and_then(&mut accept),
             Err(error) if path.is_absolute() && path.is_file() => {
                 let cause = std::error::Error::source(&error).unwrap_or(&error);
                 Err(format!("cannot load {path:?}: {cause}"))
@@ -60,23 +60,28 @@ pub(super) fn first_usable<T>(
     }))
 }
 
-fn check_version(library: Library, path: PathBuf) -> Result<Found, String> {
-    let mut version = 0;
+fn check_version(library: &'static Library, path: PathBuf) -> Result<Found, String> {
     // SAFETY: the type is that of cupti_version.h.
-    let answered = unsafe {
-        let get = library.get::<unsafe extern "C" fn(&mut u32) -> u32>("cuptiGetVersion");
-        get.is_ok_and(|get| get(&mut version) == 0)
-    };
-    if answered && KNOWN_VERSIONS.contains(&version) {
-        return Ok(Found { library, path, version });
+    let get = unsafe { library.get::<unsafe extern "C" fn(&mut u32) -> u32>("cuptiGetVersion") };
+    let get = get.map_err(|_| format!("{path:?} is not CUPTI"))?;
+    // With no driver to load, CUPTI 13.2 crashes in any call, and later ones fail.
+    match load::load_installed() {
+        DriverStatus::Missing => return Err(format!("{path:?} needs a driver, and there is none")),
+        DriverStatus::Stub => return Err(format!("{path:?} needs a driver, and this is a stub")),
+        _ => {}
     }
-    std::mem::forget(library);
-    Err(match answered {
-        true => format!(
+    let mut version = 0;
+    // SAFETY: it writes one integer.
+    match unsafe { get(&mut version) } {
+        0 if KNOWN_VERSIONS.contains(&version) => match Symbols::find(library) {
+            Ok(symbols) => Ok(Found { symbols, path, version }),
+            Err(function) => Err(format!("{path:?} has no {function}")),
+        },
+        0 => Err(format!(
             "{path:?} has API version {version}, and gputime knows those of CUDA 12.0 to 13.5"
-        ),
-        false => format!("{path:?} is not CUPTI"),
-    })
+        )),
+        code => Err(format!("cuptiGetVersion in {path:?} failed with CUPTI error {code}")),
+    }
 }
 
 fn in_or_at(path: &Path) -> Vec<PathBuf> {

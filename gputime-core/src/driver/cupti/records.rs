@@ -7,8 +7,9 @@ pub(super) const MEMSET: u32 = 2;
 pub(super) const CONCURRENT_KERNEL: u32 = 10;
 pub(super) const PEER_MEMCPY: u32 = 22;
 pub(super) const GRAPH_TRACE: u32 = 51;
+const NO_DEVICE: u32 = i32::MAX.unsigned_abs();
 
-/// One piece of work on a device. Times are on the wall clock, and zero means "not collected".
+/// One piece of work on a device. Times are on CUPTI's clock, and zero means "not collected".
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Activity {
     /// The same as in the callback of the driver call that enqueued it.
@@ -16,19 +17,21 @@ pub(crate) struct Activity {
     pub(crate) kind: OpKind,
     pub(crate) start: u64,
     pub(crate) end: u64,
-    pub(crate) device: u32,
+    /// A graph that starts with a host node has none.
+    pub(crate) device: Option<u32>,
     pub(crate) stream: u32,
     pub(crate) bytes: Option<u64>,
+    /// Only a graph's node has one: a launch's callback names its kernel.
     pub(crate) name: Option<&'static str>,
     /// The grid and the block.
     pub(crate) launch: Option<[[u32; 3]; 2]>,
 }
 
-/// Decodes the record that `record` begins with, unless it is of another kind or cut short.
-/// `name` is given the address of a kernel's name.
+/// Decodes the record that `record` begins with, unless it is cut short or is not of work on a
+/// device. `name` is given a node's id, and the address of its kernel's name.
 pub(super) fn decode(
     record: &[u8],
-    name: impl FnOnce(usize) -> Option<&'static str>,
+    name: impl FnOnce(u64, usize) -> Option<&'static str>,
 ) -> Option<Activity> {
     let u32_at = |offset: usize| Some(u32::from_ne_bytes(*record.get(offset..)?.first_chunk()?));
     let u64_at = |offset: usize| Some(u64::from_ne_bytes(*record.get(offset..)?.first_chunk()?));
@@ -39,7 +42,7 @@ pub(super) fn decode(
             kind,
             start: u64_at(start)?,
             end: u64_at(start + 8)?,
-            device: u32_at(device)?,
+            device: Some(u32_at(device)?).filter(|device| *device < NO_DEVICE),
             stream: u32_at(stream)?,
             bytes: None,
             name: None,
@@ -52,13 +55,17 @@ pub(super) fn decode(
     match u32_at(0)? {
         CONCURRENT_KERNEL => Some(Activity {
             launch: Some([triple_at(52)?, triple_at(64)?]),
-            name: name(u64_at(104)? as usize),
+            name: match u64_at(144)? {
+                0 => None,
+                node => name(node, u64_at(104)? as usize),
+            },
             ..common(OpKind::Kernel, 92, 16, 40, 48)?
         }),
-        // Directions 3 and 4 are to and from a CUDA array.
+        // Directions 3 and 4 are to and from a CUDA array, and 9 is within the host.
         MEMCPY => match record.get(4)? {
             1 | 3 => transfer(OpKind::H2d, 44),
             2 | 4 => transfer(OpKind::D2h, 44),
+            9 => None,
             _ => transfer(OpKind::D2d, 44),
         },
         PEER_MEMCPY => transfer(OpKind::D2d, 60),
@@ -83,7 +90,7 @@ mod tests {
     }
 
     #[test]
-    fn a_kernel_record_gives_its_name_and_shape() {
+    fn the_record_of_a_kernel_node_gives_its_name_and_shape() {
         let words = [
             (16, 100),
             (24, 250),
@@ -95,13 +102,15 @@ mod tests {
             (64, 256),
             (92, 42),
             (104, 9),
+            (144, 3),
         ];
-        let found =
-            decode(&record(CONCURRENT_KERNEL, &words), |address| (address == 9).then_some("spin"))
-                .unwrap();
+        let found = decode(&record(CONCURRENT_KERNEL, &words), |node, address| {
+            ((node, address) == (3, 9)).then_some("spin")
+        })
+        .unwrap();
         assert_eq!(
             (found.correlation, found.start, found.end, found.device, found.stream),
-            (42, 100, 250, 1, 7)
+            (42, 100, 250, Some(1), 7)
         );
         assert_eq!((found.name, found.launch), (Some("spin"), Some([[64, 2, 1], [256, 0, 0]])));
     }
@@ -109,16 +118,16 @@ mod tests {
     #[test]
     fn a_copy_record_gives_its_direction_and_size() {
         for (direction, kind) in [(1, OpKind::H2d), (2, OpKind::D2h), (8, OpKind::D2d)] {
-            let found =
-                decode(&record(MEMCPY, &[(4, direction), (8, 4096), (44, 5)]), |_| None).unwrap();
+            let found = decode(&record(MEMCPY, &[(4, direction), (8, 4096), (44, 5)]), |_, _| None)
+                .unwrap();
             assert_eq!((found.kind, found.bytes, found.correlation), (kind, Some(4096), 5));
         }
     }
 
     proptest! {
         #[test]
-        fn a_record_that_is_cut_short_is_passed_over(length in 0..112usize) {
-            prop_assert_eq!(decode(&record(CONCURRENT_KERNEL, &[])[..length], |_| None), None);
+        fn a_record_that_is_cut_short_is_passed_over(length in 0..152usize) {
+            prop_assert_eq!(decode(&record(CONCURRENT_KERNEL, &[])[..length], |_, _| None), None);
         }
     }
 }

@@ -5,9 +5,11 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::overlap::{MOST_STREAMS, Overlaps};
 use super::place::place;
-use crate::base::{MILLISECOND, Nanos};
-use crate::driver::cupti::{Activity, ApiCall, Delivery, Effect, SerialRange};
+use super::replay;
+use crate::base::{MICROSECOND, MILLISECOND, Nanos, warn_once};
+use crate::driver::cupti::{Activity, ApiCall, Content, Delivery, Effect, Replay, SerialRange};
 use crate::engine::{Finished, Outcome, Reading, names};
 use crate::schema::{Loss, OpKind};
 
@@ -20,21 +22,43 @@ const MOST_ORPHANS: usize = 50_000;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticket {
     correlation: u32,
-    function: &'static str,
+    /// That of its kernel, or else of the driver function.
+    name: &'static str,
     effect: Effect,
+    /// It has one record and no more, so it need not wait for any other buffer.
+    is_single: bool,
     began: Nanos,
     buffers: SerialRange,
+    replay: Option<Replay>,
 }
 
 impl Ticket {
-    pub(crate) fn new(
-        &ApiCall { correlation, function, effect, began, buffers, .. }: &ApiCall,
-    ) -> Self {
-        Self { correlation, function, effect, began, buffers }
+    pub(crate) fn new(call: &ApiCall<'_>) -> Self {
+        let &ApiCall { correlation, function, effect, began, buffers, replay, .. } = call;
+        let name = call.kernel.and_then(names::kernel_name).unwrap_or(function);
+        let is_single = effect == Effect::Launch && !function.ends_with("MultiDevice");
+        Self { correlation, name, effect, is_single, began, buffers, replay }
     }
 }
 
-type Records = SmallVec<[(Activity, Nanos); 1]>;
+/// How things stand as the collector reads.
+pub(super) struct Pass {
+    pub(super) now: Nanos,
+    /// How far the records' clock is ahead of the host's.
+    pub(super) lead: Nanos,
+    pub(super) fault_seen: Nanos,
+    /// No more records will come.
+    pub(super) stopped: bool,
+    pub(super) split: bool,
+}
+
+struct Record {
+    activity: Activity,
+    lead: Nanos,
+    overlap: Nanos,
+}
+
+type Records = SmallVec<[Record; 1]>;
 
 /// Ids are 32 bits and wrap, so nothing is kept under one for longer than it is needed.
 pub(crate) struct Matcher<T> {
@@ -45,6 +69,10 @@ pub(crate) struct Matcher<T> {
     orphans: [FxHashMap<u32, Records>; 2],
     young_count: usize,
     young_since: Nanos,
+    overlaps: Overlaps,
+    /// By device and stream, when the last replay of a graph of unknown content was enqueued, and
+    /// when it ended.
+    last_replays: FxHashMap<(u32, Option<u32>), (Nanos, Nanos)>,
     device_names: FxHashMap<u32, &'static str>,
 }
 
@@ -56,6 +84,8 @@ impl<T> Matcher<T> {
             orphans: Default::default(),
             young_count: 0,
             young_since: 0,
+            overlaps: Overlaps::default(),
+            last_replays: FxHashMap::default(),
             device_names: FxHashMap::default(),
         }
     }
@@ -71,103 +101,156 @@ impl<T> Matcher<T> {
         self.tickets.iter().map(|(ticket, _)| ticket.began).min()
     }
 
+    pub(super) fn pending(&self) -> usize {
+        self.tickets.len()
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.tickets.shrink_to_fit();
+        self.records.shrink_to_fit();
+        for orphans in &mut self.orphans {
+            // A few may be of calls that have yet to return. So many are of untimed ones.
+            if orphans.len() > MOST_ORPHANS / 10 {
+                orphans.clear();
+            }
+            orphans.shrink_to_fit();
+        }
+        self.last_replays = FxHashMap::default();
+    }
+
     pub(super) fn resolve(
         &mut self,
         delivery: &mut Delivery,
-        now: Nanos,
-        fault_seen: Nanos,
-        split_graphs: bool,
+        pass: &Pass,
         mut done: impl FnMut(T, Outcome),
     ) {
-        if now - self.young_since > ORPHAN_LIFE || self.young_count > MOST_ORPHANS {
-            self.orphans.swap(0, 1);
-            self.orphans[0].clear();
-            (self.young_count, self.young_since) = (0, now);
-        }
-        for record in delivery.activities.drain(..) {
-            let records = self.records.get_mut(&record.0.correlation).unwrap_or_else(|| {
-                self.young_count += 1;
-                self.orphans[0].entry(record.0.correlation).or_default()
-            });
-            records.push(record);
-        }
-
+        self.take_records(&mut delivery.activities, pass);
         for _ in 0..self.tickets.len() {
             let Some((ticket, owner)) = self.tickets.pop_front() else {
                 break;
             };
-            if delivery.awaits(ticket.buffers) {
+            let awaits = delivery.awaits(ticket.buffers) && !self.has_only_record(&ticket);
+            if awaits && !pass.stopped {
                 self.tickets.push_back((ticket, owner));
                 continue;
             }
             let records = self.records.remove(&ticket.correlation).unwrap_or_default();
             let dropped = delivery.dropped_at.is_some_and(|serial| serial >= ticket.buffers.last);
-            let outcome = self.outcome(&ticket, &records, dropped, split_graphs, now);
-            let faulted = ticket.began < fault_seen;
-            done(owner, outcome.map_err(|loss| if faulted { Loss::DeviceFault } else { loss }));
+            let outcome = self.outcome(&ticket, &records, dropped || awaits, pass);
+            let cause = |loss| match loss {
+                _ if ticket.began < pass.fault_seen => Loss::DeviceFault,
+                Loss::NoRecord if pass.stopped => Loss::EngineFailed,
+                loss => loss,
+            };
+            done(owner, outcome.map_err(cause));
         }
     }
 
+    fn take_records(&mut self, activities: &mut Vec<Activity>, pass: &Pass) {
+        if pass.now - self.young_since > ORPHAN_LIFE || self.young_count > MOST_ORPHANS {
+            self.orphans.swap(0, 1);
+            self.orphans[0].clear();
+            (self.young_count, self.young_since) = (0, pass.now);
+        }
+        activities.sort_unstable_by_key(|activity| activity.start);
+        for activity in activities.drain(..) {
+            let records = self.records.get_mut(&activity.correlation).unwrap_or_else(|| {
+                self.young_count += 1;
+                self.orphans[0].entry(activity.correlation).or_default()
+            });
+            records.push(Record {
+                activity,
+                lead: pass.lead,
+                overlap: self.overlaps.of(&activity),
+            });
+        }
+    }
+
+    fn has_only_record(&self, ticket: &Ticket) -> bool {
+        let first = self.records.get(&ticket.correlation).and_then(|records| records.first());
+        first.is_some_and(|record| ticket.is_single || record.activity.kind == OpKind::Graph)
+    }
+
+    /// `some_missing` says that records of any call may have been dropped, or will never come.
     fn outcome(
         &mut self,
         ticket: &Ticket,
         records: &Records,
-        dropped: bool,
-        split_graphs: bool,
-        now: Nanos,
+        some_missing: bool,
+        pass: &Pass,
     ) -> Outcome {
+        let is_traced_whole = records.iter().any(|record| record.activity.kind == OpKind::Graph);
         let is_whole = match ticket.effect {
             Effect::Launch => !records.is_empty(),
-            Effect::Replay => {
-                !dropped || records.iter().any(|(record, _)| record.kind == OpKind::Graph)
-            }
-            // A copy of no bytes has no record.
-            _ => !dropped || !records.is_empty(),
+            Effect::Replay => !some_missing || is_traced_whole,
+            // A copy of no bytes, or within the host, has no record.
+            _ => !some_missing || !records.is_empty(),
         };
         if !is_whole {
             return Err(Loss::NoRecord);
         }
-        let mut finished = SmallVec::<[Finished; 1]>::new();
-        for (activity, wall_lead) in records {
-            let (start, end) = place(activity, *wall_lead, ticket.began, now)?;
-            let device = activity.device;
-            let reading = Reading {
-                enqueued: ticket.began,
-                start,
-                end,
-                duration: end - start,
-                device,
-                device_name: self
-                    .device_names
-                    .entry(device)
-                    .or_insert_with(|| names::device_name(device)),
-                stream: activity.stream.into(),
-                ..Reading::default()
-            };
-            let name = activity.name.unwrap_or(ticket.function);
-            finished.push(Finished {
-                name,
-                kind: activity.kind,
-                bytes: activity.bytes,
-                launch: activity.launch,
-                reading,
-            });
+        let mut ops = SmallVec::<[Finished; 1]>::new();
+        for record in records {
+            ops.push(self.finished(ticket, record, pass.now)?);
         }
-        if ticket.effect == Effect::Replay && !split_graphs {
-            let whole = finished.iter().map(|node| node.reading).reduce(|whole, node| {
-                let (start, end) = (whole.start.min(node.start), whole.end.max(node.end));
-                Reading { start, end, duration: end - start, ..whole }
-            });
-            let graph = |reading| Finished {
-                name: ticket.function,
-                kind: OpKind::Graph,
-                bytes: None,
-                launch: None,
-                reading,
-            };
-            return Ok(whole.map(graph).into_iter().collect());
+        let Some(mut replay) = ticket.replay else {
+            return Ok(ops);
+        };
+        if replay.content == Content::Conditional {
+            warn_once!(
+                "a graph with a conditional node can only be timed whole, so its replays are lost: \
+                 set gputime up before CUDA is first used, and leave GPUTIME_SPLIT_GRAPHS off"
+            );
+            return Err(Loss::NoRecord);
         }
-        Ok(finished)
+        if is_traced_whole {
+            replay.content = Content::Plain;
+        }
+        ops.sort_unstable_by_key(|op| op.reading.start);
+        let earliest = self.earliest_start(ticket, &replay, &ops);
+        if pass.split && !replay::may_hide_laps(&replay, &ops, earliest) {
+            return Ok(ops);
+        }
+        let (name, kind) = (ticket.name, OpKind::Graph);
+        let graph = |reading| Finished { name, kind, bytes: None, launch: None, reading };
+        Ok(replay::whole(&replay, &ops, earliest).map(graph).into_iter().collect())
+    }
+
+    fn finished(&mut self, ticket: &Ticket, record: &Record, now: Nanos) -> Result<Finished, Loss> {
+        let Record { activity, lead, overlap } = *record;
+        let (start, end) = place(&activity, lead, ticket.began, now)?;
+        let device = activity.device.or(ticket.replay.map(|replay| replay.device));
+        let device = device.ok_or(Loss::BadReading)?;
+        let device_name =
+            self.device_names.entry(device).or_insert_with(|| names::device_name(device));
+        let reading = Reading {
+            enqueued: ticket.began,
+            start,
+            end,
+            duration: end - start,
+            doubt: overlap,
+            device,
+            device_name,
+            stream: activity.stream.into(),
+            ..Reading::default()
+        };
+        let Activity { kind, bytes, launch, name, .. } = activity;
+        Ok(Finished { name: name.unwrap_or(ticket.name), kind, bytes, launch, reading })
+    }
+
+    /// A replay begins after its call does, and after the replay before it on its stream has ended.
+    fn earliest_start(&mut self, ticket: &Ticket, replay: &Replay, nodes: &[Finished]) -> Nanos {
+        if self.last_replays.len() > MOST_STREAMS {
+            self.last_replays.clear();
+        }
+        let end = nodes.iter().map(|node| node.reading.end).max();
+        let last = end.filter(|_| replay.stream.is_some()).and_then(|end| {
+            self.last_replays.insert((replay.device, replay.stream), (ticket.began, end))
+        });
+        // Where replays of an old loop are queued together, one may have been given another's times.
+        let is_clear = |end| nodes.iter().all(|node| node.reading.start + MICROSECOND >= end);
+        let before = last.filter(|&(enqueued, end)| enqueued < ticket.began && is_clear(end));
+        before.map_or(ticket.began, |(_, end)| end.max(ticket.began))
     }
 }
 

@@ -1,16 +1,16 @@
-//! Puts a record, whose times are on the wall clock, on the host's monotonic clock.
+//! Puts a record, whose times are on CUPTI's clock, on the host's monotonic clock.
 
 use crate::base::{MILLISECOND, Nanos};
 use crate::driver::cupti::Activity;
 use crate::schema::Loss;
 
-/// CUPTI maps the GPU's clock to the host's better than this, unless the wall clock steps.
+/// CUPTI maps the GPU's clock to the host's better than this, unless its own clock steps.
 const TOLERANCE: Nanos = MILLISECOND;
 
 /// The start and end of work that was enqueued at `began` and had ended by `now`.
 pub(super) fn place(
     activity: &Activity,
-    wall_lead: Nanos,
+    lead: Nanos,
     began: Nanos,
     now: Nanos,
 ) -> Result<(Nanos, Nanos), Loss> {
@@ -20,6 +20,6 @@ pub(super) fn place(
     let duration = activity.end.checked_sub(activity.start).and_then(|ns| Nanos::try_from(ns).ok());
     let duration = duration.filter(|ns| *ns <= now - began + TOLERANCE).ok_or(Loss::BadReading)?;
     // After a step the duration is still good, and the work still lay between those two moments.
-    let start = (activity.start as Nanos).saturating_sub(wall_lead).min(now - duration).max(began);
+    let start = (activity.start as Nanos).saturating_sub(lead).min(now - duration).max(began);
     Ok((start, start + duration))
 }

@@ -35,11 +35,12 @@ extern "C" fn cuStreamIsCapturing(stream: Handle, status: Out<u32>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuGraphInstantiateWithFlags(
-    executable: Out<Handle>,
+    mut executable: Out<Handle>,
     graph: Handle,
     _flags: u64,
 ) -> Status {
-    call!(cuGraphInstantiateWithFlags, |sim| executable.set(sim.instantiate_graph(graph)?))
+    call!(cuGraphInstantiateWithFlags, shows = [executable.address(), graph], |sim| executable
+        .set(sim.instantiate_graph(graph)?))
 }
 
 #[unsafe(no_mangle)]
@@ -49,17 +50,18 @@ extern "C" fn cuGraphUpload(executable: Handle, stream: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuGraphLaunch(executable: Handle, stream: Handle) -> Status {
-    call!(cuGraphLaunch, launches = Handle::NULL, |sim| sim.launch_graph(executable, stream))
+    call!(cuGraphLaunch, shows = [executable, stream], |sim| sim.launch_graph(executable, stream))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuGraphExecDestroy(executable: Handle) -> Status {
-    call!(cuGraphExecDestroy, |sim| sim.destroy_graph(executable))
+    call!(cuGraphExecDestroy, shows = [executable, Handle::NULL], |sim| sim
+        .destroy_graph(executable))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuGraphDestroy(graph: Handle) -> Status {
-    call!(cuGraphDestroy, |sim| sim.destroy_graph(graph))
+    call!(cuGraphDestroy, shows = [graph, Handle::NULL], |sim| sim.destroy_graph(graph))
 }
 
 /// The node handles are good only for counting.

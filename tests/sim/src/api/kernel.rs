@@ -11,10 +11,10 @@ use crate::{clock, process};
 
 /// A launch's array of pointers to its arguments.
 #[repr(transparent)]
-struct Arguments(*const *const u64);
+pub(super) struct Arguments(*const *const u64);
 
 impl Arguments {
-    fn first_u64(&self) -> Result<u64> {
+    pub(super) fn first_u64(&self) -> Result<u64> {
         // An empty `Vec` of arguments arrives as a dangling pointer, equal to its alignment.
         require(self.0.addr() > align_of::<usize>(), Status::INVALID_VALUE)?;
         // SAFETY: the model asks only when the kernel's first parameter is a `u64`, and the caller
@@ -77,8 +77,12 @@ extern "C" fn cuLaunchKernel(
     _extra: *const c_void,
 ) -> Status {
     let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [block_x, block_y, block_z] };
-    call!(cuLaunchKernel, launches = function, |sim| sim
-        .launch(function, &shape, stream, || arguments.first_u64()))
+    call!(cuLaunchKernel, shows = [function, Handle::NULL], |sim| sim.launch(
+        function,
+        &shape,
+        stream,
+        || arguments.first_u64()
+    ))
 }
 
 #[unsafe(no_mangle)]
@@ -95,10 +99,44 @@ extern "C" fn cuLaunchCooperativeKernel(
     arguments: Arguments,
 ) -> Status {
     let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [block_x, block_y, block_z] };
-    call!(cuLaunchCooperativeKernel, launches = function, |sim| sim.launch(
+    call!(cuLaunchCooperativeKernel, shows = [function, Handle::NULL], |sim| sim.launch(
         function,
         &shape,
         stream,
         || arguments.first_u64()
     ))
+}
+
+/// `CUlaunchConfig`. An attribute is its id and then its value, in 72 bytes.
+#[repr(C)]
+struct Launch {
+    shape: Shape,
+    _shared_bytes: u32,
+    stream: Handle,
+    attributes: *const [u32; 18],
+    count: u32,
+}
+
+/// Of the attributes, only that of a programmatic dependent launch has any effect.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuLaunchKernelEx(
+    launch: &Launch,
+    function: Handle,
+    arguments: Arguments,
+    _extra: *const c_void,
+) -> Status {
+    const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
+    // SAFETY: the caller gives `count` attributes.
+    let attribute = |index| unsafe { launch.attributes.add(index).read() };
+    let is_dependent = (0..launch.count as usize)
+        .map(attribute)
+        .any(|[id, _, value, ..]| id == PROGRAMMATIC_STREAM_SERIALIZATION && value != 0);
+    call!(cuLaunchKernelEx, shows = [Handle::NULL, function], |sim| {
+        let deferred =
+            sim.launch(function, &launch.shape, launch.stream, || arguments.first_u64())?;
+        if is_dependent {
+            sim.tracer.start_with_the_kernel_before();
+        }
+        Ok(deferred)
+    })
 }

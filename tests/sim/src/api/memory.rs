@@ -118,6 +118,14 @@ extern "C" fn cuMemcpyDtoDAsync_v2(
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn cuMemcpyAsync(to: Address, from: Address, len: usize, stream: Handle) -> Status {
+    call!(cuMemcpyAsync, |sim| {
+        let route = sim.route(to, from, len);
+        sim.transfer(Transfer { route, to, len }, Some(stream))
+    })
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn cuMemcpyPeerAsync(
     to: Address,
     to_context: Handle,

@@ -4,6 +4,7 @@
 
 #![allow(non_snake_case, reason = "the names are the driver's")]
 
+mod conditional;
 mod context;
 mod control;
 mod device;
@@ -27,6 +28,10 @@ use crate::{clock, cupti, process, thread};
 struct Out<'a, T>(Option<&'a mut MaybeUninit<T>>);
 
 impl<T> Out<'_, T> {
+    fn address(&mut self) -> Handle {
+        Handle(self.0.as_mut().map_or(0, |place| place.as_mut_ptr().expose_provenance() as u64))
+    }
+
     fn set(self, value: T) -> Result {
         self.0.ok_or(Status::INVALID_VALUE)?.write(value);
         Ok(())
@@ -64,21 +69,20 @@ struct Function {
 }
 
 impl Function {
-    /// `launches` is the kernel of a launch, or null for a graph's.
+    /// `shown` is what CUPTI's callbacks see of its first two parameters.
     fn call<T: Into<Deferred>>(
         &self,
-        launches: Option<Handle>,
+        shown: [Handle; 2],
         body: impl FnOnce(&mut Sim) -> Result<T>,
     ) -> Status {
         let enqueue = || {
-            if launches.is_some() {
+            if self.name.starts_with("cuLaunch") || self.name == "cuGraphLaunch" {
                 kernel::stall_before_launch(self.name);
             }
             self.enter().and_then(|mut sim| body(&mut sim))
         };
         let id = *self.callback_id.get_or_init(|| cupti::callback_id(self.name));
-        let kernel = launches.unwrap_or(Handle::NULL);
-        let result = cupti::around(self.name, id, kernel, enqueue, |rest| finish(rest.into()));
+        let result = cupti::around(self.name, id, shown, enqueue, |rest| finish(rest.into()));
         result.err().unwrap_or(Status::SUCCESS)
     }
 
@@ -111,22 +115,22 @@ fn finish(rest: Deferred) -> Result {
 /// Runs the body of the named driver function, unless something makes the call fail first.
 macro_rules! call {
     ($name:ident, $body:expr) => {
-        call!($name, true, None, $body)
+        call!($name, true, Default::default(), $body)
     };
     ($name:ident, needs_init = $needs_init:literal, $body:expr) => {
-        call!($name, $needs_init, None, $body)
+        call!($name, $needs_init, Default::default(), $body)
     };
-    ($name:ident, launches = $kernel:expr, $body:expr) => {
-        call!($name, true, Some($kernel), $body)
+    ($name:ident, shows = $shown:expr, $body:expr) => {
+        call!($name, true, $shown, $body)
     };
-    ($name:ident, $needs_init:literal, $launches:expr, $body:expr) => {{
+    ($name:ident, $needs_init:literal, $shown:expr, $body:expr) => {{
         static FUNCTION: $crate::api::Function = $crate::api::Function {
             name: stringify!($name),
             needs_init: $needs_init,
             index: std::sync::OnceLock::new(),
             callback_id: std::sync::OnceLock::new(),
         };
-        FUNCTION.call($launches, $body)
+        FUNCTION.call($shown, $body)
     }};
 }
 use call;

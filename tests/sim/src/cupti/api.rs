@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::buffers::{self, Complete, Flush, Request};
 use super::callbacks::{self, Callback, DRIVER_API, IN_USE, RESOURCE, STATE, Subscriber};
-use super::{GRAPH_TRACE, functions, records};
+use super::{functions, records};
 use crate::api::lock;
 use crate::clock;
 use crate::model::Sim;
@@ -25,7 +25,6 @@ const MULTIPLE_SUBSCRIBERS: Status = Status(39);
 
 /// The handle of the one subscriber.
 const SUBSCRIBER: usize = 0x5b5c;
-const ZEROED_OUT_BUFFER: u32 = 5;
 /// The first release with the state domain: 12.2.
 const HAS_STATE: u32 = 20;
 
@@ -57,6 +56,22 @@ extern "C" fn cuptiGetDeviceId(context: Handle, device: &mut u32) -> Status {
     call("cuptiGetDeviceId", |sim| {
         *device = sim.context_device(context).or(Err(INVALID_CONTEXT))?.unsigned_abs();
         Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuptiGetStreamIdEx(_: Handle, stream: Handle, _: u8, id: &mut u32) -> Status {
+    call("cuptiGetStreamIdEx", |sim| {
+        *id = sim.traced_stream_id(stream).or(Err(INVALID_PARAMETER))?;
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuptiGetGraphNodeId(node: Handle, id: &mut u64) -> Status {
+    call("cuptiGetGraphNodeId", |_| {
+        *id = node.0;
+        require(node != Handle::NULL, INVALID_PARAMETER)
     })
 }
 
@@ -109,15 +124,6 @@ extern "C" fn cuptiEnableCallback(enable: u32, handle: usize, domain: u32, id: u
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuptiActivitySetAttribute(attribute: u32, size: &mut usize, value: &u8) -> Status {
-    call("cuptiActivitySetAttribute", |sim| {
-        require(attribute == ZEROED_OUT_BUFFER && *size == 1, INVALID_PARAMETER)?;
-        sim.tracer.buffers.zeroed = *value != 0;
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn cuptiActivityRegisterCallbacks(request: Request, complete: Complete) -> Status {
     call("cuptiActivityRegisterCallbacks", |sim| {
         sim.tracer.buffers.register(request, complete);
@@ -130,9 +136,8 @@ extern "C" fn cuptiActivityEnable(kind: u32) -> Status {
     call("cuptiActivityEnable", |sim| {
         records::size_of_kind(kind).ok_or(NOT_COMPATIBLE)?;
         IN_USE.store(true, Relaxed);
-        if sim.tracer.kinds.insert(kind) && kind == GRAPH_TRACE {
-            sim.tracer.whole_graphs_since = sim.next_id();
-        }
+        let id = sim.next_id();
+        sim.tracer.kinds.entry(kind).or_insert(id);
         Ok(())
     })
 }
@@ -195,6 +200,11 @@ extern "C" fn gputime_sim_set_cupti_version(version: u32) {
 #[unsafe(no_mangle)]
 extern "C" fn gputime_sim_use_wsl_clock() {
     lock().tracer.release.clock = libc::CLOCK_MONOTONIC_RAW;
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gputime_sim_hide_graph_device() {
+    lock().tracer.release.hides_graph_device = true;
 }
 
 #[unsafe(no_mangle)]

@@ -45,10 +45,9 @@ struct Client {
 #[derive(Default)]
 pub(super) struct Buffers {
     client: Option<Client>,
-    /// The client has promised buffers that are all zeros, so they are not cleared.
-    pub(super) zeroed: bool,
     /// By thread, the records of the driver call that it is in.
     unplaced: BTreeMap<u64, VecDeque<Record>>,
+    pub(super) late: Vec<Record>,
     /// By thread, oldest first.
     held: BTreeMap<u64, VecDeque<Buffer>>,
 }
@@ -70,6 +69,17 @@ impl Buffers {
         self.unplaced.entry(thread::id()).or_default().push_back(record);
     }
 
+    pub(super) fn start_early(&mut self) {
+        let Some(record) = self.unplaced.get_mut(&thread::id()).and_then(VecDeque::back_mut) else {
+            return;
+        };
+        let buffers = self.held.get(&thread::id()).into_iter().flatten();
+        let before = buffers.flat_map(|it| &it.records).rfind(|it| it.stream == record.stream);
+        if let Some(before) = before {
+            record.start = record.start.min(clock::now().max(before.start + 1));
+        }
+    }
+
     /// Forgets every buffer, as CUPTI does when it gives up.
     pub(super) fn abandon(&mut self) {
         self.unplaced.clear();
@@ -89,7 +99,6 @@ impl Buffers {
                 buffer.used += records[0].size();
                 buffer.records.extend(records.pop_front());
             }
-            client.worker.unpark();
         }
         self.unplaced.insert(thread::id(), records);
         Some(client.request)
@@ -107,25 +116,37 @@ pub(super) fn place_records() {
             undefined("CUPTI was refused a buffer, or given one that is tiny or not aligned");
         }
         // SAFETY: the client has lent these bytes.
-        let bytes = unsafe { std::slice::from_raw_parts_mut(address, size) };
-        if !lock().tracer.buffers.zeroed {
-            bytes.fill(0);
-        } else if bytes[..1024].iter().any(|byte| *byte != 0) {
-            undefined("CUPTI was promised buffers of zeros, and given another");
-        }
+        unsafe { address.write_bytes(0, size) };
         let buffer =
             Buffer { address: address.expose_provenance(), size, used: 0, records: Vec::new() };
-        lock().tracer.buffers.held.entry(thread::id()).or_default().push_back(buffer);
+        let buffers = &mut lock().tracer.buffers;
+        let held = buffers.held.entry(thread::id()).or_default();
+        held.push_back(buffer);
+        if let Some(client) = buffers.client.as_ref().filter(|_| held.len() > 1) {
+            client.worker.unpark();
+        }
     }
+}
+
+fn place_late_records() {
+    let (mut sim, now) = (lock(), clock::now());
+    for record in std::mem::take(&mut sim.tracer.buffers.late) {
+        match sim.has_ended(&record, now) {
+            true => sim.tracer.buffers.add_unplaced(record),
+            false => sim.tracer.buffers.late.push(record),
+        }
+    }
+    drop(sim);
+    place_records();
 }
 
 fn work() {
     loop {
+        std::thread::park();
         deliver(Flush::Full);
-        if lock().tracer.buffers.held.values().any(|buffers| buffers.len() > 1) {
+        while lock().tracer.buffers.held.values().any(|buffers| buffers.len() > 1) {
             std::thread::sleep(WORKER_PERIOD);
-        } else {
-            std::thread::park();
+            deliver(Flush::Full);
         }
     }
 }
@@ -135,8 +156,12 @@ pub(super) fn deliver(flush: Flush) {
     static DELIVERING: Mutex<()> = Mutex::new(());
     let complete = match &lock().tracer.buffers.client {
         Some(client) if client.process == std::process::id() => client.complete,
-        _ => return,
+        Some(_) => undefined("CUPTI was flushed in a forked child, where that never returns"),
+        None => return,
     };
+    if flush != Flush::Full {
+        place_late_records();
+    }
     let _alone = DELIVERING.lock().unwrap_or_else(PoisonError::into_inner);
     let ready = take_ready(&mut lock(), flush);
     // CUPTI promises no order, among buffers or within one.

@@ -18,6 +18,8 @@ pub(super) const RESOURCE: u32 = 3;
 pub(super) const STATE: u32 = 6;
 const MODULE_UNLOAD_STARTING: u32 = 7;
 const GRAPH_NODE_CREATED: u32 = 13;
+const GRAPH_NODE_DESTROY_STARTING: u32 = 14;
+const GRAPH_NODE_CLONED: u32 = 20;
 const FATAL_ERROR: u32 = 1;
 
 pub(super) type Callback = unsafe extern "C" fn(usize, u32, u32, *const c_void);
@@ -27,6 +29,14 @@ pub(super) struct Subscriber {
     pub(super) user_data: usize,
     /// Each a domain and an id.
     pub(super) enabled: BTreeSet<(u32, u32)>,
+}
+
+/// What has happened to a node of a graph. Its handle is its id.
+#[derive(Clone, Copy)]
+pub(crate) enum News {
+    Created(u64),
+    Cloned { node: u64, original: u64 },
+    Destroying(u64),
 }
 
 /// Until CUPTI is first used, a driver call costs no more for it.
@@ -71,13 +81,13 @@ fn tell<T>(domain: u32, id: u32, data: &T) {
     }
 }
 
-/// Runs a driver call between its callbacks. `kernel` is the function that it launches, if any.
+/// Runs a driver call between its callbacks. `shown` stands for its parameters.
 ///
 /// The records are reserved after `enqueue`, and before `finish`, which may block.
 pub(crate) fn around<T>(
     name: &str,
     id: Option<u32>,
-    kernel: Handle,
+    shown: [Handle; 2],
     enqueue: impl FnOnce() -> Result<T, Status>,
     finish: impl FnOnce(T) -> Result<(), Status>,
 ) -> Result<(), Status> {
@@ -87,7 +97,8 @@ pub(crate) fn around<T>(
     forbid_in_callback(name);
     let (correlation, symbol) = {
         let mut sim = lock();
-        let named = Some(kernel).filter(|kernel| *kernel != Handle::NULL);
+        let named =
+            shown.into_iter().find(|it| name.starts_with("cuLaunch") && *it != Handle::NULL);
         let symbol = named.and_then(|kernel| Some(sim.function_name(kernel).ok()?.as_ptr()));
         (sim.tracer.next_correlation(), symbol.unwrap_or(null()))
     };
@@ -97,7 +108,7 @@ pub(crate) fn around<T>(
         let data = CallbackData {
             is_exit: result.is_some().into(),
             function: functions::name(id).unwrap_or_default().as_ptr(),
-            parameters: null(),
+            parameters: shown.as_ptr().cast(),
             result: result.map_or(null(), std::ptr::from_ref),
             symbol,
             context: thread::current_context().unwrap_or(Handle::NULL),
@@ -107,23 +118,30 @@ pub(crate) fn around<T>(
         };
         tell(DRIVER_API, id, &data);
     };
-    // A `CUpti_ResourceData` that describes nothing.
-    let resource = [0usize; 3];
 
     tell_site(None);
     if name == "cuModuleUnload" {
-        tell(RESOURCE, MODULE_UNLOAD_STARTING, &resource);
+        tell(RESOURCE, MODULE_UNLOAD_STARTING, &[0usize; 3]);
     }
     thread::CORRELATION.set(correlation);
-    thread::MADE_NODE.set(false);
     let queued = enqueue();
-    if thread::MADE_NODE.get() {
-        tell(RESOURCE, GRAPH_NODE_CREATED, &resource);
-    }
+    let news = lock().tracer.news.remove(&thread::id());
+    news.into_iter().flatten().for_each(tell_news);
     buffers::place_records();
     let result = queued.and_then(finish);
     tell_site(Some(&result.err().unwrap_or(Status::SUCCESS)));
     result
+}
+
+fn tell_news(news: News) {
+    let (id, node, original) = match news {
+        News::Created(node) => (GRAPH_NODE_CREATED, node, 0),
+        News::Cloned { node, original } => (GRAPH_NODE_CLONED, node, original),
+        News::Destroying(node) => (GRAPH_NODE_DESTROY_STARTING, node, 0),
+    };
+    // A `CUpti_GraphData`, in a `CUpti_ResourceData`.
+    let graph = [0, 0, node, original, 0, 0, 0];
+    tell(RESOURCE, id, &[null(), null(), graph.as_ptr()]);
 }
 
 /// Says that CUPTI cannot go on, and detaches it. The buffers that it has are never given back.

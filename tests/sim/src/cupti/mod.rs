@@ -7,7 +7,8 @@
 //! times in the records that are not complete, and those are never given again.
 //!
 //! It aborts where CUPTI's rules are broken: on a driver call or a flush inside a callback, on a
-//! buffer that is refused, and on tracing whole graphs in a context that is older than the tracing.
+//! buffer that is refused, on a flush in a forked child, and
+//! on tracing whole graphs in a context that is older than the tracing.
 
 mod api;
 mod buffers;
@@ -15,22 +16,26 @@ mod callbacks;
 mod functions;
 mod records;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 
-pub(crate) use self::callbacks::around;
+pub(crate) use self::callbacks::{News, around};
 pub(crate) use self::functions::callback_id;
 pub(crate) use self::records::{CONCURRENT_KERNEL, GRAPH_TRACE, Record, Subject};
+use crate::thread;
 
 /// What a test has asked CUPTI to be.
 pub(crate) struct Release {
     pub(crate) version: u32,
     /// `CLOCK_MONOTONIC_RAW` under WSL.
     pub(crate) clock: libc::clockid_t,
+    /// As for a graph that starts with a host node.
+    pub(crate) hides_graph_device: bool,
 }
 
 impl Default for Release {
     fn default() -> Self {
-        Self { version: 130_001, clock: libc::CLOCK_REALTIME }
+        Self { version: 130_001, clock: libc::CLOCK_REALTIME, hides_graph_device: false }
     }
 }
 
@@ -39,17 +44,39 @@ impl Default for Release {
 pub(crate) struct Tracer {
     pub(crate) release: Release,
     subscriber: Option<callbacks::Subscriber>,
-    /// The kinds of record that are on.
-    kinds: BTreeSet<u32>,
-    /// The last id that had been given out when whole graphs were turned on.
-    pub(crate) whole_graphs_since: u64,
+    /// The kinds of record that are on, each with an id that was given out as it was turned on.
+    kinds: BTreeMap<u32, u64>,
+    /// By thread, what its driver call has done to graphs.
+    news: BTreeMap<u64, Vec<News>>,
     buffers: buffers::Buffers,
     calls: u32,
 }
 
 impl Tracer {
     pub(crate) fn records(&self, kind: u32) -> bool {
-        self.kinds.contains(&kind)
+        self.kinds.contains_key(&kind)
+    }
+
+    /// Whatever has a lower id is older than the tracing of that kind.
+    pub(crate) fn since(&self, kind: u32) -> u64 {
+        self.kinds.get(&kind).copied().unwrap_or(u64::MAX)
+    }
+
+    pub(crate) fn announce(&mut self, news: News) {
+        if callbacks::IN_USE.load(Relaxed) {
+            self.news.entry(thread::id()).or_default().push(news);
+        }
+    }
+
+    /// Keeps a record that has no place in a buffer until a flush finds that its work has ended.
+    pub(crate) fn note_late(&mut self, record: Record) {
+        self.buffers.late.push(record);
+    }
+
+    /// Makes the kernel that this thread has just queued start early, as a programmatic dependent
+    /// does. It still ends when it would have.
+    pub(crate) fn start_with_the_kernel_before(&mut self) {
+        self.buffers.start_early();
     }
 
     /// Keeps a record of work that this thread's driver call has just queued, if its kind is on.

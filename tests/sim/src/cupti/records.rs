@@ -17,6 +17,7 @@ pub(crate) enum Subject {
     Kernel {
         name: usize,
         shape: Shape,
+        node: u64,
     },
     Transfer(Transfer),
     Graph,
@@ -77,10 +78,11 @@ impl Record {
         put(stream, &self.stream.to_ne_bytes());
         put(correlation, &self.correlation.to_ne_bytes());
         match self.subject {
-            Subject::Kernel { name, shape } => {
+            Subject::Kernel { name, shape, node } => {
                 put(52, shape.grid.map(u32::to_ne_bytes).as_flattened());
                 put(64, shape.block.map(u32::to_ne_bytes).as_flattened());
                 put(104, &name.to_ne_bytes());
+                put(144, &node.to_ne_bytes());
                 put(156, &self.graph.to_ne_bytes());
             }
             Subject::Transfer(Transfer { route, len, .. }) => {
@@ -89,6 +91,7 @@ impl Record {
                     Route::HostToDevice(_) => 1,
                     Route::DeviceToHost(_) => 2,
                     Route::OnDevice(_) => 8,
+                    Route::OnHost(_) => 9,
                     Route::Peer(_) => 10,
                 };
                 put(4, &[direction]);

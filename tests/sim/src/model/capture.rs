@@ -54,7 +54,7 @@ impl Sim {
         require(stream.ordering != Ordering::Legacy, Status::STREAM_CAPTURE_UNSUPPORTED)?;
         require(stream.capture.is_none(), Status::ILLEGAL_STATE)?;
         let capture = self.captures.insert(Capture {
-            graph: Graph { id: 0, context: stream.context, nodes: Vec::new(), duration: 0 },
+            graph: Graph { context: stream.context, ..Graph::default() },
             origin,
             thread: thread::id(),
             mode,
@@ -107,14 +107,14 @@ impl Sim {
         Ok(Some((member.capture, member.position.clone())))
     }
 
-    pub(super) fn capture_work(&mut self, stream: Handle, work: Work) -> Result {
+    pub(super) fn capture_work(&mut self, stream: Handle, mut work: Work) -> Result {
+        self.capture_position(stream)?;
+        self.make_node(&mut work);
         let member = self.streams[stream].capture.as_mut().ok_or(Status::ILLEGAL_STATE)?;
         let capture = &mut self.captures[member.capture];
-        require(!capture.invalidated, Status::STREAM_CAPTURE_INVALIDATED)?;
         let Position { offset, after } = &mut member.position;
         let node = capture.graph.nodes.len();
         capture.graph.nodes.push((*offset, work));
-        thread::MADE_NODE.set(true);
         capture.leaves.retain(|leaf| !after.contains(leaf));
         capture.leaves.insert(node);
         *after = BTreeSet::from([node]);

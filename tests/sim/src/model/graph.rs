@@ -20,10 +20,12 @@ pub(super) enum Effect {
     Kernel(Kernel),
     Record(Handle),
     Transfer(Transfer),
+    /// With the graph that is its body.
+    While(Handle),
 }
 
 /// A graph, or its executable copy.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Graph {
     /// Only an executable copy has one.
     pub(super) id: u32,
@@ -39,14 +41,17 @@ impl Kind for Graph {
 
 impl Sim {
     pub(crate) fn instantiate_graph(&mut self, graph: Handle) -> Result<Handle> {
-        let copy = Graph { id: self.next_id() as u32, ..self.graphs.find(graph)?.clone() };
+        let mut copy = self.unrolled(self.graphs.find(graph)?.clone());
         self.check_health(copy.context)?;
+        copy.id = self.next_id() as u32;
+        self.trace_instantiation(&mut copy);
         Ok(self.graphs.insert(copy))
     }
 
     pub(crate) fn destroy_graph(&mut self, graph: Handle) -> Result {
         self.graphs.find(graph)?;
-        self.graphs.remove(graph);
+        let graph = self.graphs.remove(graph);
+        self.trace_destruction(&graph);
         Ok(())
     }
 
@@ -87,7 +92,7 @@ impl Sim {
                 self.contexts[context].schedule_fault(start)
             }
             Effect::Record(event) => self.fire_at(event, start),
-            Effect::None | Effect::Kernel(_) | Effect::Transfer(_) => {}
+            Effect::None | Effect::While(_) | Effect::Kernel(_) | Effect::Transfer(_) => {}
         }
     }
 }

@@ -39,6 +39,10 @@ pub(super) struct Kernel {
     pub(super) name: usize,
     pub(super) shape: Shape,
     pub(super) faults: bool,
+    /// Its id as a node of a graph, or 0.
+    pub(super) node: u64,
+    /// In the body of a while node, which lap this is.
+    pub(super) lap: Option<u32>,
 }
 
 /// The names that CUPTI's records point to. The memory of each is used again for the next function
@@ -47,6 +51,7 @@ pub(super) struct Kernel {
 pub(super) struct RecordNames(Vec<(Handle, Box<[u8; 1024]>)>);
 
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(crate) struct Shape {
     pub(crate) grid: [u32; 3],
     pub(crate) block: [u32; 3],
@@ -138,8 +143,20 @@ impl Sim {
         first_argument: impl FnOnce() -> Result<u64>,
     ) -> Result<Deferred> {
         let stream = self.usable_stream(stream)?;
+        let context = self.functions.find(function)?.context;
+        require(context == self.streams[stream].context, Status::INVALID_HANDLE)?;
+        let work = self.kernel_work(function, shape, first_argument)?;
+        let end = self.submit(stream, work)?;
+        Ok(self.after_launch(stream, end))
+    }
+
+    pub(super) fn kernel_work(
+        &self,
+        function: Handle,
+        shape: &Shape,
+        first_argument: impl FnOnce() -> Result<u64>,
+    ) -> Result<Work> {
         let function = self.functions.find(function)?;
-        require(function.context == self.streams[stream].context, Status::INVALID_HANDLE)?;
         let threads = shape.threads()?;
         let duration = match function.name.to_bytes() {
             [b's', b'p', b'i', b'n', ..] => first_argument()?,
@@ -147,9 +164,9 @@ impl Sim {
             _ => NOMINAL_BASE + threads / NOMINAL_THREADS_PER_NS,
         };
         let faults = *function.name == *c"fault";
-        let effect = Effect::Kernel(Kernel { name: function.record_name, shape: *shape, faults });
-        let end = self.submit(stream, Work { duration, effect })?;
-        Ok(self.after_launch(stream, end))
+        let kernel =
+            Kernel { name: function.record_name, shape: *shape, faults, node: 0, lap: None };
+        Ok(Work { duration, effect: Effect::Kernel(kernel) })
     }
 
     /// What keeps a launch from returning at once. `end` is `None` for one that was captured.

@@ -52,6 +52,7 @@ impl Memory {
             Route::HostToDevice(from) => from != 0 && on_device(to),
             Route::DeviceToHost(from) => to != 0 && on_device(from),
             Route::OnDevice(from) | Route::Peer(from) => on_device(from) && on_device(to),
+            Route::OnHost(from) => from != 0 && to != 0,
             Route::Fill(_) => on_device(to),
         };
         require(valid, Status::INVALID_VALUE)
@@ -66,7 +67,7 @@ impl Memory {
             Route::OnDevice(from) | Route::Peer(from) => {
                 self.holding(from, len).is_some_and(|source| source.pristine)
             }
-            Route::HostToDevice(_) | Route::DeviceToHost(_) => false,
+            Route::HostToDevice(_) | Route::DeviceToHost(_) | Route::OnHost(_) => false,
         };
         match self.holding(to, len) {
             Some(target) if target.pristine && writes_zeros => return None,
@@ -108,6 +109,18 @@ impl Memory {
 }
 
 impl Sim {
+    /// The way that a copy takes when the caller does not say.
+    pub(crate) fn route(&mut self, to: Address, from: Address, len: usize) -> Route {
+        let on_device =
+            |at| self.memory.holding(at, len).is_some_and(|it| it.place == Place::Device);
+        match [from, to].map(on_device) {
+            [false, false] => Route::OnHost(from),
+            [false, true] => Route::HostToDevice(from),
+            [true, false] => Route::DeviceToHost(from),
+            [true, true] => Route::OnDevice(from),
+        }
+    }
+
     pub(crate) fn allocate(&mut self, place: Place, len: usize) -> Result<Address> {
         let context = self.healthy_context()?;
         self.forbid_during_capture()?;

@@ -2,6 +2,7 @@
 //! time is handed back as [`Deferred`].
 
 mod capture;
+mod conditional;
 mod context;
 mod event;
 mod graph;

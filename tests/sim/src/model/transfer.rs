@@ -21,6 +21,7 @@ pub(crate) enum Route {
     HostToDevice(Address),
     DeviceToHost(Address),
     OnDevice(Address),
+    OnHost(Address),
     Peer(Address),
     Fill(u8),
 }
@@ -43,6 +44,7 @@ impl Transfer {
             Route::HostToDevice(from)
             | Route::DeviceToHost(from)
             | Route::OnDevice(from)
+            | Route::OnHost(from)
             | Route::Peer(from) => {
                 // SAFETY: the caller vouches for both ranges, and `copy_from` lets them overlap.
                 unsafe { to.copy_from(from as *const u8, self.len) }
@@ -53,7 +55,7 @@ impl Transfer {
     fn duration(&self) -> Nanos {
         let bytes_per_ns = match self.route {
             Route::OnDevice(_) | Route::Fill(_) => DEVICE_BYTES_PER_NS,
-            Route::HostToDevice(_) | Route::DeviceToHost(_) | Route::Peer(_) => BUS_BYTES_PER_NS,
+            _ => BUS_BYTES_PER_NS,
         };
         SETUP + self.len as u64 / bytes_per_ns
     }
@@ -77,6 +79,7 @@ impl Sim {
             Route::HostToDevice(from) => {
                 synchronous || (len > STAGED_BYTES && self.memory.is_pageable(from, len))
             }
+            Route::OnHost(_) => true,
             Route::DeviceToHost(_) => synchronous || self.memory.is_pageable(to, len),
             Route::OnDevice(_) | Route::Peer(_) | Route::Fill(_) => false,
         };

@@ -29,8 +29,12 @@ impl Rig {
 
     fn call(&mut self, correlation: u32, effect: Effect) {
         let buffers = SerialRange { first: 4, last: 5 };
-        self.matcher
-            .add(Ticket { correlation, function: "cu", effect, began: 100, buffers }, correlation);
+        let is_single = effect == Effect::Launch;
+        let replay = Replay { returned: 150, content: Content::Plain, device: 0, stream: None };
+        let replay = (effect == Effect::Replay).then_some(replay);
+        let ticket =
+            Ticket { correlation, name: "cu", effect, is_single, began: 100, buffers, replay };
+        self.matcher.add(ticket, correlation);
     }
 
     fn record(&mut self, correlation: u32, start: Nanos, duration: Nanos) -> &mut Activity {
@@ -39,24 +43,23 @@ impl Rig {
             kind: OpKind::Kernel,
             start: (LEAD + start) as u64,
             end: (LEAD + start + duration) as u64,
-            device: 0,
+            device: Some(0),
             stream: 7,
             bytes: None,
             name: None,
             launch: None,
         };
-        self.delivery.activities.push((activity, LEAD));
-        &mut self.delivery.activities.last_mut().unwrap().0
+        self.delivery.activities.push(activity);
+        self.delivery.activities.last_mut().unwrap()
     }
 
     fn resolve(&mut self) -> Results {
         let mut results = Results::new();
         let times = |op: &Finished| (op.reading.start, op.reading.duration);
+        let Self { now, fault_seen, split, .. } = *self;
         self.matcher.resolve(
             &mut self.delivery,
-            self.now,
-            self.fault_seen,
-            self.split,
+            &Pass { now, lead: LEAD, fault_seen, stopped: false, split },
             |id, outcome| {
                 results.push((id, outcome.map(|ops| ops.iter().map(times).collect())));
             },
@@ -97,7 +100,7 @@ fn a_stale_record_is_not_given_to_a_call_that_reuses_its_id() {
 
 #[test]
 fn a_replay_waits_for_all_its_buffers_and_is_one_operation_unless_split() {
-    for (split, expected) in [(false, vec![(200, 150)]), (true, vec![(300, 50), (200, 60)])] {
+    for (split, expected) in [(false, vec![(200, 150)]), (true, vec![(200, 60), (300, 50)])] {
         let mut rig = Rig { split, ..Rig::new() };
         rig.call(1, Effect::Replay);
         rig.record(1, 300, 50);
@@ -145,4 +148,19 @@ fn a_step_of_the_wall_clock_moves_no_work_outside_its_call() {
     let expected =
         [(1, Ok(vec![(100, 50)])), (2, Ok(vec![(SECOND - 50, 50)])), (3, bad.clone()), (4, bad)];
     assert_eq!(rig.resolve(), expected);
+}
+
+#[test]
+fn a_lap_with_the_times_of_another_replay_is_still_a_bound() {
+    let mut rig = Rig::new();
+    for (id, began) in [(1, 100), (2, 200)] {
+        rig.call(id, Effect::Replay);
+        let ticket = &mut rig.matcher.tickets.back_mut().unwrap().0;
+        ticket.began = began;
+        ticket.replay =
+            Some(Replay { returned: began, content: Content::Unknown, device: 0, stream: Some(1) });
+        rig.record(id, 19 * MILLISECOND, MILLISECOND);
+    }
+    let until_the_end = |began| Ok(vec![(began, 20 * MILLISECOND - began)]);
+    assert_eq!(rig.resolve(), [(1, until_the_end(100)), (2, until_the_end(200))]);
 }

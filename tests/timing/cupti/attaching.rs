@@ -1,0 +1,100 @@
+//! Finding CUPTI and attaching to it, or falling back to events.
+
+use super::{CUPTI, SIMULATED};
+use crate::common::*;
+
+fn falls_back() {
+    let gpu = gpu();
+    let report = report_of(|| (0..2).for_each(|_| spin(&gpu, &gpu.stream, MS)));
+    assert_eq!(report.engine, "events");
+    assert!(report.gpu_ns >= Some(19 * MS / 10));
+}
+
+#[test]
+fn without_the_library_it_says_why_once_and_uses_events() {
+    let child = own_process(&[CUPTI, ("GPUTIME_CUPTI", "/no/such/libcupti.so")], falls_back);
+    let expected = "gputime: using the events engine, because there is no CUPTI library at \"/no/such/libcupti.so\"\n";
+    assert!(child.is_none_or(|child| child.stderr == expected));
+}
+
+#[test]
+fn a_library_that_is_not_cupti_is_named() {
+    let child = own_process(&[CUPTI, ("GPUTIME_CUPTI", "libm.so.6")], falls_back);
+    assert!(child.is_none_or(|child| child.stderr.contains("\"libm.so.6\" is not CUPTI")));
+}
+
+#[test]
+fn auto_falls_back_quietly() {
+    let child =
+        own_process(&[("GPUTIME_ENGINE", "auto"), ("GPUTIME_CUPTI", "/no/such")], falls_back);
+    assert!(child.is_none_or(|child| child.stderr.is_empty()));
+}
+
+#[test]
+fn when_another_tool_holds_cupti_it_says_so_and_uses_events() {
+    extern "C" fn callback() {}
+    let child = own_process(&[CUPTI], || {
+        let (path, _) = gputime_core::internal::find_cupti().unwrap();
+        let path = std::ffi::CString::new(path).unwrap();
+        unsafe {
+            let symbol = libc::dlsym(
+                libc::dlopen(path.as_ptr(), libc::RTLD_NOW),
+                c"cuptiSubscribe".as_ptr(),
+            );
+            let subscribe: extern "C" fn(&mut usize, extern "C" fn(), usize) -> u32 =
+                std::mem::transmute(symbol);
+            assert_eq!(subscribe(&mut 0, callback, 0), 0);
+        }
+        falls_back();
+    });
+    assert!(child.is_none_or(|child| child.stderr.contains("another tool")));
+}
+
+#[test]
+fn the_release_of_cuda_12_0_is_used() {
+    own_process(SIMULATED, || {
+        sim::set_cupti_version(18);
+        let gpu = gpu();
+        let report = report_of(|| spin(&gpu, &gpu.stream, MS));
+        assert_eq!((report.engine.as_str(), report.gpu_ns), ("cupti", Some(MS)));
+    });
+}
+
+#[test]
+fn an_older_release_is_refused() {
+    let child = own_process(SIMULATED, || {
+        sim::set_cupti_version(17);
+        falls_back();
+    });
+    assert!(child.is_none_or(|child| child.stderr.contains("has API version 17")));
+}
+
+#[test]
+fn an_attach_that_fails_leaves_no_subscriber() {
+    let child = own_process(SIMULATED, || {
+        sim::fail("cuptiActivityEnable", 14, 2, 1);
+        falls_back();
+        assert_eq!((sim::cupti_has_subscriber(), sim::cupti_held_bytes()), (false, 0));
+    });
+    assert!(child.is_none_or(|child| child.stderr.contains("failed with CUPTI error 14")));
+}
+
+#[test]
+fn nothing_is_asked_of_cupti_when_the_driver_is_a_stub() {
+    let child = own_process(&[SIMULATED, &[("GPUTIME_SIM_STUB", "1")]].concat(), || {
+        super::attach();
+        assert_eq!(sim::calls("cuptiGetVersion"), 0);
+    });
+    assert!(child.is_none_or(|child| child.stderr.contains("needs a driver, and this is a stub")));
+}
+
+#[test]
+fn records_on_the_clock_of_wsl_are_put_in_their_place() {
+    own_process(SIMULATED, || {
+        sim::use_wsl_clock();
+        let gpu = gpu();
+        let report = report_of(|| (0..10).for_each(|_| spin(&gpu, &gpu.stream, 10 * MS)));
+        assert_not_short(row(&report, "spin").total_ns, 100 * MS);
+        assert_not_short(report.devices[0].busy_ns, 100 * MS);
+    });
+}

@@ -1,0 +1,20 @@
+//! The CUPTI engine. The whole suite also runs under `GPUTIME_ENGINE=cupti`.
+
+mod attaching;
+mod buffers;
+mod failures;
+mod graphs;
+mod kernels;
+
+use gputime::Engine;
+
+const CUPTI: (&str, &str) = ("GPUTIME_ENGINE", "cupti");
+const SPLIT: (&str, &str) = ("GPUTIME_SPLIT_GRAPHS", "on");
+/// For a test that calls [`attach`] when it sees fit.
+const LATE: &[(&str, &str)] = &[("GPUTIME_ENGINE", "")];
+/// For a test that needs the simulator's controls, even where there is a GPU.
+const SIMULATED: &[(&str, &str)] = &[CUPTI, ("GPUTIME_TEST_DRIVER", "sim"), ("GPUTIME_CUPTI", "")];
+
+fn attach() {
+    gputime::builder().engine(Engine::Cupti).apply();
+}
