@@ -4,6 +4,7 @@
 #![warn(rust_2018_idioms, unused_qualifications)]
 #![allow(dead_code)]
 
+use std::convert::TryFrom;
 use std::future::{Future, ready};
 use std::pin::Pin;
 use std::sync::Arc;
