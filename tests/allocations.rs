@@ -135,7 +135,10 @@ fn threads_that_take_turns_at_a_backlog_do_not_each_keep_room_for_it() {
     #[gpu_timed]
     fn nothing() {}
 
-    own_process(&[], || {
+    // glibc comes to these by itself once the program has freed a large buffer.
+    let keeps_pages =
+        [("MALLOC_MMAP_THRESHOLD_", "33554432"), ("MALLOC_TRIM_THRESHOLD_", "67108864")];
+    own_process(&keeps_pages, || {
         let (layer, handle) = gputime::layer();
         tracing_subscriber::registry().with(Gated(&GATE)).with(layer).init();
         let (live, resident) = (LIVE_BYTES.load(Relaxed), resident_bytes());

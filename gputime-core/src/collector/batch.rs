@@ -11,6 +11,9 @@ use crate::engine::cupti::Ticket;
 use crate::engine::events::Pair;
 use crate::site::Path;
 
+/// The fewest records that a list has room for.
+const FEW: usize = 4;
+
 /// Records on their way. The collector swaps a full batch for an empty one, so in a steady state
 /// nothing is allocated, and the lock is held for a few instructions.
 #[derive(Default)]
@@ -71,7 +74,6 @@ impl Batch {
     }
 
     pub(super) fn shrink(&mut self) {
-        const FEW: usize = 4;
         os::shrink(&mut self.calls, FEW);
         os::shrink(&mut self.ops, FEW);
         os::shrink(&mut self.tickets, FEW);
@@ -79,10 +81,29 @@ impl Batch {
     }
 }
 
-/// The collector read the next slot last, so it is fetched ahead of the next push.
+/// Builds a record in its place, as `push_with` does.
 #[inline(always)]
-pub(super) fn prefetch_next<T>(records: &[T]) {
+pub(super) fn push<T>(records: &mut Vec<T>, record: impl FnOnce() -> Option<T>) {
+    if records.len() == records.capacity() {
+        grow(records);
+    }
+    // Always true. It lets the compiler drop the growing from `push`.
+    if records.len() < records.capacity()
+        && let Some(record) = record()
+    {
+        records.push(record);
+    }
+    // The collector read the next slot last, so it is fetched ahead of the next push.
     os::prefetch(records.as_ptr_range().end, size_of::<T>());
+}
+
+/// If the allocator moved the list, it would keep the old pages for this thread. After long
+/// backlogs on 32 threads, that was over 300 MiB.
+#[cold]
+fn grow<T>(records: &mut Vec<T>) {
+    let mut old = std::mem::replace(records, Vec::with_capacity(FEW.max(2 * records.len())));
+    records.append(&mut old);
+    os::shrink(&mut old, FEW);
 }
 
 /// Fetches a record that the collector will soon come to in `rest`.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use tracing::{Dispatch, Span};
 
-use super::batch::{Batch, Dropped, prefetch_next};
+use super::batch::{Batch, Dropped, push};
 use super::budget::Stocks;
 use super::record::{CallRecord, OpRecord, Source, take_span};
 use super::skipped::Skipped;
@@ -16,7 +16,7 @@ use super::spans::SpanRoom;
 use super::subscriber::SubscriberId;
 use super::{CALLS, OPS, control};
 use crate::base::brief_lock::BriefLock;
-use crate::base::{Apart, lock, push_with, warn_once};
+use crate::base::{Apart, lock, warn_once};
 use crate::driver::os;
 use crate::engine::cupti::Ticket;
 use crate::engine::events::Pair;
@@ -145,12 +145,11 @@ impl Lane {
                     self.look_at_backlog(batch.calls.len());
                 }
                 batch.call_count += u64::from(record.is_call());
-                push_with(
+                push(
                     &mut batch.calls,
                     #[inline(always)]
                     || Some((record.clone(), take_span(span))),
                 );
-                prefetch_next(&batch.calls);
             },
         );
     }
@@ -161,8 +160,7 @@ impl Lane {
         self.send(
             #[inline(always)]
             |batch| {
-                push_with(&mut batch.ops, op);
-                prefetch_next(&batch.ops);
+                push(&mut batch.ops, op);
             },
         );
     }
@@ -173,8 +171,7 @@ impl Lane {
         self.send(
             #[inline(always)]
             |batch| {
-                batch.tickets.push((source, self.thread, ticket));
-                prefetch_next(&batch.tickets);
+                push(&mut batch.tickets, || Some((source, self.thread, ticket)));
             },
         );
     }
