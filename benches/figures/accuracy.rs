@@ -1,52 +1,15 @@
-//! What kernels of known length read.
+//! What kernels read in the median, on one thread.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
 use cudarc::driver::{CudaStream, LaunchConfig, PushKernelArg};
-use gputime::__private::{Op, OpSite};
-use gputime::{AsStream, gpu_timed};
+use gputime::gpu_timed;
 use gputime_testkit::Gpu;
-use tracing::field::{Field, Visit};
-use tracing_subscriber::layer::{Context, Layer};
-use tracing_subscriber::prelude::*;
 
+use crate::readings;
 use crate::support::*;
 
 const SAMPLES: usize = 201;
-
-/// The `gpu_ns` and `raw_ns` of each timed operation.
-static READINGS: Mutex<Vec<Reading>> = Mutex::new(Vec::new());
-
-#[derive(Default)]
-struct Reading {
-    gpu: f64,
-    raw: f64,
-    timed: bool,
-}
-
-impl Visit for Reading {
-    fn record_i64(&mut self, field: &Field, value: i64) {
-        match field.name() {
-            "gpu_ns" => self.gpu = value as f64 / 1e3,
-            "raw_ns" => self.raw = value as f64 / 1e3,
-            "call_id" => self.timed = true,
-            _ => {}
-        }
-    }
-
-    fn record_debug(&mut self, _: &Field, _: &dyn std::fmt::Debug) {}
-}
-
-struct KeepReadings;
-
-impl<S: tracing::Subscriber> Layer<S> for KeepReadings {
-    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
-        let mut reading = Reading::default();
-        event.record(&mut reading);
-        READINGS.lock().unwrap().extend(reading.timed.then_some(reading));
-    }
-}
 
 /// The median reading and raw pair of `launch`, in microseconds, on a busy or an idle stream.
 fn read(gpu: &Gpu, stream: &CudaStream, busy: bool, mut launch: impl FnMut()) -> (f64, f64) {
@@ -60,28 +23,14 @@ fn read(gpu: &Gpu, stream: &CudaStream, busy: bool, mut launch: impl FnMut()) ->
             busy_wait(Duration::from_micros(20));
         }
     }
-    flush();
-    let (gpu, raw) =
-        READINGS.lock().unwrap().drain(..).map(|reading| (reading.gpu, reading.raw)).unzip();
+    let (gpu, raw) = readings::take().iter().map(|r| (r.gpu, r.raw.unwrap_or(r.gpu))).unzip();
     (median(gpu), median(raw))
 }
 
-/// No user code runs between the start event and a launch, so this uses the hook itself.
-#[gpu_timed]
-fn stalled_spin(gpu: &Gpu, stall: Duration, ns: u64) {
-    Op::around_launch(OpSite::new("spin"), gpu.stream.as_stream(), || {
-        busy_wait(stall);
-        bare_spin(gpu, &gpu.stream, ns);
-    });
-}
-
 pub fn spins() {
-    tracing_subscriber::registry().with(KeepReadings).init();
+    readings::keep();
     let (gpu, tracking) = (Gpu::new().unwrap(), Gpu::new().unwrap());
     let tracked = tracking.context.new_stream().unwrap();
-    let stalled = |us, ns| {
-        read(&gpu, &gpu.stream, false, || stalled_spin(&gpu, Duration::from_micros(us), ns))
-    };
     let plain = |busy, ns| read(&gpu, &gpu.stream, busy, || timed_spin(&gpu, &gpu.stream, ns));
     let with_tracking =
         |busy, ns| read(&gpu, &tracked, busy, || timed_spin(&tracking, &tracked, ns));
@@ -93,16 +42,13 @@ pub fn spins() {
         } else {
             println!("Not calibrated; target: 8 µs");
         }
-        let states =
-            ["idle", "busy", "stalled 200 µs", "stalled 2 ms", "tracked, idle", "tracked, busy"];
+        let states = ["idle", "busy", "tracked, idle", "tracked, busy"];
         println!("{:>7}{}", "spin", states.map(|state| format!("{state:>17}")).concat());
         for us in [2.0, 10.0, 100.0, 1000.0] {
             let ns = (us * 1e3) as u64;
             let readings = [
                 plain(false, ns),
                 plain(true, ns),
-                stalled(200, ns),
-                stalled(2000, ns),
                 with_tracking(false, ns),
                 with_tracking(true, ns),
             ];
@@ -114,29 +60,12 @@ pub fn spins() {
             println!("{us:>7}{}  {met}", cells.concat());
         }
     }
-    after_sleep(&gpu);
-}
-
-/// A thread that has slept is slow to return from a launch, and the kernel has then begun already.
-fn after_sleep(gpu: &Gpu) {
-    heading("Error in µs on a 100 µs spin that follows a sleep, calibrated");
-    for ms in [2, 20] {
-        for _ in 0..SAMPLES / 2 {
-            std::thread::sleep(Duration::from_millis(ms));
-            timed_spin(gpu, &gpu.stream, 100_000);
-        }
-        flush();
-        let errors: Vec<_> =
-            READINGS.lock().unwrap().drain(..).map(|reading| reading.gpu - 100.0).collect();
-        let lowest = errors.iter().copied().fold(f64::INFINITY, f64::min);
-        println!("{ms} ms: median {:+.2}, lowest {lowest:+.2}", median(errors));
-    }
 }
 
 /// Each real kernel's name, its median on an idle and on a busy stream, and the time for each of
 /// many untimed launches by the host's clock.
 fn kernel_medians() -> Vec<(String, [f64; 3])> {
-    tracing_subscriber::registry().with(KeepReadings).init();
+    readings::keep();
     let gpu = Gpu::new().unwrap();
     gputime::calibrate(&gpu.stream).unwrap();
     let buffers = [(); 3].map(|()| gpu.stream.clone_htod(&vec![0.001f32; 1 << 24]).unwrap());

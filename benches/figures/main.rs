@@ -9,13 +9,16 @@ mod bench;
 mod collector;
 mod cost;
 mod cupti;
+mod readings;
 mod sampling;
 mod support;
+mod truth;
 
 use std::process::{Command, ExitCode};
 
 /// Each runs in a process of its own, because subscribers and calibration are global.
 const SECTIONS: &[(&str, fn())] = &[
+    ("truth", truth::both_engines),
     ("accuracy", accuracy::spins),
     ("kernels", accuracy::real_kernels),
     ("cost", cost::with_a_launch),
@@ -30,6 +33,7 @@ const SECTIONS: &[(&str, fn())] = &[
 
 /// Helpers that a section runs under other settings.
 const PARTS: &[(&str, fn())] = &[
+    ("truth-of-engine", truth::of_engine),
     ("cupti-kernels", accuracy::print_kernel_medians),
     ("tracer-cost", cupti::print_tracer_cost),
     ("engine-cost", cupti::print_engine_cost),

@@ -9,7 +9,7 @@ use super::submit::{count_miss, start_stopwatch, submit};
 use super::{Entry, stack, wanted};
 use crate::base::Nanos;
 use crate::driver::{EventHandle, FunctionHandle, RawStream, os};
-use crate::engine::events::{self, Shape, Stopped, Stopwatch};
+use crate::engine::events::{self, Load, Shape, Stopped, Stopwatch};
 use crate::engine::{self, Miss, cupti};
 use crate::schema::{Loss, OpKind};
 
@@ -97,14 +97,19 @@ impl Op {
         let stand_in = site.owner()?;
         let name = kernel.and_then(engine::function_name);
         let name = name.unwrap_or(site.text);
-        Some(Self { stopwatch: start_stopwatch(stream, shape), name, kind, _stand_in: stand_in })
+        let stopwatch = start_stopwatch(stream, shape);
+        let mut op = Self { stopwatch, name, kind, _stand_in: stand_in };
+        match kind {
+            OpKind::H2d => op.set_load(Load::Upload),
+            OpKind::D2h => op.set_load(Load::Download),
+            _ => {}
+        }
+        Some(op)
     }
 
-    /// Times a launch made through the driver, for benchmarks that must stall inside one.
-    pub fn around_launch(site: OpSite, stream: RawStream<'_>, launch: impl FnOnce()) {
-        let mut op = Self::start(site, stream, OpKind::Kernel, Shape::Launch, None);
-        launch();
-        op.iter_mut().for_each(|op| op.stop(None));
+    #[inline(always)]
+    pub(crate) fn set_load(&mut self, load: Load) {
+        self.stopwatch.iter_mut().for_each(|stopwatch| stopwatch.set_load(load));
     }
 
     /// Whether it will have a reading, as far as is known yet.

@@ -99,6 +99,7 @@ pub(super) fn run() {
             collector.trim();
             collector.tickets.shrink();
             lane::trim(RESTING_SLACK);
+            collector.pairs.forget_before(began);
             control::sleep(|| holds_context() || control::flush_asked_at().is_some());
             last_progress = os::now();
             collector.skipped_emitted = last_progress;
@@ -133,6 +134,7 @@ impl Collector {
     /// Takes what the lanes hold and emits what has finished. Returns whether there was any.
     fn pass(&mut self, hurry: bool) -> bool {
         let Self { pairs, tickets, tree, emitter, taken, finished, skipped, .. } = self;
+        let began = os::now();
         lane::take_all(taken);
         for lane in taken.iter() {
             let batch = &mut *lock(&lane.emptying);
@@ -147,12 +149,17 @@ impl Collector {
                 .for_each(|(source, thread, ticket)| tickets.add(ticket, (source, thread)));
         }
         with_driver(|driver| {
-            pairs.read(driver, |&OpRecord { ref owner, thread, name, kind, bytes }, reading| {
-                let op = |reading| [Finished { name, kind, bytes, launch: None, reading }].into();
-                push_with(finished, || {
-                    Some((Source::Call(owner.clone()), thread, reading.map(op)))
-                });
-            });
+            pairs.read(
+                driver,
+                began,
+                |&OpRecord { ref owner, thread, name, kind, bytes }, reading| {
+                    let op =
+                        |reading| [Finished { name, kind, bytes, launch: None, reading }].into();
+                    push_with(finished, || {
+                        Some((Source::Call(owner.clone()), thread, reading.map(op)))
+                    });
+                },
+            );
         });
         tickets.read(hurry, lane::pending_calls, |(source, thread), outcome| {
             finished.push((source, thread, outcome))

@@ -1,9 +1,10 @@
 //! Takes raw handles out of cudarc's types.
 
+use std::fmt::Debug;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, CudaEvent, CudaFunction, CudaStream, sys};
+use cudarc::driver::{CudaContext, CudaEvent, CudaFunction, CudaStream, LaunchArgs, sys};
 
 use super::stream::StreamOwner;
 use super::{
@@ -28,10 +29,6 @@ impl StreamOwner for Arc<CudaContext> {
     fn keep_context(&self) -> KeepAlive {
         self.clone()
     }
-
-    fn inserts_waits(&self) -> bool {
-        self.is_managing_stream_synchronization()
-    }
 }
 
 impl StreamOwner for Arc<CudaStream> {
@@ -45,10 +42,6 @@ impl StreamOwner for Arc<CudaStream> {
 
     fn keep_stream(&self) -> Option<KeepAlive> {
         Some(self.clone())
-    }
-
-    fn inserts_waits(&self) -> bool {
-        CudaStream::context(self).inserts_waits()
     }
 }
 
@@ -69,9 +62,15 @@ impl Origin {
         Self { handle: stream.as_stream().handle, context }
     }
 
+    /// Whether cudarc makes this stream wait for other streams' use of any buffer.
     #[inline]
     pub(crate) fn inserts_waits(&self) -> bool {
-        self.context.inserts_waits()
+        self.context.is_managing_stream_synchronization()
+    }
+
+    #[inline]
+    pub(crate) fn has_siblings(&self) -> bool {
+        self.context.is_in_multi_stream_mode()
     }
 }
 
@@ -80,6 +79,23 @@ impl AsStream for Origin {
     fn as_stream(&self) -> RawStream<'_> {
         RawStream { handle: self.handle, owner: Some(&*self.context) }
     }
+}
+
+/// How many streams a cudarc context has made and not destroyed.
+pub(super) fn live_streams(context: &KeepAlive) -> Option<usize> {
+    private_field(context.downcast_ref::<CudaContext>()?, "num_streams")?.parse().ok()
+}
+
+/// Whether a launch will first wait for other work on its arguments.
+pub(crate) fn has_waits(launch: &LaunchArgs<'_>) -> bool {
+    private_field(launch, "waits").is_none_or(|waits| waits != "[]")
+}
+
+/// The start of a field that cudarc shows only through `Debug`.
+fn private_field(value: &impl Debug, name: &str) -> Option<String> {
+    let text = format!("{value:?}");
+    let (_, rest) = text.split_once(&format!(" {name}: "))?;
+    rest.split([',', ' ']).next().map(str::to_owned)
 }
 
 /// `None` with a cudarc that keeps the handle private, as 0.19.8 does.

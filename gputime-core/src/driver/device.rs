@@ -1,4 +1,4 @@
-//! What a benchmark needs of a device: where it sits, and a way to empty its cache.
+//! Facts about a device, and a way to empty its cache.
 
 use std::ffi::c_int;
 
@@ -10,6 +10,18 @@ impl Driver {
     pub(crate) fn pci_bus_id(&self, device: u32) -> Result<String, CudaError> {
         // SAFETY: it writes at most `length` bytes.
         text(|id, length| unsafe { self.symbols.cuDeviceGetPCIBusId(id, length, device as c_int) })
+    }
+
+    pub(crate) fn multiprocessors(&self, device: u32) -> Result<u32, CudaError> {
+        const MULTIPROCESSOR_COUNT: u32 = 16;
+        self.attribute(device, MULTIPROCESSOR_COUNT).map(|count| count.max(1))
+    }
+
+    fn attribute(&self, device: u32, attribute: u32) -> Result<u32, CudaError> {
+        let mut value = 0;
+        // SAFETY: it writes one integer.
+        unsafe { self.symbols.cuDeviceGetAttribute(&mut value, attribute, device as c_int) }?;
+        Ok(value.unsigned_abs())
     }
 }
 
@@ -23,11 +35,9 @@ pub(crate) struct CacheFlusher<'a> {
 impl<'a> CacheFlusher<'a> {
     pub(crate) fn new(driver: &'a Driver, device: u32) -> Result<Self, CudaError> {
         const L2_CACHE_SIZE: u32 = 38;
-        let (mut cache, mut address) = (0, 0);
-        // SAFETY: it writes one integer.
-        unsafe { driver.symbols.cuDeviceGetAttribute(&mut cache, L2_CACHE_SIZE, device as c_int) }?;
         // Twice the size, because the cache does not always evict its oldest line.
-        let bytes = 2 * cache.max(1) as usize;
+        let bytes = 2 * driver.attribute(device, L2_CACHE_SIZE)?.max(1) as usize;
+        let mut address = 0;
         // SAFETY: it writes one address.
         unsafe { driver.symbols.cuMemAlloc_v2(&mut address, bytes) }?;
         Ok(Self { driver, address, bytes })

@@ -14,7 +14,7 @@ pub(crate) mod spawn;
 mod stream;
 mod ticks;
 
-pub(crate) use self::cuda::{Driver, Progress, Relaxed};
+pub(crate) use self::cuda::{Current, Driver, Progress, Relaxed};
 pub(crate) use self::device::CacheFlusher;
 pub(crate) use self::handles::{
     ContextHandle, CudaError, EventHandle, FunctionHandle, StreamHandle,

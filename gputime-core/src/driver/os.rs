@@ -45,22 +45,6 @@ pub(crate) fn unix_time(time: Nanos) -> u64 {
     unsigned(time + *LEAD)
 }
 
-/// How often this thread has been taken off its core against its will.
-#[cfg(target_os = "linux")]
-pub(crate) fn preemptions() -> u64 {
-    // SAFETY: all zeroes are a valid `rusage`, and the call writes one.
-    unsafe {
-        let mut usage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
-        usage.ru_nivcsw as u64
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn preemptions() -> u64 {
-    0
-}
-
 /// Starts to fetch memory that this thread will soon write, and that another core used last.
 #[inline(always)]
 pub(crate) fn prefetch<T>(address: *const T, bytes: usize) {

@@ -18,8 +18,6 @@ pub(crate) trait StreamOwner: Sync {
     fn keep_stream(&self) -> Option<KeepAlive> {
         None
     }
-    /// Whether the library makes this stream wait for other streams' use of a buffer.
-    fn inserts_waits(&self) -> bool;
 }
 
 /// A borrowed CUDA stream, from any library.
@@ -49,8 +47,14 @@ impl RawStream<'_> {
         }
     }
 
-    pub(crate) fn inserts_waits(&self) -> bool {
-        self.owner.is_some_and(StreamOwner::inserts_waits)
+    /// How many streams its owner has made and not destroyed; 0 if that is not known.
+    #[cold]
+    pub(crate) fn siblings(&self) -> usize {
+        #[cfg(feature = "cudarc")]
+        if let Some(owner) = self.owner {
+            return super::cudarc::live_streams(&owner.keep_context()).unwrap_or(0);
+        }
+        0
     }
 }
 
@@ -147,7 +151,6 @@ struct HeldOwner {
     context: ContextHandle,
     keep_context: KeepAlive,
     _keep_stream: Option<KeepAlive>,
-    inserts_waits: bool,
 }
 
 impl HeldStream {
@@ -165,7 +168,6 @@ impl HeldStream {
                 context: owner.context(),
                 keep_context: owner.keep_context(),
                 _keep_stream: keep_stream,
-                inserts_waits: owner.inserts_waits(),
             };
             Self { handle, owner: Some(owner) }
         })
@@ -186,9 +188,5 @@ impl StreamOwner for HeldOwner {
 
     fn keep_context(&self) -> KeepAlive {
         Arc::clone(&self.keep_context)
-    }
-
-    fn inserts_waits(&self) -> bool {
-        self.inserts_waits
     }
 }

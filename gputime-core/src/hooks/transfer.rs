@@ -57,10 +57,10 @@ impl Transfer {
     }
 
     /// Starts the timing ahead of a copy whose one buffer cannot be given a stand-in.
-    pub(super) fn begin_unhooked(&self, stream: RawStream<'_>, bytes: usize) {
+    pub(super) fn begin_unhooked(&self, stream: RawStream<'_>, bytes: usize, holds_waits: bool) {
         {
             let progress = &mut *lock(&self.progress);
-            progress.holds_waits = stream.inserts_waits();
+            progress.holds_waits = holds_waits;
             progress._keep_stream = stream.owner.and_then(|owner| owner.keep_stream());
         }
         self.buffer_ready(stream, Memory::Device, Some(bytes));

@@ -93,6 +93,9 @@ fn lost(loss: Loss, count: u64) -> String {
             "a region cannot keep a bare `&CudaStream` alive. Give it the `Arc<CudaStream>`"
         }
         Loss::EngineFailed => "CUPTI met a fatal error and stopped. Set GPUTIME_ENGINE=events",
+        Loss::SharedQueue => {
+            "more streams were at work than can be timed without holding each other up. Set CUDA_DEVICE_MAX_CONNECTIONS=32, or GPUTIME_ENGINE=cupti"
+        }
         Loss::Backlog | Loss::DroppedCall => {
             "too many were pending. Check for a slow subscriber, or set GPUTIME_SAMPLE or GPUTIME_MAX_PENDING"
         }

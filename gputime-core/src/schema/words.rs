@@ -162,6 +162,8 @@ words! {
         BorrowedStream = "borrowed_stream",
         /// CUPTI met a fatal error, and stopped recording.
         EngineFailed = "engine_failed",
+        /// Timing the stream would have made others wait in a shared hardware queue.
+        SharedQueue = "shared_queue",
     }
 }
 

@@ -101,6 +101,11 @@ pub fn stall_after_launch(stall: Duration, times: u64) {
     control!(stall_after_launch(nanoseconds(stall) => u64, times => u64));
 }
 
+/// Lets a stream hold any number of launches, where it would block the host after about 1,000.
+pub fn never_fill_streams() {
+    control!(never_fill_streams());
+}
+
 /// Makes the clock that stamps events gain on the host's from now on, or lose if `ppm` is negative.
 pub fn set_drift_ppm(ppm: f64) {
     control!(set_drift_ppm(ppm => f64));

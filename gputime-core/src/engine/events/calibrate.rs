@@ -111,7 +111,8 @@ pub(crate) fn calibrate(stream: RawStream<'_>) -> Result<Calibration, CalibrateE
     by_device.retain(|(known, _)| *known != device);
     by_device.push((device, biases));
     let duration = |bias| Duration::from_nanos(unsigned(bias));
-    Ok(Calibration { idle: duration(biases.pooled.starved), busy: duration(biases.pooled.busy) })
+    let Bias { since_return, busy, .. } = biases.pooled;
+    Ok(Calibration { idle: duration(since_return), busy: duration(busy) })
 }
 
 struct Rig<'a> {
@@ -126,25 +127,31 @@ impl Rig<'_> {
         self.spin.launch(stream, BLOCKER_NS)?;
         let queued = (0..SAMPLES).map(|_| self.empty_launch(shape)).collect::<Result<Vec<_>, _>>();
         driver.synchronize(stream)?;
-        let busy = queued?
-            .iter()
-            .filter_map(|pair| {
-                let [start, end] = pair.lease.events.as_ref()?;
-                Some(driver.elapsed(start, end).ok()? as Nanos)
-            })
-            .collect();
+        let busy = queued?.iter().filter_map(|pair| self.raw(pair)).collect();
 
-        let mut starved = Vec::new();
+        let (mut starved, mut since_return, mut since_call) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..SAMPLES {
             let pair = self.empty_launch(shape)?;
             driver.synchronize(stream)?;
             let mut clock = lock(&pair.lease.context.clock);
             let relaxed = driver.relax_capture_mode()?;
             while !clock.maintain(driver, &relaxed) {}
+            starved.extend(self.raw(&pair));
             let end = pair.lease.events.as_ref().and_then(|[_, end]| clock.place(driver, end));
-            starved.extend(end.map(|end| end.time - pair.enqueue.returned));
+            since_return.extend(end.map(|end| end.time - pair.enqueue.returned));
+            since_call.extend(end.map(|end| end.time - pair.enqueue.called));
         }
-        Ok(Bias { starved: typical(starved)?, busy: typical(busy)? })
+        Ok(Bias {
+            busy: typical(busy)?,
+            starved: typical(starved)?,
+            since_return: typical(since_return)?,
+            since_call: since_call.into_iter().min().unwrap_or(0),
+        })
+    }
+
+    fn raw(&self, pair: &Pair) -> Option<Nanos> {
+        let [start, end] = pair.lease.events.as_ref()?;
+        Some(self.driver.elapsed(start, end).ok()? as Nanos)
     }
 
     /// Makes the driver calls of a timed launch, in the same order.

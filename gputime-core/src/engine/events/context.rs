@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::clock::Clock;
 use super::lease;
 use super::pool::{Events, Pool, Slot};
+use super::seats::Seats;
 use crate::base::brief_lock::BriefLock;
-use crate::base::{Nanos, lock};
+use crate::base::{Apart, Nanos, lock};
 use crate::driver::{ContextHandle, CudaError, Driver, KeepAlive, os, process};
 use crate::engine::names::device_name;
 
@@ -16,6 +17,8 @@ pub(super) struct Context {
     pub(super) handle: ContextHandle,
     pub(super) device: u32,
     pub(super) device_name: &'static str,
+    pub(super) multiprocessors: u32,
+    pub(super) seats: Apart<Seats>,
     pub(super) clock: Mutex<Clock>,
     pub(super) last_used: AtomicI64,
     pub(super) pool: BriefLock<Pool>,
@@ -47,6 +50,8 @@ pub(super) fn find_or_add(
         handle,
         device,
         device_name: device_name(device),
+        multiprocessors: driver.multiprocessors(device).unwrap_or(1),
+        seats: Apart(Seats::new()),
         clock: Mutex::default(),
         last_used: AtomicI64::new(os::now()),
         pool: BriefLock::default(),
@@ -95,6 +100,7 @@ pub(crate) fn release_contexts(driver: &Driver, cutoff: Nanos) {
             && let Ok(_current) = driver.make_current(context.handle)
         {
             lock(&context.clock).destroy(driver);
+            context.seats.destroy(driver);
             let pool = std::mem::take(&mut *context.pool.lock());
             pool.into_pairs().flatten().for_each(|event| driver.destroy_event(event));
         }

@@ -1,59 +1,63 @@
 //! The collector's side: finds the pairs that have finished, and reads them.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed as AnyOrder;
-use std::sync::{Arc, LazyLock};
 
 use rustc_hash::FxHashMap;
 
 use super::calibrate;
 use super::clock::Clock;
 use super::context::Context;
-use super::correct::correct;
+use super::correct::Fired;
+use super::history::{History, stretch};
+use super::neighbours::{Neighbours, Stretch, Track};
 use super::pool::BATCH;
-use super::sharing::{RegionId, StreamId};
-use super::stopwatch::{Pair, Shape};
-use crate::base::{Nanos, lock};
-use crate::driver::{CudaError, Driver, Progress, Relaxed, os};
+use super::sharing::StreamId;
+use super::stopwatch::Pair;
+use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock};
+use crate::driver::{CudaError, Current, Driver, Progress, Relaxed, os};
 use crate::engine::Reading;
 use crate::schema::Loss;
 
-/// Beyond this many, queues with nothing in them are forgotten.
-const IDLE_QUEUES: usize = 256;
-const OPEN_REGIONS: usize = 1024;
+/// How long a stream's queue and its past work are remembered.
+const MEMORY: Nanos = 100 * MILLISECOND;
+/// How long a pair usually takes from its launch to its thread's lane.
+const IN_TRANSIT: Nanos = 50 * MICROSECOND;
 /// How many pairs ahead of the one being read their events are fetched.
 const AHEAD: usize = 3;
-
-static LAUNCHES_BLOCK: LazyLock<bool> =
-    LazyLock::new(|| std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1"));
 
 /// Pending pairs, each with a `T` that says whose it is.
 pub(crate) struct Reader<T> {
     /// One thread's pairs on one stream finish in the order that they were added.
     queues: FxHashMap<(StreamId, u32), Queue<T>>,
+    neighbours: Neighbours,
+    /// What this pass has learnt of the finished pairs, queue after queue.
+    fired: Vec<Result<Fired, Loss>>,
 }
 
 struct Queue<T> {
     pairs: VecDeque<(Pair, T)>,
+    /// How many pairs this pass is to read. An error applies to all of them.
+    finished: Result<usize, Loss>,
     history: History,
 }
 
-/// What a reading needs to know of those before it.
-#[derive(Default)]
-struct History {
-    /// For each region still to come, the time of the operations inside it so far.
-    inside: Vec<(RegionId, Nanos)>,
-    last_end: Nanos,
+/// The driver, as the collector may use it.
+#[derive(Clone, Copy)]
+struct Device<'a> {
+    driver: &'a Driver,
+    relaxed: Result<&'a Relaxed<'a>, Loss>,
 }
 
 impl<T> Reader<T> {
     pub(crate) fn new() -> Self {
-        Self { queues: FxHashMap::default() }
+        Self { queues: FxHashMap::default(), neighbours: Neighbours::default(), fired: Vec::new() }
     }
 
     #[inline]
     pub(crate) fn add(&mut self, thread: u32, pair: Pair, owner: T) {
-        let new = || Queue { pairs: VecDeque::new(), history: History::default() };
+        let new = || Queue { pairs: VecDeque::new(), finished: Ok(0), history: History::default() };
         let queue = self.queues.entry((pair.stream, thread)).or_insert_with(new);
         queue.pairs.push_back((pair, owner));
     }
@@ -65,139 +69,178 @@ impl<T> Reader<T> {
     }
 
     /// Hands `done` each operation that has finished or never will.
+    ///
+    /// A reading depends on what ran beside it. The pairs that were sent before `added_until` have
+    /// been added, so work that ended later than that waits for the next pass.
     pub(crate) fn read(
         &mut self,
         driver: &Driver,
+        added_until: Nanos,
         mut done: impl FnMut(&T, Result<Reading, Loss>),
     ) {
+        let Self { queues, neighbours, fired } = self;
         let relaxed = driver.relax_capture_mode();
-        for queue in self.queues.values_mut() {
-            let Some((front, _)) = queue.pairs.front() else {
-                continue;
-            };
-            let context = Arc::clone(&front.lease.context);
-            context.last_used.store(os::now(), AnyOrder);
-            let relaxed = relaxed.as_ref().map_err(|error| Loss::from(*error));
-            if let Err(loss) =
-                relaxed.and_then(|relaxed| queue.read(driver, relaxed, &context, &mut done))
-            {
-                queue.pairs.drain(..).for_each(|(_, owner)| done(&owner, Err(loss)));
-            }
+        let device = Device { driver, relaxed: relaxed.as_ref().map_err(|error| (*error).into()) };
+        for queue in queues.values_mut() {
+            queue.finished = queue.count_finished(device);
         }
-        if self.queues.len() > IDLE_QUEUES {
-            self.queues
-                .retain(|_, queue| !queue.pairs.is_empty() || !queue.history.inside.is_empty());
+        if queues.values().any(|queue| queue.finished != Ok(0)) {
+            let is_alone = queues.len() == 1;
+            let cutoff = added_until - IN_TRANSIT;
+            for queue in queues.values_mut() {
+                queue.finished = queue.look(device, cutoff, is_alone, neighbours, fired);
+            }
+            let mut fired = fired.drain(..);
+            queues.values_mut().for_each(|queue| queue.read(&mut fired, neighbours, &mut done));
+        }
+        self.forget_before(added_until - MEMORY);
+    }
+
+    /// Gives back the memory of the streams that have had no work since `time`.
+    pub(crate) fn forget_before(&mut self, time: Nanos) {
+        self.neighbours.forget_before(self.oldest().map_or(time, |oldest| oldest.min(time)));
+        self.queues.retain(|_, Queue { pairs, history, .. }| {
+            let is_idle = pairs.is_empty() && history.last_end() < time;
+            if is_idle {
+                pairs.shrink_to_fit();
+            }
+            !is_idle || history.awaits_region()
+        });
+        if self.queues.is_empty() {
+            *self = Self::new();
+        }
+    }
+}
+
+impl<'a> Device<'a> {
+    fn enter(self, context: &Context) -> Result<Current<'a>, Loss> {
+        match self.driver.context_id(context.handle) {
+            Ok(id) if id == context.id => Ok(self.driver.make_current(context.handle)?),
+            Err(error) if error.is_fault() => Err(Loss::DeviceFault),
+            _ => Err(Loss::ContextReset),
+        }
+    }
+
+    fn has_ended(self, pair: &Pair) -> Result<bool, Loss> {
+        let [_, end] = pair.lease.events.as_ref().ok_or(CudaError::NOT_SUPPORTED)?;
+        Ok(self.driver.query(end, self.relaxed?)? == Progress::Done)
+    }
+
+    fn fired(self, clock: &Clock, pair: &Pair) -> Result<Fired, Loss> {
+        let [start, end] = pair.lease.events.as_ref().ok_or(Loss::DriverError)?;
+        let raw = self.driver.elapsed(start, end)?;
+        if !(raw.is_finite() && raw >= 0.0) {
+            return Err(Loss::BadReading);
+        }
+        Ok(Fired { raw: raw.round() as Nanos, end: clock.place(self.driver, end) })
+    }
+
+    /// When the start event fired, if it has.
+    fn started(self, clock: &Clock, pair: &Pair) -> Option<Nanos> {
+        let [start, _] = pair.lease.events.as_ref()?;
+        (self.driver.query(start, self.relaxed.ok()?) == Ok(Progress::Done))
+            .then(|| clock.place(self.driver, start).map_or(pair.enqueue.began, |at| at.time))
+    }
+
+    /// Tells `track` of the pairs that are not yet to be read.
+    fn note_pending<'p>(
+        self,
+        clock: &Clock,
+        pairs: impl Iterator<Item = &'p Pair>,
+        cutoff: Nanos,
+        track: &mut Track,
+    ) {
+        for pair in pairs {
+            let start = self.started(clock, pair).unwrap_or(Nanos::MAX);
+            let enqueued = pair.enqueue.began;
+            track.add(Stretch { enqueued, start, end: Nanos::MAX, load: pair.load });
+            if start > cutoff {
+                break;
+            }
         }
     }
 }
 
 impl<T> Queue<T> {
-    /// An error applies to all that is left in the queue.
+    fn context(&self) -> Option<Arc<Context>> {
+        self.pairs.front().map(|(pair, _)| Arc::clone(&pair.lease.context))
+    }
+
+    fn count_finished(&self, device: Device<'_>) -> Result<usize, Loss> {
+        let (Some(context), Some((last, _))) = (self.context(), self.pairs.back()) else {
+            return Ok(0);
+        };
+        context.last_used.store(os::now(), AnyOrder);
+        let _current = device.enter(&context)?;
+        let finished = match device.has_ended(last)? {
+            true => self.pairs.len(),
+            false => self.pairs.partition_point(|(pair, _)| device.has_ended(pair) == Ok(true)),
+        };
+        let relaxed = device.relaxed?;
+        let can_read = finished > 0 && lock(&context.clock).maintain(device.driver, relaxed);
+        Ok(if can_read { finished } else { 0 })
+    }
+
+    /// Adds to `fired` the finished pairs that ended before `cutoff`, and returns how many.
+    fn look(
+        &self,
+        device: Device<'_>,
+        cutoff: Nanos,
+        is_alone: bool,
+        neighbours: &mut Neighbours,
+        fired: &mut Vec<Result<Fired, Loss>>,
+    ) -> Result<usize, Loss> {
+        let (finished, Some(context)) = (self.finished?, self.context()) else {
+            return Ok(0);
+        };
+        let _current = device.enter(&context)?;
+        let clock = lock(&context.clock);
+        let track = neighbours.track(self.pairs[0].0.stream, context.device);
+        // A time in the future is no reason to wait: it is wrong.
+        let too_recent = cutoff..os::now() + MILLISECOND;
+        let (mut count, mut last_end) = (0, self.history.last_end());
+        for (pair, _) in self.pairs.range(..finished) {
+            self.pairs.get(count + AHEAD).into_iter().for_each(|(next, _)| next.lease.prefetch());
+            let found = device.fired(&clock, pair);
+            if let Ok(found) = found {
+                if found.end.is_some_and(|end| too_recent.contains(&end.time)) {
+                    break;
+                }
+                let stretch = stretch(pair, found, last_end);
+                last_end = stretch.end;
+                track.add(stretch);
+            }
+            fired.push(found);
+            count += 1;
+        }
+        if !is_alone {
+            let pending = self.pairs.range(count..).map(|(pair, _)| pair);
+            device.note_pending(&clock, pending, cutoff, track);
+        }
+        Ok(count)
+    }
+
     fn read(
         &mut self,
-        driver: &Driver,
-        relaxed: &Relaxed<'_>,
-        context: &Context,
+        fired: &mut impl Iterator<Item = Result<Fired, Loss>>,
+        neighbours: &Neighbours,
         done: &mut impl FnMut(&T, Result<Reading, Loss>),
-    ) -> Result<(), Loss> {
-        match driver.context_id(context.handle) {
-            Ok(id) if id == context.id => {}
-            Err(error) if error.is_fault() => return Err(Loss::DeviceFault),
-            _ => return Err(Loss::ContextReset),
-        }
-        let _current = driver.make_current(context.handle)?;
-        let progress = |(pair, _): &(Pair, T)| match &pair.lease.events {
-            Some([_, end]) => driver.query(end, relaxed),
-            None => Err(CudaError::NOT_SUPPORTED),
-        };
-        let finished = match self.pairs.back().map_or(Ok(Progress::Done), progress)? {
-            Progress::Done => self.pairs.len(),
-            Progress::Pending => {
-                self.pairs.partition_point(|item| progress(item) == Ok(Progress::Done))
+    ) {
+        let (finished, context) = match (self.finished, self.context()) {
+            (Ok(finished @ 1..), Some(context)) => (finished, context),
+            (Ok(_), _) => return,
+            (Err(loss), _) => {
+                return self.pairs.drain(..).for_each(|(_, owner)| done(&owner, Err(loss)));
             }
         };
-        if finished == 0 {
-            return Ok(());
-        }
-        let mut clock = lock(&context.clock);
-        if !clock.maintain(driver, relaxed) {
-            return Ok(());
-        }
         let biases = calibrate::biases(context.device);
-        for (index, (pair, owner)) in self.pairs.range(..finished).enumerate() {
-            self.pairs.get(index + AHEAD).into_iter().for_each(|(next, _)| next.lease.prefetch());
-            done(owner, self.history.read(driver, &clock, biases, pair));
+        for ((pair, owner), fired) in self.pairs.range(..finished).zip(fired) {
+            done(owner, fired.map(|fired| self.history.read(pair, fired, biases, neighbours)));
         }
-        drop(clock);
         for first in (0..finished).step_by(BATCH) {
             let (mut pool, last) = (context.pool.lock(), finished.min(first + BATCH));
             self.pairs.range_mut(first..last).for_each(|(pair, _)| pair.lease.return_to(&mut pool));
         }
         self.pairs.drain(..finished);
-        Ok(())
-    }
-}
-
-impl History {
-    fn read(
-        &mut self,
-        driver: &Driver,
-        clock: &Clock,
-        biases: Option<calibrate::Biases>,
-        pair: &Pair,
-    ) -> Result<Reading, Loss> {
-        let inside = pair.region.map_or(0, |region| self.take_inside(region));
-        let [start, end] = pair.lease.events.as_ref().ok_or(Loss::DriverError)?;
-        let raw = driver.elapsed(start, end)?;
-        if !(raw.is_finite() && raw >= 0.0) {
-            return Err(Loss::BadReading);
-        }
-        let raw = raw.round() as Nanos;
-        let placed = clock.place(driver, end);
-        let bias = biases.and_then(|biases| biases.of(pair.shape));
-        // The work has then finished by the time that the call returns.
-        let shape = if *LAUNCHES_BLOCK { Shape::Loose } else { pair.shape };
-        let corrected = correct(raw, placed, shape, &pair.enqueue, bias);
-
-        // Whatever the clock says, the work followed its enqueue.
-        let began = pair.enqueue.began;
-        let end = placed.map_or(began.max(self.last_end) + raw, |placed| placed.time);
-        let end = end.max(began + corrected.duration);
-        self.last_end = end;
-        if let Some(region) = pair.within {
-            self.add_inside(region, corrected.duration.max(inside));
-        }
-        let duration = (corrected.duration - inside).max(0);
-        let context = &pair.lease.context;
-        Ok(Reading {
-            enqueued: began,
-            start: end - corrected.duration,
-            end,
-            duration,
-            doubt: corrected.doubt.min(duration),
-            raw: Some(raw),
-            calibrated: corrected.calibrated,
-            device: context.device,
-            device_name: context.device_name,
-            stream: pair.stream.stream,
-        })
-    }
-
-    fn add_inside(&mut self, region: RegionId, time: Nanos) {
-        match self.inside.iter_mut().rfind(|(id, _)| *id == region) {
-            Some((_, sum)) => *sum += time,
-            None => {
-                // Regions that were lost never come to take their sums away.
-                if self.inside.len() == OPEN_REGIONS {
-                    self.inside.remove(0);
-                }
-                self.inside.push((region, time));
-            }
-        }
-    }
-
-    fn take_inside(&mut self, region: RegionId) -> Nanos {
-        let position = self.inside.iter().rposition(|(id, _)| *id == region);
-        position.map_or(0, |position| self.inside.remove(position).1)
     }
 }

@@ -1,18 +1,15 @@
 //! The caller's side: records the two events, and notes what the host saw meanwhile.
 
-use std::cell::Cell;
-
 use super::lease::Lease;
+use super::neighbours::Load;
+use super::seats::Seated;
 use super::sharing::{RegionId, StreamId, Turn};
-use crate::base::{MICROSECOND, MILLISECOND, Nanos};
+use crate::base::Nanos;
 use crate::driver::{
     self, ContextHandle, CudaError, Driver, EventHandle, RawStream, StreamHandle, os,
 };
 use crate::engine::Miss;
 use crate::schema::Loss;
-
-/// An enqueue that takes longer than this has stalled, and it is worth a system call to learn how.
-const SLOW_ENQUEUE: Nanos = 15 * MICROSECOND;
 
 /// What lies between the two events.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,12 +32,12 @@ pub(crate) enum Shape {
 pub(super) struct Enqueue {
     /// Before the start event was recorded.
     pub(super) began: Nanos,
+    /// When the user's call was made.
+    pub(super) called: Nanos,
     /// When the user's call returned.
     pub(super) returned: Nanos,
     /// After the end event was recorded.
     pub(super) closed: Nanos,
-    /// The thread lost its core on the way.
-    pub(super) preempted: bool,
     /// Other work may lie between the events.
     pub(super) shared: bool,
 }
@@ -53,7 +50,9 @@ pub(crate) struct Stopwatch {
     context: ContextHandle,
     stream: StreamHandle,
     turn: Turn,
+    seat: Option<Seated>,
     shape: Shape,
+    load: Load,
     enqueue: Enqueue,
 }
 
@@ -65,6 +64,7 @@ pub(crate) struct Pair {
     pub(super) lease: Lease,
     pub(super) stream: StreamId,
     pub(super) shape: Shape,
+    pub(super) load: Load,
     pub(super) enqueue: Enqueue,
     pub(super) region: Option<RegionId>,
     pub(super) within: Option<RegionId>,
@@ -83,15 +83,26 @@ impl Stopwatch {
             context: driver.context_id(context)?,
             stream: stream_id(driver, stream.handle)?,
         };
-        let shared = shape == Shape::Region && stream.inserts_waits();
         let lease = Lease::take(driver, stream, (context, id.context), shape != Shape::Tracked)?;
+        let seat = match lease.context.seats.are_needed(stream, id.stream) {
+            true => Some(Seated::take(driver, &lease.context, id.stream)?),
+            false => None,
+        };
         let turn = Turn::begin(id, shape == Shape::Region);
-        let began = Preemptions::watch_from_now();
+        let began = os::now();
+        let mut enqueue = Enqueue { began, called: began, ..Enqueue::default() };
         if let Some([start, _]) = &lease.events {
             driver.record(start, stream.handle)?;
+            enqueue.called = os::now();
         }
-        let enqueue = Enqueue { began, shared, ..Enqueue::default() };
-        Ok(Self { lease: Some(lease), context, stream: stream.handle, turn, shape, enqueue })
+        let (lease, stream) = (Some(lease), stream.handle);
+        Ok(Self { lease, context, stream, turn, seat, shape, load: Load::Any, enqueue })
+    }
+
+    /// Says what the operation takes up of the device, if not all of it.
+    #[inline(always)]
+    pub(crate) fn set_load(&mut self, load: Load) {
+        self.load = load;
     }
 
     #[inline(always)]
@@ -128,11 +139,11 @@ impl Stopwatch {
     #[inline(always)]
     fn stopped(&mut self, returned: Nanos, closed: Nanos) -> Stopped<'_> {
         let enqueue = &mut self.enqueue;
-        let stalled = returned - enqueue.began > SLOW_ENQUEUE
-            && !matches!(self.shape, Shape::Loose | Shape::Region);
         (enqueue.returned, enqueue.closed) = (returned, closed);
-        enqueue.preempted = stalled && Preemptions::any_since_watch();
-        enqueue.shared |= self.turn.was_shared();
+        enqueue.shared = self.turn.was_shared();
+        if let Some(seat) = self.seat.take() {
+            seat.keep(self.stream);
+        }
         Stopped(self)
     }
 }
@@ -141,50 +152,21 @@ impl Stopped<'_> {
     /// `None` if the stopwatch has given its pair already.
     #[inline(always)]
     pub(crate) fn into_pair(self) -> Option<Pair> {
-        let Stopwatch { ref mut lease, shape, enqueue, .. } = *self.0;
+        let Stopwatch { ref mut lease, shape, load, enqueue, .. } = *self.0;
         let Turn { stream, region, within, .. } = self.0.turn;
-        Some(Pair { lease: lease.take()?, stream, shape, enqueue, region, within })
+        Some(Pair { lease: lease.take()?, stream, shape, load, enqueue, region, within })
     }
 }
 
 #[inline]
 fn stream_id(driver: &Driver, stream: StreamHandle) -> Result<u64, CudaError> {
+    thread_local!(static MARK: u8 = const { 0 });
     match driver.stream_id(stream) {
         // An old driver has no ids. The address of a thread-local tells the threads apart.
         Err(CudaError::NOT_SUPPORTED) if stream.is_per_thread() => {
-            Ok(PREEMPTIONS.with(|cell| std::ptr::from_ref(cell).addr()) as u64)
+            Ok(MARK.with(|mark| std::ptr::from_ref(mark).addr()) as u64)
         }
         Err(CudaError::NOT_SUPPORTED) => Ok(stream.address()),
         result => result,
-    }
-}
-
-/// The thread's count of preemptions. It costs a system call, so it is read at most once a
-/// millisecond, and after a stall.
-#[derive(Clone, Copy)]
-struct Preemptions {
-    count: u64,
-    read_at: Nanos,
-}
-
-thread_local! {
-    static PREEMPTIONS: Cell<Preemptions> = const { Cell::new(Preemptions { count: 0, read_at: 0 }) };
-}
-
-impl Preemptions {
-    #[inline(always)]
-    fn watch_from_now() -> Nanos {
-        let now = os::now();
-        if now - PREEMPTIONS.get().read_at > MILLISECOND { Self::read().read_at } else { now }
-    }
-
-    fn any_since_watch() -> bool {
-        PREEMPTIONS.get().count != Self::read().count
-    }
-
-    #[cold]
-    fn read() -> Self {
-        PREEMPTIONS.set(Self { count: os::preemptions(), read_at: os::now() });
-        PREEMPTIONS.get()
     }
 }

@@ -7,9 +7,9 @@ use cudarc::driver::sys::CUevent_flags;
 use cudarc::driver::{CudaEvent, DriverError, LaunchArgs, LaunchConfig, PushKernelArg};
 
 use crate::call::{Op, OpSite};
-use crate::driver::cudarc::{Origin, adopt_event};
+use crate::driver::cudarc::{Origin, adopt_event, has_waits};
 use crate::driver::{AsStream, FunctionHandle};
-use crate::engine::events::Shape;
+use crate::engine::events::{Load, Shape};
 use crate::hooks::Finish;
 use crate::schema::{Loss, OpKind};
 
@@ -32,7 +32,7 @@ impl<'a> Finish<LaunchArgs<'a>> for Follow {
 
     #[inline]
     fn finish(self, args: LaunchArgs<'a>) -> Builder<'a> {
-        Builder { args, follow: self, events_for: EventsFor::Nobody }
+        Builder { args, follow: self, events_for: EventsFor::Nobody, waits: Waits::IfTracked }
     }
 }
 
@@ -44,10 +44,21 @@ enum EventsFor {
     User,
 }
 
+/// Whether cudarc makes the stream wait for others that use the arguments.
+#[derive(Clone, Copy, PartialEq)]
+enum Waits {
+    IfTracked,
+    /// It tracks unified memory whatever it is told.
+    Always,
+    /// Code that we cannot see has added arguments.
+    Unknown,
+}
+
 pub struct Builder<'a> {
     args: LaunchArgs<'a>,
     follow: Follow,
     events_for: EventsFor,
+    waits: Waits,
 }
 
 impl<'a> Builder<'a> {
@@ -62,8 +73,10 @@ impl<'a> Builder<'a> {
     ///
     /// See `LaunchArgs::launch`.
     pub unsafe fn launch(&mut self, config: LaunchConfig) -> Launched {
+        let (x, y, z) = config.grid_dim;
+        let load = Load::Blocks(x.saturating_mul(y).saturating_mul(z));
         // SAFETY: this is the user's own launch.
-        self.timed(|args| unsafe { args.launch(config) })
+        self.timed(load, |args| unsafe { args.launch(config) })
     }
 
     /// # Safety
@@ -71,13 +84,18 @@ impl<'a> Builder<'a> {
     /// See `LaunchArgs::launch_cooperative`.
     pub unsafe fn launch_cooperative(&mut self, config: LaunchConfig) -> Launched {
         // SAFETY: this is the user's own launch.
-        self.timed(|args| unsafe { args.launch_cooperative(config) })
+        self.timed(Load::Any, |args| unsafe { args.launch_cooperative(config) })
     }
 
     #[inline]
-    fn timed(&mut self, launch: impl FnOnce(&mut LaunchArgs<'a>) -> Launched) -> Launched {
+    fn timed(
+        &mut self,
+        load: Load,
+        launch: impl FnOnce(&mut LaunchArgs<'a>) -> Launched,
+    ) -> Launched {
         let shape = self.shape();
         let mut op = self.start(shape);
+        op.iter_mut().for_each(|op| op.set_load(load));
         if shape == Shape::Tracked && op.as_ref().is_some_and(Op::is_timed) {
             self.args.record_kernel_launch(CUevent_flags::CU_EVENT_DEFAULT);
             self.events_for = EventsFor::Us;
@@ -100,7 +118,13 @@ impl<'a> Builder<'a> {
     /// only its own start event comes after that wait.
     #[inline(always)]
     fn shape(&self) -> Shape {
-        match self.follow.origin.as_ref().is_some_and(Origin::inserts_waits) {
+        let may_wait = |origin: &Origin| match self.waits {
+            _ if origin.inserts_waits() => true,
+            Waits::IfTracked => false,
+            Waits::Always => true,
+            Waits::Unknown => origin.has_siblings() && has_waits(&self.args),
+        };
+        match self.follow.origin.as_ref().is_some_and(may_wait) {
             false => Shape::Launch,
             true if self.follow.escapes || self.events_for == EventsFor::User => Shape::Loose,
             true => Shape::Tracked,
@@ -125,6 +149,11 @@ where
 {
     #[inline(always)]
     fn arg(&mut self, arg: T) -> &mut Self {
+        // Its type is all that can be asked of it.
+        let name = std::any::type_name::<T>().trim_start_matches("&mut ").trim_start_matches('&');
+        if name.starts_with("cudarc::driver::safe::unified_memory::") {
+            self.waits = Waits::Always;
+        }
         self.args.arg(arg);
         self
     }
@@ -140,6 +169,9 @@ impl<'a> Deref for Builder<'a> {
 
 impl DerefMut for Builder<'_> {
     fn deref_mut(&mut self) -> &mut Self::Target {
+        if self.waits == Waits::IfTracked {
+            self.waits = Waits::Unknown;
+        }
         &mut self.args
     }
 }

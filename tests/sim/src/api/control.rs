@@ -68,6 +68,11 @@ extern "C" fn gputime_sim_stall_after_launch(ns: u64, times: u64) {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn gputime_sim_never_fill_streams() {
+    lock().limits.stream_entries = usize::MAX;
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn gputime_sim_set_drift_ppm(ppm: f64) {
     lock().event_clock.set_drift_ppm(ppm);
 }

@@ -79,7 +79,11 @@ impl Function {
             if self.name.starts_with("cuLaunch") || self.name == "cuGraphLaunch" {
                 kernel::stall_before_launch(self.name);
             }
-            self.enter().and_then(|mut sim| body(&mut sim))
+            let mut sim = self.enter()?;
+            let (result, room_at) = (body(&mut sim), std::mem::take(&mut sim.room_at));
+            drop(sim);
+            clock::wait_until(room_at);
+            result
         };
         let id = *self.callback_id.get_or_init(|| cupti::callback_id(self.name));
         let result = cupti::around(self.name, id, shown, enqueue, |rest| finish(rest.into()));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::hardware::Queue;
 use super::{Sim, Wait};
 use crate::clock::{Nanos, now};
 use crate::status::{Result, Status, require};
@@ -32,6 +33,7 @@ pub(super) struct Context {
     pub(super) legacy_free_at: Nanos,
     pub(super) blocking_free_at: Nanos,
     pub(super) free_at: Nanos,
+    pub(super) queues: Vec<Queue>,
     fault_at: Option<Nanos>,
     pub(super) fault_reported: bool,
 }

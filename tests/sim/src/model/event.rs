@@ -66,7 +66,7 @@ impl Sim {
             }
             None if external => return Err(Status::ILLEGAL_STATE),
             None => {
-                let time = self.hold_until(stream, now());
+                let time = self.pass(stream, now());
                 self.fire_at(event, time);
             }
         }
@@ -83,7 +83,7 @@ impl Sim {
                 Err(self.invalidate(capture, Status::STREAM_CAPTURE_ISOLATION))
             }
             (&Record::Queued { time, .. }, None) => {
-                self.hold_until(stream, time);
+                self.pass(stream, time);
                 Ok(())
             }
             (Record::Captured { capture, position }, _) => {

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString};
 
 use super::graph::{Effect, Work};
+use super::hardware::RESIDENT_THREADS;
 use super::{Deferred, Sim};
 use crate::clock::Nanos;
 use crate::status::{Result, Status, require};
@@ -58,6 +59,11 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
+    /// How many times over it fills the device.
+    pub(super) fn waves(&self) -> u64 {
+        self.threads().map_or(0, |threads| threads / RESIDENT_THREADS)
+    }
+
     fn threads(&self) -> Result<u64> {
         let (blocks, per_block) = match (self.grid.map(u64::from), self.block.map(u64::from)) {
             (
@@ -159,7 +165,7 @@ impl Sim {
         let function = self.functions.find(function)?;
         let threads = shape.threads()?;
         let duration = match function.name.to_bytes() {
-            [b's', b'p', b'i', b'n', ..] => first_argument()?,
+            [b's', b'p', b'i', b'n', ..] => first_argument()?.saturating_mul(shape.waves().max(1)),
             b"gputime_empty" | b"fault" => 0,
             _ => NOMINAL_BASE + threads / NOMINAL_THREADS_PER_NS,
         };

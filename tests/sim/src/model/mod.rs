@@ -6,11 +6,14 @@ mod conditional;
 mod context;
 mod event;
 mod graph;
+mod hardware;
 mod kernel;
 mod memory;
 mod stream;
 mod trace;
 mod transfer;
+
+use std::ops::Range;
 
 use crate::clock::{EventClock, Nanos};
 use crate::controls::Controls;
@@ -29,6 +32,11 @@ pub(crate) struct Sim {
     pub(crate) controls: Controls,
     pub(crate) event_clock: EventClock,
     pub(crate) tracer: Tracer,
+    pub(crate) limits: hardware::Limits,
+    /// When the stream that the call under way has overfilled has room again, or 0.
+    pub(crate) room_at: Nanos,
+    /// When each device has no room for another kernel, in order.
+    full: [Vec<Range<Nanos>>; DEVICES],
     last_id: u64,
     primaries: [context::Primary; DEVICES],
     contexts: Table<context::Context>,

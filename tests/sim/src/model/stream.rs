@@ -1,7 +1,8 @@
 //! Streams: what a handle stands for, and when queued work runs.
 
 use super::capture::Membership;
-use super::graph::Work;
+use super::graph::{Effect, Work};
+use super::hardware::Backlog;
 use super::{Sim, Wait};
 use crate::clock::{Nanos, now};
 use crate::status::{Result, Status, require};
@@ -26,6 +27,7 @@ pub(super) struct Stream {
     pub(super) context: Handle,
     pub(super) ordering: Ordering,
     free_at: Nanos,
+    pub(super) backlog: Backlog,
     pub(super) capture: Option<Membership>,
 }
 
@@ -116,22 +118,40 @@ impl Sim {
         if self.streams[stream].capture.is_some() {
             return self.capture_work(stream, work).map(|()| None);
         }
-        let start = self.occupy(stream, work.duration);
-        self.take_effect(self.streams[stream].context, &work, start);
+        let context = self.streams[stream].context;
+        let mut start = self.enter(stream, now() + LATENCY, work.duration);
+        if let Effect::Kernel(kernel) = work.effect {
+            start = self.room_on_device(context, start);
+            if kernel.shape.waves() > 0 {
+                self.fill_device(context, start, work.duration);
+            }
+        }
+        self.hold_until(stream, start.saturating_add(work.duration));
+        self.take_effect(context, &work, start);
         self.trace(stream, &work, start);
         Ok(Some(start.saturating_add(work.duration)))
     }
 
     /// Takes the stream's next free stretch, and gives its start.
     pub(super) fn occupy(&mut self, stream: Handle, duration: Nanos) -> Nanos {
-        let start = self.ready_at(stream).max(now() + LATENCY);
+        let start = self.enter(stream, now() + LATENCY, duration);
         self.hold_until(stream, start.saturating_add(duration));
         start
     }
 
-    /// Keeps later work from starting before `time`, and gives the time from which it can.
-    pub(super) fn hold_until(&mut self, handle: Handle, time: Nanos) -> Nanos {
-        let time = time.max(self.ready_at(handle));
+    /// Queues an event or a wait, and gives the time from `time` at which the stream passes it.
+    pub(super) fn pass(&mut self, stream: Handle, time: Nanos) -> Nanos {
+        let time = self.enter(stream, time, 0);
+        self.hold_until(stream, time);
+        time
+    }
+
+    fn enter(&mut self, stream: Handle, time: Nanos, duration: Nanos) -> Nanos {
+        self.enter_queue(stream, time.max(self.ready_at(stream)), duration)
+    }
+
+    /// Keeps later work from starting before `time`.
+    fn hold_until(&mut self, handle: Handle, time: Nanos) {
         let stream = &mut self.streams[handle];
         let context = &mut self.contexts[stream.context];
         stream.free_at = time;
@@ -141,7 +161,6 @@ impl Sim {
             Ordering::Blocking => context.blocking_free_at = context.blocking_free_at.max(time),
             Ordering::NonBlocking => {}
         }
-        time
     }
 
     fn ready_at(&self, handle: Handle) -> Nanos {
@@ -156,6 +175,7 @@ impl Sim {
 
     fn add_stream(&mut self, context: Handle, ordering: Ordering) -> Handle {
         let id = self.next_id();
-        self.streams.insert(Stream { id, context, ordering, free_at: 0, capture: None })
+        let backlog = Backlog::default();
+        self.streams.insert(Stream { id, context, ordering, free_at: 0, backlog, capture: None })
     }
 }

@@ -1,0 +1,129 @@
+//! Turns one thread's pairs on one stream into readings, each in the light of those before it.
+
+use super::calibrate::Biases;
+use super::correct::{Fired, correct};
+use super::neighbours::{Company, Neighbours, Stretch};
+use super::sharing::RegionId;
+use super::stopwatch::Pair;
+use crate::base::{MICROSECOND, MILLISECOND, Nanos, warn_once};
+use crate::engine::Reading;
+
+const OPEN_REGIONS: usize = 1024;
+/// How long the work of each other stream can keep the device from stamping our events.
+const INTERFERENCE: Nanos = 4 * MICROSECOND;
+/// A stream holds about 1,020 entries, and a timed launch takes three of them.
+const FULL_STREAM: u32 = 320;
+
+#[derive(Default)]
+pub(super) struct History {
+    /// For each region still to come, the time of the operations inside it so far.
+    inside: Vec<(RegionId, Nanos)>,
+    last_end: Nanos,
+    /// The end of one operation, and how many were enqueued behind it before then.
+    backlog: (Nanos, u32),
+}
+
+/// When a pair's events fired, as well as is known.
+pub(super) fn stretch(pair: &Pair, fired: Fired, last_end: Nanos) -> Stretch {
+    let enqueued = pair.enqueue.began;
+    let end = fired.end.map_or(enqueued.max(last_end) + fired.raw, |placed| placed.time);
+    Stretch { enqueued, start: end - fired.raw, end, load: pair.load }
+}
+
+impl History {
+    pub(super) fn last_end(&self) -> Nanos {
+        self.last_end
+    }
+
+    pub(super) fn awaits_region(&self) -> bool {
+        !self.inside.is_empty()
+    }
+
+    pub(super) fn read(
+        &mut self,
+        pair: &Pair,
+        fired: Fired,
+        biases: Option<Biases>,
+        neighbours: &Neighbours,
+    ) -> Reading {
+        let (context, enqueue) = (&pair.lease.context, &pair.enqueue);
+        let inside = pair.region.map_or(0, |region| self.take_inside(region));
+        let stretch = stretch(pair, fired, self.last_end);
+        let place = (pair.stream, context.device);
+        let company = neighbours.company(place, stretch, enqueue.closed, context.multiprocessors);
+        let bias = biases.and_then(|biases| biases.of(pair.shape));
+        let corrected = correct(fired, pair.shape, enqueue, bias, delay(pair, fired, company));
+        self.watch_backlog(pair, stretch.end);
+
+        // Whatever the clock says, the work followed its enqueue.
+        let end = stretch.end.max(enqueue.began + corrected.duration);
+        self.last_end = end;
+        if let Some(region) = pair.within {
+            self.add_inside(region, corrected.duration.max(inside));
+        }
+        let duration = (corrected.duration - inside).max(0);
+        Reading {
+            enqueued: enqueue.began,
+            start: end - corrected.duration,
+            end,
+            duration,
+            doubt: corrected.doubt.min(duration),
+            raw: Some(fired.raw),
+            calibrated: corrected.calibrated,
+            device: context.device,
+            device_name: context.device_name,
+            stream: pair.stream.stream,
+        }
+    }
+
+    /// Warns if the launch had to wait for room in its stream.
+    fn watch_backlog(&mut self, pair: &Pair, end: Nanos) {
+        let (first_end, behind) = self.backlog;
+        if pair.enqueue.began > first_end {
+            self.backlog = (end, 0);
+            return;
+        }
+        self.backlog.1 = behind.saturating_add(1);
+        if behind >= FULL_STREAM
+            && pair.region.is_none()
+            && pair.enqueue.closed - pair.enqueue.began > MILLISECOND
+            && pair.enqueue.closed + MILLISECOND > first_end
+            && std::env::var_os("CUDA_SCALE_LAUNCH_QUEUES").is_none()
+        {
+            warn_once!(
+                "a launch waited for room in its stream, which holds a third as many launches when \
+                 they are timed. Set CUDA_SCALE_LAUNCH_QUEUES=4x, or GPUTIME_ENGINE=cupti"
+            );
+        }
+    }
+
+    fn add_inside(&mut self, region: RegionId, time: Nanos) {
+        match self.inside.iter_mut().rfind(|(id, _)| *id == region) {
+            Some((_, sum)) => *sum += time,
+            None => {
+                // Regions that were lost never come to take their sums away.
+                if self.inside.len() == OPEN_REGIONS {
+                    self.inside.remove(0);
+                }
+                self.inside.push((region, time));
+            }
+        }
+    }
+
+    fn take_inside(&mut self, region: RegionId) -> Nanos {
+        let position = self.inside.iter().rposition(|(id, _)| *id == region);
+        position.map_or(0, |position| self.inside.remove(position).1)
+    }
+}
+
+/// The most that other streams can have added to a pair.
+fn delay(pair: &Pair, fired: Fired, company: Company) -> Nanos {
+    let seats = &pair.lease.context.seats;
+    if company.outstanding >= seats.queues {
+        seats.note_sharing();
+    }
+    if seats.were_shared_since(|| pair.enqueue.began) {
+        return fired.raw;
+    }
+    company.wait + company.beside as Nanos * INTERFERENCE
+}
