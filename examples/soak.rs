@@ -1,7 +1,8 @@
 //! Can I leave timing on for good?
 //!
 //! Eight threads, each with its own stream, make ten million timed launches, or as many as the
-//! argument says. This fails unless memory is flat after warm-up and every launch is counted once.
+//! argument says. This fails unless memory is flat after warm-up, every launch is counted once, and
+//! the kernels' known time lies between the total and the total less its doubt.
 //!
 //! Where the threads outrun the collector, as on a machine with few cores, gputime would drop the
 //! newest calls and count them as lost. So they pause while it is behind, and say how often.
@@ -23,13 +24,16 @@ const WARM_UP_STAGES: u64 = 3;
 /// A leak of 3 bytes a launch exceeds this in a full run.
 const ALLOWED_GROWTH_MIB: f64 = 16.0;
 const BURST: u64 = 250;
+const KERNEL_NS: u64 = 20_000;
+/// How far a measured reading may be from the truth.
+const ALLOWED_ERROR_NS: u64 = 5_000;
 /// Far under the default cap, so that even a short run reaches its peak memory during warm-up.
 const PAUSE_AT_PENDING: u64 = 4_000;
 
 #[gpu_timed]
 fn launch(gpu: &Gpu, stream: &Arc<CudaStream>) -> Result<(), DriverError> {
     // SAFETY: `spin` takes one `u64`, and touches no memory.
-    unsafe { stream.launch_builder(&gpu.spin).arg(&0u64).launch(ONE_THREAD) }.map(drop)
+    unsafe { stream.launch_builder(&gpu.spin).arg(&KERNEL_NS).launch(ONE_THREAD) }.map(drop)
 }
 
 /// One of `parts` shares, which add up to `total` exactly.
@@ -47,6 +51,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("{}", gpu.banner());
     let guard = gputime::init();
     let handle = guard.handle().ok_or("another subscriber is set")?;
+    gputime::calibrate(&gpu.stream)?;
 
     let streams = (0..THREADS).map(|_| gpu.context.new_stream()).collect::<Result<Vec<_>, _>>()?;
     let (start, done) = (Instant::now(), AtomicU64::new(0));
@@ -78,14 +83,20 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     gputime::flush(Duration::from_secs(30));
     let report = handle.report();
-    let calls = report.function("launch").map_or(0, |row| row.calls);
+    let row = report.function("launch").ok_or("no launch was reported")?;
+    let (calls, most) = (row.calls, row.gpu_ns.ok_or("no launch has a time")? / launches);
+    let least = most.saturating_sub(row.doubt_ns / launches);
     let operations: u64 = report.operations.iter().flatten().map(|op| op.count).sum();
     let (lost, pending, growth) = (report.lost, report.pending, peak_mib - warm_mib);
     println!("{calls} calls, {operations} operations, {lost} lost, {pending} pending.");
+    println!("A kernel of {KERNEL_NS} ns took between {least} and {most} ns, on average.");
     println!("The threads paused {pauses} times for the collector.");
     println!("Memory grew by {growth:.1} MiB after warm-up.");
     if (calls, operations, lost, pending) != (launches, launches, 0, 0) {
         return Err(format!("not all {launches} launches were counted exactly once").into());
+    }
+    if most + ALLOWED_ERROR_NS < KERNEL_NS || least > KERNEL_NS + ALLOWED_ERROR_NS {
+        return Err("the kernels' time is wrong".into());
     }
     if growth > ALLOWED_GROWTH_MIB {
         return Err(format!("memory grew by more than {ALLOWED_GROWTH_MIB} MiB").into());

@@ -33,7 +33,7 @@ pub use crate::base::settings::{Engine, is_enabled, set_enabled};
 pub use crate::call::{CallGuard, CallHandle};
 pub use crate::collector::{Flushed, flush};
 pub use crate::driver::{AsStream, RawStream};
-pub use crate::engine::events::{CalibrateError, Calibration};
+pub use crate::engine::{CalibrateError, Calibration};
 #[cfg(feature = "nvtx")]
 pub use crate::export::nvtx_layer;
 #[cfg(feature = "opentelemetry")]

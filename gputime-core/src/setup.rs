@@ -13,7 +13,7 @@ use crate::base::terminal::takes_colour;
 use crate::base::warn_once;
 use crate::collector;
 use crate::driver::AsStream;
-use crate::engine::events::{self, CalibrateError, Calibration};
+use crate::engine::{self, CalibrateError, Calibration};
 use crate::export::Timeline;
 use crate::layer::{self, Handle};
 use crate::report::Table;
@@ -43,18 +43,22 @@ pub fn builder() -> Builder {
     Builder::default()
 }
 
-/// Measures the fixed cost of an event pair on the stream's device, and from then on takes it off
-/// each kernel's time. That matters for kernels under about 100 µs.
+/// Measures what an empty kernel reads on the stream's device, and from then on takes that off each
+/// kernel's time. It is a few microseconds under the events engine, and about one under CUPTI.
 ///
 /// It waits for the stream, loads a small module and takes about 10 ms. Call it once at start-up,
-/// while the device is quiet. The CUPTI engine has no such cost, and does not use the result.
+/// while the device is quiet.
 ///
 /// # Errors
 ///
 /// If there is no driver, the stream is being captured, the device is busy or a driver call fails.
 /// Timing then goes on as before.
 pub fn calibrate(stream: &(impl AsStream + ?Sized)) -> Result<Calibration, CalibrateError> {
-    let calibration = events::calibrate(stream.as_stream());
+    // The default is not settled here, since the program may yet choose another.
+    if settings::engine() != Engine::Events {
+        crate::call::choose_engine();
+    }
+    let calibration = engine::calibrate(stream.as_stream());
     // It is the collector that lets go of the context again.
     if collector::start() {
         collector::wake();

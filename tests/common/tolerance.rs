@@ -77,6 +77,13 @@ pub fn assert_measured(row: &Row, expected: u64) {
     assert_near(row.gpu_ns, expected);
 }
 
+/// The first launch of a thread, or after a sleep, is slow enough to give a bound.
+#[track_caller]
+pub fn assert_cold(found: impl Into<Option<u64>> + Copy, expected: u64) {
+    assert_not_short(found, expected);
+    assert_within(found, expected, margin(expected) + 200 * US);
+}
+
 #[track_caller]
 pub fn assert_bound(row: &Row, truth: u64) {
     assert_eq!(row.quality, Some(Quality::Bound), "{row:?}");

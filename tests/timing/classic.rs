@@ -107,7 +107,7 @@ fn cpu_time_leaves_out_sleep_and_the_first_call_stands_apart() {
             [100 * MS, 0, 0, 0, 0].into_iter().for_each(|start_up| step(&gpu, start_up))
         });
         let step = row(&report, "step");
-        assert_measured(step, 5 * MS);
+        assert_cold(step.gpu_ns, 5 * MS);
         assert!(step.first.unwrap().total_ns >= 101 * MS);
         let later = step.latency.as_ref().unwrap();
         assert_eq!(later.count, 4);

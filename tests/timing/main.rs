@@ -10,12 +10,14 @@ mod common;
 
 mod capture;
 mod classic;
+mod crowds;
 mod cupti;
 mod driver_faults;
 mod estimates;
 mod exits;
 mod limits;
 mod numbers;
+mod queues;
 mod random_trees;
 mod regions;
 mod sampling;

@@ -60,6 +60,23 @@ fn a_region_on_a_stream_that_ran_dry_is_a_bound() {
 }
 
 #[test]
+fn so_is_one_on_a_busy_stream_which_may_have_waited_for_another() {
+    let gpu = gpu();
+    let [slow, waiting] = [(); 2].map(|()| gpu.context.new_stream().unwrap());
+    let report = report_of(|| {
+        spin_untimed(&gpu, &slow, 45 * MS);
+        spin_untimed(&gpu, &waiting, 5 * MS);
+        let _region = gputime::region!("waits", waiting);
+        waiting.join(&slow).unwrap();
+        spin_untimed(&gpu, &waiting, MS);
+    });
+    match is_cupti(&report) {
+        true => assert_measured(row(&report, "waits"), MS),
+        false => assert_bound(row(&report, "waits"), MS),
+    }
+}
+
+#[test]
 fn regions_within_regions_add_only_the_rest() {
     #[gpu_timed(stream = gpu.stream)]
     fn outer(gpu: &Gpu) {
@@ -78,8 +95,8 @@ fn regions_within_regions_add_only_the_rest() {
             outer(&gpu);
         });
         let (outer, inner) = (row(&report, "outer"), row(&report, "inner"));
-        assert_measured(outer, 8 * MS);
-        assert_measured(inner, 3 * MS);
+        assert_near(outer.gpu_ns, 8 * MS);
+        assert_near(inner.gpu_ns, 3 * MS);
         assert_near(outer.gpu_self_ns, 4 * MS);
         assert_near(inner.gpu_self_ns, 2 * MS);
         assert_near(outer.busy_ns, 8 * MS);

@@ -95,8 +95,8 @@ fn a_handle_carries_a_call_to_other_threads() {
         let report = timing.report();
         let fan_out = row(&report, "fan_out");
         assert_eq!(fan_out.calls, 1);
-        assert_measured(fan_out, 6 * MS);
-        assert_near(fan_out.gpu_self_ns, 2 * MS);
+        assert_cold(fan_out.gpu_ns, 6 * MS);
+        assert_cold(fan_out.gpu_self_ns, 2 * MS);
         assert_eq!(
             timing.events.calls("spin")[0].number("parent_id"),
             timing.events.calls("fan_out")[0].number("id")

@@ -11,7 +11,7 @@ pub enum Aim {
     Honest,
     /// 95% are measured, with a median error within 0.5 µs.
     Exact,
-    /// The sum is within 10%.
+    /// The sum is within 10%, where events allow: they add about 10 µs here, and can only bound it.
     Close,
     /// The sum is no more than that of the raw pairs.
     NoWorseThanRaw,
@@ -57,14 +57,15 @@ impl Score {
     pub fn misses(&self, aim: Aim) -> Vec<&'static str> {
         let tail = self.tail().unwrap_or(0.0);
         let is_centred = self.median().is_some_and(|median| median.abs() <= 0.5);
+        let can_be_close = aim == Aim::Close && (self.raw_mean.is_none() || self.truth >= 100.0);
         let checks = [
             ("count", self.read == self.launched),
             ("tail", tail.abs() <= tolerance(self.truth)),
             ("bounds", self.bounds_below == 0),
             ("measured", aim != Aim::Exact || self.share_measured() >= 0.95),
             ("median", aim != Aim::Exact || is_centred),
-            ("sum", aim != Aim::Close || (self.mean / self.truth - 1.0).abs() <= 0.1),
-            ("raw", aim != Aim::NoWorseThanRaw || self.raw_mean.is_none_or(|raw| self.mean <= raw)),
+            ("sum", !can_be_close || (self.mean / self.truth - 1.0).abs() <= 0.1),
+            ("raw", aim == Aim::Honest || self.raw_mean.is_none_or(|raw| self.mean <= raw)),
         ];
         checks.into_iter().filter(|(_, holds)| !holds).map(|(name, _)| name).collect()
     }

@@ -134,6 +134,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::base::seeded())]
+
         #[test]
         fn the_length_is_the_number_of_covered_points(
             left in prop::collection::vec((0..2000u64, 0..60u64), 0..100),

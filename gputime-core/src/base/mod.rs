@@ -77,3 +77,10 @@ macro_rules! warn_once {
     }};
 }
 pub(crate) use warn_once;
+
+/// Makes a property test try the same cases in every run.
+#[cfg(test)]
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

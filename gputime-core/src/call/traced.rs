@@ -46,7 +46,8 @@ fn returned(call: &ApiCall<'_>) {
     if call.result.is_err_and(|error| error.is_fault()) {
         cupti::note_fault();
     }
-    if matches!(call.effect, Effect::Sync | Effect::Query) || call.result.is_err() {
+    let has_no_work = matches!(call.effect, Effect::Sync | Effect::Query) || call.result.is_err();
+    if has_no_work || cupti::claims(call) {
         return;
     }
     let in_call = stack::with_top(|frame| match &mut frame.state {

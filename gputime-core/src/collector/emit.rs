@@ -155,6 +155,7 @@ fn op_event(name: &'static str, owner: Option<&Owner>, thread: u32, op: &Finishe
         raw_ns: reading.raw.map(unsigned),
         doubt_ns: nonzero(unsigned(reading.doubt)),
         calibrated: reading.calibrated,
+        blocked_ns: nonzero(unsigned(reading.blocked)),
         enqueue_ns: unix_time(reading.enqueued),
         start_ns: unix_time(reading.start),
         end_ns: unix_time(reading.end),

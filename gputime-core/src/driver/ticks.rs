@@ -124,6 +124,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::base::seeded())]
+
         #[test]
         fn readings_stay_true_through_pauses_preemptions_and_jumps_of_the_counter(
             gigahertz in 1.0..5.0f64,

@@ -1,9 +1,12 @@
 //! The ways to learn when work ran on the GPU. An engine knows nothing of calls or subscribers.
 
+mod calibration;
 pub(crate) mod cupti;
 pub(crate) mod events;
 mod names;
 
+pub(crate) use self::calibration::calibrate;
+pub use self::calibration::{CalibrateError, Calibration};
 pub(crate) use self::names::{Demangler, function_name};
 use crate::base::Nanos;
 use crate::driver::CudaError;
@@ -26,6 +29,8 @@ pub(crate) struct Reading {
     pub(crate) doubt: Nanos,
     pub(crate) raw: Option<Nanos>,
     pub(crate) calibrated: bool,
+    /// How long its enqueue waited for room in the stream.
+    pub(crate) blocked: Nanos,
     pub(crate) device: u32,
     pub(crate) device_name: &'static str,
     pub(crate) stream: u64,

@@ -8,7 +8,7 @@ use super::sample::Sample;
 use super::sums::DeviceSums;
 use super::tally::{By, Tally, Weight};
 use super::waits::Waits;
-use crate::base::sum::add;
+use crate::base::sum::{add, add_some};
 use crate::report::{Idle, Overhead, Report, UNTIMED, VERSION};
 use crate::schema::{CallEvent, DroppedEvent, Event, Loss, OpEvent, SkippedEvent};
 
@@ -38,6 +38,7 @@ pub struct Aggregator {
     one_in: u64,
     timed_calls: u64,
     timed_ops: u64,
+    blocked_ns: Option<u64>,
 }
 
 impl Aggregator {
@@ -104,6 +105,7 @@ impl Aggregator {
         let path = self.rows.path(if op.path.is_empty() { UNTIMED } else { &op.path });
         let (function, root) = (self.rows.paths[path].function, self.rows.paths[path].root);
         let weight = Weight::new(root, op.weight);
+        add_some(&mut self.blocked_ns, op.blocked_ns);
         self.note(&op.engine, op.start_ns, op.end_ns);
         self.sample.add_op(op);
         self.doubt_in_ops.add(weight, op.doubt_ns);
@@ -197,7 +199,10 @@ impl Aggregator {
             losses: self.losses.clone(),
             sample,
             skipped: self.sample.skipped().filter(|_| sample > 1),
-            overhead: Overhead::estimate(engine, self.timed_calls, self.timed_ops, wall_ns, sample),
+            overhead: Overhead {
+                blocked_ns: self.blocked_ns,
+                ..Overhead::estimate(engine, self.timed_calls, self.timed_ops, wall_ns, sample)
+            },
             devices: self
                 .devices
                 .iter()

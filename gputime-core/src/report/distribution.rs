@@ -134,6 +134,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::base::seeded())]
+
         #[test]
         fn percentiles_are_within_the_stated_error(mut samples in prop::collection::vec(1..10_000_000_000u64, 1..300)) {
             let mut recorder = Recorder::default();

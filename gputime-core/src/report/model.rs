@@ -278,6 +278,9 @@ pub struct Overhead {
     pub device_ns: u64,
     /// The `GPUTIME_SAMPLE` that would bring both under 1% of the wall time.
     pub sample_for_one_percent: u64,
+    /// How long launches were seen to wait for room in a stream that timing had helped to fill.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blocked_ns: Option<u64>,
 }
 
 impl Overhead {
@@ -292,6 +295,6 @@ impl Overhead {
         );
         let unsampled = host_ns.max(device_ns).saturating_mul(sample);
         let sample_for_one_percent = unsampled.saturating_mul(100).div_ceil(wall_ns.max(1)).max(1);
-        Self { host_ns, device_ns, sample_for_one_percent }
+        Self { host_ns, device_ns, sample_for_one_percent, blocked_ns: None }
     }
 }

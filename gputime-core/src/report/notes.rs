@@ -54,6 +54,7 @@ pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
              {FILTER_REMEDY}"
         ));
     }
+    notes.extend(full_streams(report));
     notes.extend(overhead(report));
     notes
 }
@@ -63,7 +64,6 @@ const FILTER_REMEDY: &str = "filter the other layers with `.with_filter(..)` ins
 
 fn driver(report: &Report) -> Option<String> {
     let note = match report.driver? {
-        DriverStatus::Ready | DriverStatus::Unknown(_) => return None,
         DriverStatus::Old => {
             "The driver is older than CUDA 12.0, so kernels are named by source text."
         }
@@ -71,13 +71,13 @@ fn driver(report: &Report) -> Option<String> {
             "The CUDA library in use is the toolkit's stub, so only the host was timed."
         }
         DriverStatus::Missing => "No CUDA driver is loaded, so only the host was timed.",
+        _ => return None,
     };
     (!report.functions.is_empty()).then(|| note.to_owned())
 }
 
 fn lost(loss: Loss, count: u64) -> String {
     let why = match loss {
-        Loss::Unknown(_) => &format!("`{loss}`, which a newer gputime can explain"),
         Loss::UnknownStream => {
             "the attribute cannot tell the stream of a graph, or of a builder made elsewhere. Set \
              GPUTIME_ENGINE=cupti, or add `stream = ..`"
@@ -94,11 +94,13 @@ fn lost(loss: Loss, count: u64) -> String {
         }
         Loss::EngineFailed => "CUPTI met a fatal error and stopped. Set GPUTIME_ENGINE=events",
         Loss::SharedQueue => {
-            "more streams were at work than can be timed without holding each other up. Set CUDA_DEVICE_MAX_CONNECTIONS=32, or GPUTIME_ENGINE=cupti"
+            "more streams were at work than can be timed without holding each other up. Set \
+             CUDA_DEVICE_MAX_CONNECTIONS=32, or GPUTIME_ENGINE=cupti"
         }
         Loss::Backlog | Loss::DroppedCall => {
             "too many were pending. Check for a slow subscriber, or set GPUTIME_SAMPLE or GPUTIME_MAX_PENDING"
         }
+        _ => &format!("`{loss}`, which a newer gputime can explain"),
     };
     let what = counted(count, if loss == Loss::DroppedCall { "call" } else { "operation" });
     format!("{what} lost (* marks the figures that lack them): {why}.")
@@ -113,8 +115,8 @@ fn bounds(report: &Report) -> Option<String> {
     let in_doubt = rows.any(|marks| marks.bound)
         || operations.any(|op| Quality::is_bound(op.gpu_ns, op.doubt_ns));
     let why = if report.is_by_events() {
-        ": the events may also hold host time (a region, a copy of pageable memory) or other work. \
-         GPUTIME_ENGINE=cupti measures it exactly"
+        ": the events may also hold host time (a slow launch, a region, a copy of pageable memory) or \
+         other streams' work. GPUTIME_ENGINE=cupti measures it exactly"
     } else {
         ""
     };
@@ -141,10 +143,20 @@ fn sampling(report: &Report) -> Option<String> {
 fn calibration(report: &Report) -> Option<String> {
     let kernels = report.operations.as_ref()?.iter().filter(|op| op.kind == OpKind::Kernel);
     let short = kernels.filter(|op| {
-        !op.calibrated && op.quality != Quality::Bound && op.duration.p50_ns < SHORT_KERNEL_NS
+        !op.calibrated && op.doubt_ns < op.gpu_ns / 4 && op.duration.p50_ns < SHORT_KERNEL_NS
     });
     (short.map(|op| op.gpu_ns).fold(0, u64::saturating_add) > report.gpu_ns? / 20).then(|| {
         "Short kernels read about 4 to 7 µs high. Call `gputime::calibrate(&stream)` once to remove that.".to_owned()
+    })
+}
+
+fn full_streams(report: &Report) -> Option<String> {
+    report.overhead.blocked_ns.map(|ns| {
+        format!(
+            "Launches waited {} for room in their stream, which holds a third as many when they are \
+             timed. Set CUDA_SCALE_LAUNCH_QUEUES=4x, or GPUTIME_ENGINE=cupti.",
+            Time(ns)
+        )
     })
 }
 

@@ -30,7 +30,8 @@ fn unexplained_waits(report: &Report, labels: &Labels) -> Option<String> {
     let wait_ns = waits.iter().fold(0u64, |sum, (_, ns)| sum.saturating_add(*ns));
     Some(format!(
         "Unseen work in or before {names}: for {} the host was blocked on the GPU while no timed work \
-         ran. No `gpu` figure holds that work, even one marked ≤.",
+         ran. No `gpu` figure holds that work, even one marked ≤, and it may have held up \
+         timed work on other streams.",
         Time(wait_ns)
     ))
 }

@@ -101,8 +101,10 @@ schema! {
         raw_ns: Option<u64>,
         /// How much of `gpu_ns` may not be this operation.
         doubt_ns: Option<u64>,
-        /// The fixed bias of an event pair has been taken off.
+        /// What an empty kernel reads has been taken off.
         calibrated: bool,
+        /// How long its enqueue waited for room in the stream, if over a millisecond.
+        blocked_ns: Option<u64>,
         /// When the host began to enqueue it, since the Unix epoch.
         enqueue_ns: u64,
         /// When it began to run, since the Unix epoch.

@@ -1,29 +1,22 @@
 //! Words from a later release, which a reader keeps as it finds them.
 
-use std::fmt;
 use std::sync::OnceLock;
 
-/// The types that hold these words are `Copy`, and a small one travels with every operation. So the
-/// text is kept here.
-static TEXTS: [OnceLock<Box<str>>; 255] = [const { OnceLock::new() }; 255];
+/// The texts of one type's spare variants. They have no fields, so that the type can be cast.
+pub(super) struct UnknownWords([OnceLock<Box<str>>; 15]);
 
-/// A word that this release does not know. All after the first 255 read as `(other)`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct UnknownWord(u8);
-
-impl UnknownWord {
-    pub(super) fn new(word: &str) -> Self {
-        let holds = |at: &u8| **TEXTS[usize::from(*at)].get_or_init(|| word.into()) == *word;
-        Self((0..u8::MAX).find(holds).unwrap_or(u8::MAX))
+impl UnknownWords {
+    pub(super) const fn new() -> Self {
+        Self([const { OnceLock::new() }; 15])
     }
 
-    pub(super) fn as_str(self) -> &'static str {
-        TEXTS.get(usize::from(self.0)).and_then(OnceLock::get).map_or("(other)", |text| text)
+    /// All words after the first 15 share the last variant, which reads `(other)`.
+    pub(super) fn index(&self, word: &str) -> usize {
+        let holds = |text: &OnceLock<Box<str>>| **text.get_or_init(|| word.into()) == *word;
+        self.0.iter().position(holds).unwrap_or(self.0.len())
     }
-}
 
-impl fmt::Debug for UnknownWord {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
+    pub(super) fn text(&self, index: usize) -> &str {
+        self.0.get(index).and_then(OnceLock::get).map_or("(other)", |text| text)
     }
 }

@@ -4,36 +4,45 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::unknown::UnknownWord;
+use super::unknown::UnknownWords;
 use crate::base::text::printable;
 
 macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($body:tt)* }) => {
+        words!($(#[$doc])* $name { $($body)* } _0 _1 _2 _3 _4 _5 _6 _7 _8 _9 _10 _11 _12 _13 _14 _15);
+    };
+    (
+        $(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }
+        $($spare:ident)+
+    ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* $variant,)*
-            /// From a later release, which may be followed by one that gives it a variant.
-            #[doc(hidden)]
-            Unknown(UnknownWord),
+            $(#[doc(hidden)] $spare,)+
         }
 
         impl $name {
             /// Those that this release knows.
             pub(crate) const ALL: [Self; [$($word),*].len()] = [$(Self::$variant),*];
 
+            fn unknown_words() -> &'static UnknownWords {
+                static WORDS: UnknownWords = UnknownWords::new();
+                &WORDS
+            }
+
             /// The word for it in events and saved reports, which may be that of a later release.
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)*
-                    Self::Unknown(word) => word.as_str(),
+                    _ => Self::unknown_words().text(self as usize - Self::ALL.len()),
                 }
             }
 
             pub(crate) fn parse(word: &str) -> Self {
                 let known = Self::ALL.into_iter().find(|known| known.as_str() == word);
-                known.unwrap_or_else(|| Self::Unknown(UnknownWord::new(word)))
+                known.unwrap_or_else(|| [$(Self::$spare),+][Self::unknown_words().index(word)])
             }
         }
 
@@ -95,14 +104,14 @@ impl OpKind {
     /// Its entry in an array that is in the order of [`Self::ALL`].
     #[inline]
     pub(crate) fn among<T>(self, entries: &mut [T; Self::ALL.len()]) -> Option<&mut T> {
-        entries.iter_mut().zip(Self::ALL).find(|(_, kind)| *kind == self).map(|(entry, _)| entry)
+        entries.get_mut(self as usize)
     }
 }
 
 words! {
     /// How far a GPU figure can be trusted. Where several apply, the last of them is given.
     Quality {
-        /// At most 1% of the figure is in doubt.
+        /// Each operation is within 5 µs or 2%, but for those that make up at most 1% of the figure.
         Measured = "measured",
         /// An upper bound: it may hold host gaps, waits for other streams or other threads' work.
         Bound = "bound",
@@ -127,7 +136,7 @@ impl Quality {
     }
 
     pub(crate) fn is_unknown(&self) -> bool {
-        matches!(self, Self::Unknown(_))
+        !Self::ALL.contains(self)
     }
 
     pub(crate) fn is_bound(gpu_ns: u64, doubt_ns: u64) -> bool {
@@ -173,8 +182,8 @@ pub struct Losses([u32; Loss::ALL.len()]);
 
 impl Losses {
     pub(crate) fn add(&mut self, loss: Loss, count: u32) {
-        if let Some(index) = Loss::ALL.iter().position(|known| *known == loss) {
-            self.0[index] = self.0[index].saturating_add(count);
+        if let Some(sum) = self.0.get_mut(loss as usize) {
+            *sum = sum.saturating_add(count);
         }
     }
 

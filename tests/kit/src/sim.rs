@@ -137,6 +137,11 @@ pub fn hide_graph_device() {
     control!(hide_graph_device());
 }
 
+/// Makes each record begin this long before its work, as real ones do by a microsecond.
+pub fn pad_records(padding: Duration) {
+    control!(pad_records(nanoseconds(padding) => u64));
+}
+
 /// Makes CUPTI report a fatal error, and detach itself.
 pub fn fail_cupti() {
     control!(fail_cupti());

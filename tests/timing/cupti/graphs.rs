@@ -91,8 +91,14 @@ fn a_loop_in_a_graph_that_is_traced_whole_has_its_time() {
 
 fn loops_are_bounds() {
     let report = looped(attach);
-    assert_bound(row(&report, "bare"), 30 * MS);
-    assert_bound(row(&report, "led"), 33 * MS);
+    for (row, each) in [(row(&report, "bare"), 10 * MS), (row(&report, "led"), 11 * MS)] {
+        // A real CUPTI gives some such replays no usable record.
+        match row.lost {
+            0 => assert_bound(row, 3 * each),
+            _ if gpu().is_simulated() => panic!("{report}"),
+            lost => assert_not_short(row.gpu_ns.unwrap_or(0), (3 - lost) * each),
+        }
+    }
 }
 
 #[test]

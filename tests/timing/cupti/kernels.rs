@@ -1,12 +1,14 @@
 //! What is seen of kernels and copies, and what they are called.
 
+use std::time::Duration;
+
 use cudarc::driver::{CudaFunction, PushKernelArg, sys};
 use cudarc::nvrtc::Ptx;
 use gputime::report::Quality;
 use gputime::{Report, gpu_timed};
 use gputime_testkit::Control;
 
-use super::{CUPTI, SPLIT};
+use super::{CUPTI, SIMULATED, SPLIT, attach};
 use crate::capture::{begin, end};
 use crate::common::*;
 
@@ -115,6 +117,36 @@ fn a_kernel_that_overlaps_the_one_before_it_is_a_bound() {
                 assert_bound(consumer, MS);
             }
         });
+    });
+}
+
+#[test]
+fn calibration_takes_off_what_an_empty_kernel_reads_and_is_not_reported() {
+    own_process(SIMULATED, || {
+        attach();
+        let gpu = gpu();
+        sim::pad_records(Duration::from_nanos(900));
+        let gpu_ns = |calibrates: bool| {
+            let report = report_of(|| {
+                let _region = gputime::region!("step", gpu.stream);
+                if calibrates {
+                    assert_eq!(gputime::calibrate(&gpu.stream).unwrap().idle.as_nanos(), 900);
+                }
+                spin(&gpu, &gpu.stream, 20 * US);
+            });
+            row(&report, "step").gpu_ns
+        };
+        assert_eq!([false, true].map(gpu_ns), [Some(20_900), Some(20_000)]);
+    });
+}
+
+#[test]
+fn it_may_come_before_anything_else() {
+    own_process(SIMULATED, || {
+        let gpu = gpu();
+        sim::pad_records(Duration::from_nanos(900));
+        gputime::calibrate(&gpu.stream).unwrap();
+        assert_eq!(report_of(|| spin(&gpu, &gpu.stream, 20 * US)).gpu_ns, Some(20_000));
     });
 }
 

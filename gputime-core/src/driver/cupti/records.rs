@@ -125,6 +125,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::base::seeded())]
+
         #[test]
         fn a_record_that_is_cut_short_is_passed_over(length in 0..152usize) {
             prop_assert_eq!(decode(&record(CONCURRENT_KERNEL, &[])[..length], |_, _| None), None);

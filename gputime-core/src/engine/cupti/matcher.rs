@@ -10,6 +10,7 @@ use super::place::place;
 use super::replay;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, warn_once};
 use crate::driver::cupti::{Activity, ApiCall, Content, Delivery, Effect, Replay, SerialRange};
+use crate::engine::calibration::FLOOR;
 use crate::engine::{Finished, Outcome, Reading, names};
 use crate::schema::{Loss, OpKind};
 
@@ -50,6 +51,8 @@ pub(super) struct Pass {
     /// No more records will come.
     pub(super) stopped: bool,
     pub(super) split: bool,
+    /// What an empty kernel reads on each calibrated device.
+    pub(super) biases: Vec<(u32, Nanos)>,
 }
 
 struct Record {
@@ -191,7 +194,7 @@ impl<T> Matcher<T> {
         }
         let mut ops = SmallVec::<[Finished; 1]>::new();
         for record in records {
-            ops.push(self.finished(ticket, record, pass.now)?);
+            ops.push(self.finished(ticket, record, pass)?);
         }
         let Some(mut replay) = ticket.replay else {
             return Ok(ops);
@@ -216,19 +219,28 @@ impl<T> Matcher<T> {
         Ok(replay::whole(&replay, &ops, earliest).map(graph).into_iter().collect())
     }
 
-    fn finished(&mut self, ticket: &Ticket, record: &Record, now: Nanos) -> Result<Finished, Loss> {
+    fn finished(
+        &mut self,
+        ticket: &Ticket,
+        record: &Record,
+        pass: &Pass,
+    ) -> Result<Finished, Loss> {
         let Record { activity, lead, overlap } = *record;
-        let (start, end) = place(&activity, lead, ticket.began, now)?;
+        let (start, end) = place(&activity, lead, ticket.began, pass.now)?;
         let device = activity.device.or(ticket.replay.map(|replay| replay.device));
         let device = device.ok_or(Loss::BadReading)?;
         let device_name =
             self.device_names.entry(device).or_insert_with(|| names::device_name(device));
+        let bias = pass.biases.iter().find(|(known, _)| *known == device);
+        let bias = bias.filter(|_| activity.kind == OpKind::Kernel);
+        let end = bias.map_or(end, |(_, bias)| (end - bias).max(end.min(start + FLOOR)));
         let reading = Reading {
             enqueued: ticket.began,
             start,
             end,
             duration: end - start,
-            doubt: overlap,
+            doubt: overlap.min(end - start),
+            calibrated: bias.is_some(),
             device,
             device_name,
             stream: activity.stream.into(),

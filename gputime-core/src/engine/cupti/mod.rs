@@ -1,5 +1,6 @@
 //! The CUPTI engine: the device's own records, matched to driver calls by correlation id.
 
+mod calibrate;
 mod matcher;
 mod overlap;
 mod place;
@@ -8,6 +9,8 @@ mod replay;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+pub(super) use self::calibrate::calibrate;
+pub(crate) use self::calibrate::claims;
 pub(crate) use self::matcher::Ticket;
 use self::matcher::{Matcher, Pass};
 use super::{Outcome, names};
@@ -159,8 +162,9 @@ impl<T> Reader<T> {
         if self.lead == 0 || !self.delivery.activities.is_empty() {
             self.lead = cupti.clock_lead().unwrap_or(self.lead);
         }
-        let split = settings::split_graphs();
-        let pass = Pass { now: os::now(), lead: self.lead, fault_seen, stopped, split };
+        calibrate::note(&self.delivery.activities);
+        let (split, biases) = (settings::split_graphs(), calibrate::biases());
+        let pass = Pass { now: os::now(), lead: self.lead, fault_seen, stopped, split, biases };
         self.matcher.resolve(&mut self.delivery, &pass, done);
     }
 

@@ -196,6 +196,8 @@ mod tests {
     use super::*;
 
     proptest! {
+        #![proptest_config(crate::base::seeded())]
+
         #[test]
         fn an_hour_on_an_event_is_placed_as_well_as_at_the_start(
             drift in -40e-6..40e-6f64,

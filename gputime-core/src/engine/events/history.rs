@@ -1,10 +1,12 @@
 //! Turns one thread's pairs on one stream into readings, each in the light of those before it.
 
+use std::collections::VecDeque;
+
 use super::calibrate::Biases;
 use super::correct::{Fired, correct};
 use super::neighbours::{Company, Neighbours, Stretch};
 use super::sharing::RegionId;
-use super::stopwatch::Pair;
+use super::stopwatch::{Enqueue, Pair};
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, warn_once};
 use crate::engine::Reading;
 
@@ -12,15 +14,20 @@ const OPEN_REGIONS: usize = 1024;
 /// How long the work of each other stream can keep the device from stamping our events.
 const INTERFERENCE: Nanos = 4 * MICROSECOND;
 /// A stream holds about 1,020 entries, and a timed launch takes three of them.
-const FULL_STREAM: u32 = 320;
+const FULL_STREAM: usize = 320;
+/// When more than this share of recent enqueues stall, untimed threads are taken to be launching.
+const CROWDED: f32 = 0.2;
+const RECENT: f32 = 32.0;
 
 #[derive(Default)]
 pub(super) struct History {
     /// For each region still to come, the time of the operations inside it so far.
     inside: Vec<(RegionId, Nanos)>,
     last_end: Nanos,
-    /// The end of one operation, and how many were enqueued behind it before then.
-    backlog: (Nanos, u32),
+    /// When the last few hundred operations ended.
+    backlog: VecDeque<Nanos>,
+    /// The share of recent enqueues that stalled.
+    stalled: f32,
 }
 
 /// When a pair's events fired, as well as is known.
@@ -50,10 +57,12 @@ impl History {
         let inside = pair.region.map_or(0, |region| self.take_inside(region));
         let stretch = stretch(pair, fired, self.last_end);
         let place = (pair.stream, context.device);
-        let company = neighbours.company(place, stretch, enqueue.closed, context.multiprocessors);
+        let mut company =
+            neighbours.company(place, stretch, enqueue.closed, context.multiprocessors);
+        company.beside = company.beside.max(usize::from(self.stalled > CROWDED));
         let bias = biases.and_then(|biases| biases.of(pair.shape));
         let corrected = correct(fired, pair.shape, enqueue, bias, delay(pair, fired, company));
-        self.watch_backlog(pair, stretch.end);
+        self.stalled += (f32::from(corrected.stalled) - self.stalled) / RECENT;
 
         // Whatever the clock says, the work followed its enqueue.
         let end = stretch.end.max(enqueue.began + corrected.duration);
@@ -70,31 +79,30 @@ impl History {
             doubt: corrected.doubt.min(duration),
             raw: Some(fired.raw),
             calibrated: corrected.calibrated,
+            blocked: self.blocked(pair, end),
             device: context.device,
             device_name: context.device_name,
             stream: pair.stream.stream,
         }
     }
 
-    /// Warns if the launch had to wait for room in its stream.
-    fn watch_backlog(&mut self, pair: &Pair, end: Nanos) {
-        let (first_end, behind) = self.backlog;
-        if pair.enqueue.began > first_end {
-            self.backlog = (end, 0);
-            return;
-        }
-        self.backlog.1 = behind.saturating_add(1);
-        if behind >= FULL_STREAM
+    /// How long the enqueue waited for room in its stream.
+    fn blocked(&mut self, pair: &Pair, end: Nanos) -> Nanos {
+        let Enqueue { began, closed, .. } = pair.enqueue;
+        let is_full = self.backlog.len() == FULL_STREAM && self.backlog.pop_front() > Some(began);
+        self.backlog.push_back(end);
+        let blocked = is_full
             && pair.region.is_none()
-            && pair.enqueue.closed - pair.enqueue.began > MILLISECOND
-            && pair.enqueue.closed + MILLISECOND > first_end
-            && std::env::var_os("CUDA_SCALE_LAUNCH_QUEUES").is_none()
-        {
-            warn_once!(
-                "a launch waited for room in its stream, which holds a third as many launches when \
-                 they are timed. Set CUDA_SCALE_LAUNCH_QUEUES=4x, or GPUTIME_ENGINE=cupti"
-            );
+            && closed - began > MILLISECOND
+            && std::env::var_os("CUDA_SCALE_LAUNCH_QUEUES").is_none();
+        if !blocked {
+            return 0;
         }
+        warn_once!(
+            "a launch waited for room in its stream, which holds a third as many launches when \
+             they are timed. Set CUDA_SCALE_LAUNCH_QUEUES=4x, or GPUTIME_ENGINE=cupti"
+        );
+        closed - began
     }
 
     fn add_inside(&mut self, region: RegionId, time: Nanos) {

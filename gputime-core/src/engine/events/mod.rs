@@ -13,8 +13,7 @@ mod seats;
 mod sharing;
 mod stopwatch;
 
-pub(crate) use self::calibrate::calibrate;
-pub use self::calibrate::{CalibrateError, Calibration};
+pub(super) use self::calibrate::calibrate;
 pub(crate) use self::context::{any_context, release_contexts, trim_pools};
 pub(crate) use self::neighbours::Load;
 pub(crate) use self::reader::Reader;

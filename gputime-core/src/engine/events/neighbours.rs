@@ -9,6 +9,8 @@ use crate::base::{MICROSECOND, Nanos};
 const STRETCHES: usize = 1024;
 /// Work that begins this soon after an operation could may still get in front of it.
 const HEAD_START: Nanos = 10 * MICROSECOND;
+/// Work that overlaps by less than this is only placed a little wrongly.
+const GRAZE: Nanos = MICROSECOND;
 
 /// What an operation takes up of a device.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -140,7 +142,8 @@ impl Neighbours {
                 usize::from(is_sibling && next.is_some_and(|next| next.enqueued < closed));
 
             let (mut ran, mut takes) = (false, 0);
-            for other in track.ending_after(work.start).take_while(|other| other.start < work.end) {
+            let others = track.ending_after(work.start + GRAZE);
+            for other in others.take_while(|other| other.start < work.end - GRAZE) {
                 // Contexts take turns at the whole device, and interrupt each other for it.
                 let keeps = if is_sibling { other.load.keeps_from(work.load) } else { u32::MAX };
                 ran = true;

@@ -134,6 +134,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::base::seeded())]
+
         #[test]
         fn pairs_are_lent_in_order_however_they_came_back(
             order in Just((0..200usize).collect::<Vec<_>>()).prop_shuffle(),

@@ -44,6 +44,8 @@ mod tests {
     use super::*;
 
     proptest! {
+        #![proptest_config(crate::base::seeded())]
+
         #[test]
         fn what_is_taken_never_overlaps(wanted in prop::collection::vec((0..3000u64, 0..100u64), 0..200)) {
             let mut lane = Lane::default();

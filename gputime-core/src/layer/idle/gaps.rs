@@ -80,6 +80,8 @@ mod tests {
     use super::*;
 
     proptest! {
+        #![proptest_config(crate::base::seeded())]
+
         #[test]
         fn each_idle_moment_is_claimed_once(
             steps in prop::collection::vec((0..20u64, 0..20u64), 0..50),

@@ -92,6 +92,7 @@ impl Merger {
         add_each(&mut totals.losses, &report.losses);
         // The overhead is read as a share of the wall time, so it is no more summed than that is.
         let (ours, theirs) = (&mut totals.overhead, report.overhead);
+        ours.blocked_ns = ours.blocked_ns.max(theirs.blocked_ns);
         for (largest, figure) in [
             (&mut totals.wall_ns, report.wall_ns),
             (&mut totals.sample, report.sample),

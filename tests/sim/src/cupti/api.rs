@@ -203,6 +203,11 @@ extern "C" fn gputime_sim_use_wsl_clock() {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn gputime_sim_pad_records(ns: u64) {
+    lock().tracer.release.padding = ns;
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn gputime_sim_hide_graph_device() {
     lock().tracer.release.hides_graph_device = true;
 }

@@ -31,11 +31,18 @@ pub(crate) struct Release {
     pub(crate) clock: libc::clockid_t,
     /// As for a graph that starts with a host node.
     pub(crate) hides_graph_device: bool,
+    /// What each record of one operation reads beyond its work.
+    pub(crate) padding: u64,
 }
 
 impl Default for Release {
     fn default() -> Self {
-        Self { version: 130_001, clock: libc::CLOCK_REALTIME, hides_graph_device: false }
+        Self {
+            version: 130_001,
+            clock: libc::CLOCK_REALTIME,
+            hides_graph_device: false,
+            padding: 0,
+        }
     }
 }
 

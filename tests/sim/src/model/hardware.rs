@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Sim;
+use super::stream::LATENCY;
 use crate::clock::{Nanos, now};
 use crate::table::Handle;
 
@@ -51,7 +52,8 @@ impl Sim {
         queues.resize(self.limits.queues, Queue::default());
         backlog.ends.drain(..backlog.ends.partition_point(|&end| end <= now));
         if backlog.ends.is_empty() {
-            let soonest = queues.iter().enumerate().min_by_key(|(_, queue)| queue.idle_at);
+            let wait = |queue: &Queue| (queue.opens_at.max(now + LATENCY), queue.idle_at);
+            let soonest = queues.iter().enumerate().min_by_key(|(_, queue)| wait(queue));
             backlog.queue = soonest.map_or(0, |(index, _)| index);
         }
         if let Some(oldest) = backlog.ends.len().checked_sub(self.limits.stream_entries) {

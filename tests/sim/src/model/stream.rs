@@ -12,7 +12,7 @@ use crate::thread;
 const PER_THREAD: Handle = Handle(2);
 
 /// From queueing work to its earliest start: long enough for the call to have returned.
-const LATENCY: Nanos = 4_000;
+pub(super) const LATENCY: Nanos = 4_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ordering {

@@ -109,7 +109,8 @@ impl Sim {
             Effect::Transfer(transfer) => Subject::Transfer(transfer),
             Effect::None | Effect::Record(_) | Effect::While(_) => return None,
         };
-        Some(self.record(stream, subject, start, start.saturating_add(work.duration)))
+        let end = start.saturating_add(work.duration);
+        Some(self.record(stream, subject, start - self.tracer.release.padding, end))
     }
 
     fn record(&self, stream: Handle, subject: Subject, start: Nanos, end: Nanos) -> Record {

@@ -59,7 +59,7 @@ impl Rig {
         let Self { now, fault_seen, split, .. } = *self;
         self.matcher.resolve(
             &mut self.delivery,
-            &Pass { now, lead: LEAD, fault_seen, stopped: false, split },
+            &Pass { now, lead: LEAD, fault_seen, stopped: false, split, biases: Vec::new() },
             |id, outcome| {
                 results.push((id, outcome.map(|ops| ops.iter().map(times).collect())));
             },
@@ -69,6 +69,8 @@ impl Rig {
 }
 
 proptest! {
+    #![proptest_config(crate::base::seeded())]
+
     #[test]
     fn records_find_their_calls_in_any_order_and_across_the_wrap(
         order in Just((0..40u32).collect::<Vec<_>>()).prop_shuffle(),
