@@ -109,6 +109,23 @@ fn so_does_the_first_on_a_thread_that_has_used_spans_of_its_own() {
 }
 
 #[test]
+fn the_first_call_of_a_thread_may_come_while_a_filter_is_deciding() {
+    let output = own_process(&[], || {
+        let handle = install();
+        on_a_thread(|| {
+            tracing::info!("{:?}", counts());
+            counts();
+        });
+        on_a_thread(|| {
+            assert!(tracing::enabled!(tracing::Level::INFO));
+            counts();
+        });
+        assert_eq!(row(&report(&handle), "counts").calls, 3);
+    });
+    assert!(output.is_none_or(|output| !output.stderr.contains("panicked")));
+}
+
+#[test]
 fn a_thread_local_may_hold_a_future_a_handle_or_a_guard() {
     #[gpu_timed]
     async fn waits() {

@@ -11,6 +11,7 @@ use tracing::level_filters::LevelFilter;
 use tracing::metadata::Kind;
 use tracing::{Level, Metadata, Subscriber, span};
 use tracing_subscriber::Registry;
+use tracing_subscriber::registry::LookupSpan;
 
 use super::stack;
 use crate::base::warn_once;
@@ -93,6 +94,9 @@ fn try_a_span() {
         callsite: &CALLSITE,
         kind: Kind::SPAN,
     };
-    let (registry, values) = (Registry::default(), METADATA.fields().value_set_all(&[]));
+    let (mut registry, values) = (Registry::default(), METADATA.fields().value_set_all(&[]));
+    // A per-layer filter may have left its verdict on this thread, as it does while an event's
+    // fields are computed. In a debug build, a registry with no filter panics at that.
+    registry.register_filter();
     registry.enter(&registry.new_span(&span::Attributes::new_root(&METADATA, &values)));
 }
