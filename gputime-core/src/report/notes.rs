@@ -98,7 +98,8 @@ fn lost(loss: Loss, count: u64) -> String {
              CUDA_DEVICE_MAX_CONNECTIONS=32, or GPUTIME_ENGINE=cupti"
         }
         Loss::Backlog | Loss::DroppedCall => {
-            "too many were pending. Check for a slow subscriber, or set GPUTIME_SAMPLE or GPUTIME_MAX_PENDING"
+            "too many were pending. Check for a slow subscriber or a long kernel, or set \
+             GPUTIME_SAMPLE or GPUTIME_MAX_PENDING"
         }
         _ => &format!("`{loss}`, which a newer gputime can explain"),
     };

@@ -51,6 +51,20 @@ fn calls_behind_a_kernel_that_stays_are_reported_and_none_is_dropped() {
 }
 
 #[test]
+fn calls_that_are_dropped_behind_it_before_a_flush_is_forced_name_it_as_a_cause() {
+    own_process(&[CUPTI, ("GPUTIME_MAX_PENDING", "100")], || {
+        let (gpu, timing) = (Gpu::new().unwrap(), Timing::new());
+        let [long, short] = [(); 2].map(|()| gpu.context.new_stream().unwrap());
+        spin_untimed(&gpu, &long, FOR_EVER);
+        timing.run(|| (0..200).for_each(|_| spin(&gpu, &short, 0)));
+        eventually(|| timing.handle.snapshot().lost > 0);
+        let table = timing.handle.snapshot().to_string();
+        assert!(Vec::from_iter(table.split_whitespace()).join(" ").contains("a long kernel"));
+        leave();
+    });
+}
+
+#[test]
 fn a_long_kernel_with_little_behind_it_keeps_its_time() {
     own_process(&[CUPTI], || {
         let gpu = gpu();

@@ -26,6 +26,17 @@ fn after_a_fatal_error_all_work_is_counted_as_lost() {
     assert!(child.is_none_or(|child| child.stderr.matches("CUPTI has stopped").count() == 1));
 }
 
+#[test]
+fn calibration_is_then_not_said_to_be_worth_another_try() {
+    own_process(SIMULATED, || {
+        attach();
+        let gpu = gpu();
+        sim::fail_cupti();
+        let outcome = gputime::calibrate(&gpu.stream);
+        assert!(matches!(outcome, Err(gputime::CalibrateError::Driver(_))), "{outcome:?}");
+    });
+}
+
 /// Launches a kernel that faults with a call behind it, and lets the program `learn` of that.
 fn is_a_device_fault(learn: impl FnOnce(&Gpu)) {
     let gpu = Gpu::second_context().unwrap();

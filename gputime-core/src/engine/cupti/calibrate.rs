@@ -5,11 +5,13 @@ use std::sync::{Condvar, Mutex};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use super::CUPTI;
+use super::{CUPTI, has_stopped};
 use crate::base::{Nanos, lock};
 use crate::driver::cupti::{Activity, ApiCall};
 use crate::driver::{Driver, RawStream, Spin};
+use crate::engine::Miss;
 use crate::engine::calibration::{CalibrateError, SAMPLES, typical};
+use crate::schema::Loss;
 
 /// How long the collector may take to come by the records.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -54,6 +56,9 @@ pub(crate) fn calibrate(
     spin: &Spin<'_>,
 ) -> Result<Nanos, CalibrateError> {
     static TURN: Mutex<()> = Mutex::new(());
+    if has_stopped() {
+        return Err(Miss::Lost(Loss::EngineFailed).into());
+    }
     let _turn = lock(&TURN);
     let thread = thread::current().id();
     *lock(&PROBE) = Some(Probe { thread, correlations: Vec::new(), durations: Vec::new() });
