@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
-use cudarc::driver::{CudaStream, LaunchConfig, PushKernelArg, UnifiedSlice};
+use cudarc::driver::{CudaStream, LaunchArgs, LaunchConfig, PushKernelArg, UnifiedSlice};
 use gputime::gpu_timed;
 use gputime::report::Quality;
 
@@ -102,4 +102,27 @@ fn a_wait_for_unified_memory_is_not_gpu_time_with_tracking_off() {
         assert_near(second.number("gpu_ns"), MS);
         tolerance(second.number("queue_ns") > Some(15 * MS), "it did not wait");
     });
+}
+
+#[test]
+fn nor_is_it_measured_when_a_helper_adds_that_memory() {
+    fn add<'a>(launch: &mut LaunchArgs<'a>, memory: &'a mut UnifiedSlice<f32>) {
+        launch.arg(memory);
+    }
+    #[gpu_timed]
+    fn uses(gpu: &Gpu, stream: &CudaStream, memory: &mut UnifiedSlice<f32>, ns: u64) {
+        let mut launch = stream.launch_builder(&gpu.spin_on);
+        launch.arg(&ns);
+        add(&mut launch, memory);
+        unsafe { launch.launch(ONE_THREAD) }.unwrap();
+    }
+    let gpu = gpu();
+    unsafe { gpu.context.disable_event_tracking() };
+    let [writer, reader] = streams(&gpu);
+    let mut memory = unsafe { gpu.context.alloc_unified(4, true) }.unwrap();
+    uses(&gpu, &writer, &mut memory, 50 * MS);
+    let report = report_of(|| uses(&gpu, &reader, &mut memory, MS));
+    let row = row(&report, "uses");
+    assert_not_short(row.gpu_ns, MS);
+    assert!(row.quality == Some(Quality::Bound) || row.gpu_ns < Some(10 * MS), "{report}");
 }
