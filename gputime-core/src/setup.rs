@@ -55,7 +55,7 @@ pub fn builder() -> Builder {
 /// Timing then goes on as before.
 pub fn calibrate(stream: &(impl AsStream + ?Sized)) -> Result<Calibration, CalibrateError> {
     // The default is not settled here, since the program may yet choose another.
-    if settings::engine() != Engine::Events {
+    if settings::engine() != Engine::Events && settings::is_enabled() {
         crate::call::choose_engine();
     }
     let calibration = engine::calibrate(stream.as_stream());

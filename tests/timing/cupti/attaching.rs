@@ -89,6 +89,14 @@ fn nothing_is_asked_of_cupti_when_the_driver_is_a_stub() {
 }
 
 #[test]
+fn calibration_does_not_attach_while_timing_is_off() {
+    own_process(&[SIMULATED, &[("GPUTIME", "off")]].concat(), || {
+        _ = gputime::calibrate(&gpu().stream);
+        assert!(!sim::cupti_has_subscriber());
+    });
+}
+
+#[test]
 fn records_on_the_clock_of_wsl_are_put_in_their_place() {
     own_process(SIMULATED, || {
         sim::use_wsl_clock();
