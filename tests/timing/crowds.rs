@@ -81,6 +81,21 @@ fn a_kernel_that_may_have_waited_for_room_on_the_device_is_a_bound() {
 }
 
 #[test]
+fn so_is_one_beside_a_region_that_is_still_open() {
+    own_process(&[("GPUTIME_ENGINE", "events")], || {
+        let gpu = gpu();
+        let [other, ours] = streams(&gpu);
+        let timing = Timing::new();
+        let _region = timing.run(|| gputime::region!("open", other));
+        spin_untimed(&gpu, &other, 50 * MS);
+        timing.run(|| spin(&gpu, &ours, 10 * MS));
+        eventually(|| !timing.events.ops().is_empty());
+        let op = &timing.events.ops()[0];
+        assert!(op.number("doubt_ns") > Some(9 * MS), "{op:?}");
+    });
+}
+
+#[test]
 fn a_wait_for_unified_memory_is_not_gpu_time_with_tracking_off() {
     #[gpu_timed]
     fn uses(gpu: &Gpu, stream: &CudaStream, memory: &mut UnifiedSlice<f32>, ns: u64) {

@@ -1,7 +1,9 @@
 //! Events take up hardware queues and room in streams, which the program needs too.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use cudarc::driver::CudaStream;
 use gputime::Report;
 use gputime::report::Loss;
 
@@ -95,6 +97,58 @@ fn streams_that_cannot_be_counted_are_noticed_when_they_share_a_queue() {
         }
     });
     child.inspect(|child| assert_eq!(times_said(child, "CUDA_DEVICE_MAX_CONNECTIONS=32"), 1));
+}
+
+#[test]
+fn every_stream_is_timed_again_once_they_are_fewer() {
+    own_process(&[EVENTS], || {
+        let turn = gpu();
+        let gpu: &Gpu = &turn;
+        let mut streams: Vec<_> = (0..12).map(|_| gpu.context.new_stream().unwrap()).collect();
+        let timing = Timing::new();
+        let lost_in_a_round = |streams: &[Arc<CudaStream>]| {
+            let before = timing.events.calls("spin").len();
+            timing.run(|| streams.iter().for_each(|stream| spin(gpu, stream, 100 * MS)));
+            // A flush would let go of the context, and of all that is known about its streams.
+            eventually(|| timing.events.calls("spin").len() == before + streams.len());
+            gpu.context.synchronize().unwrap();
+            timing.events.calls("spin")[before..]
+                .iter()
+                .any(|call| call.text("quality") == "partial")
+        };
+        eventually(|| lost_in_a_round(&streams));
+        streams.truncate(6);
+        eventually(|| !lost_in_a_round(&streams));
+    });
+}
+
+/// The driver itself may hold a lock while a launch waits, so this is for the simulator.
+#[test]
+fn a_full_stream_holds_up_no_other_thread_whichever_event_fills_it() {
+    own_process(SIMULATOR, || {
+        let turn = gpu();
+        let gpu: &Gpu = &turn;
+        let streams: Vec<_> = (0..9).map(|_| gpu.context.new_stream().unwrap()).collect();
+        unsafe { gpu.context.disable_event_tracking() };
+        for untimed in 0..4 {
+            undisturbed(|| {
+                let timing = Timing::new();
+                let fill = || {
+                    spin_untimed(gpu, &streams[0], 400 * MS);
+                    (0..untimed).for_each(|_| spin_untimed(gpu, &streams[0], 0));
+                    (0..300).for_each(|_| spin(gpu, &streams[0], 0));
+                };
+                std::thread::scope(|threads| {
+                    threads.spawn(|| timing.run(fill));
+                    sleep(100 * MS);
+                    let began = Instant::now();
+                    timing.run(|| spin(gpu, &streams[1], 0));
+                    assert_within(began.elapsed().as_nanos() as u64, 0, 100 * MS);
+                });
+                tolerance(timing.report().overhead.blocked_ns.is_some(), "no launch waited");
+            });
+        }
+    });
 }
 
 /// Queues 600 timed launches behind a long kernel, and says how long that took.

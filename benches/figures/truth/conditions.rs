@@ -61,14 +61,20 @@ impl Rig {
     }
 }
 
+/// How many launches are queued at once on a busy stream.
+const BATCH: usize = 200;
+
+/// Makes so many launches of a given length, and returns how many.
+type Work = fn(&Program, usize, &CudaStream, u64) -> usize;
+
 struct Program {
     gpu: Gpu,
     streams: Vec<Arc<CudaStream>>,
 }
 
-/// Enough for a 99.9th percentile.
+/// Enough for a steady 99.9th percentile, among all the threads.
 fn launches(ns: u64) -> usize {
-    (400_000_000 / ns as usize).clamp(1000, 5000)
+    (1_000_000_000 / ns as usize).clamp(1000, 20_000)
 }
 
 /// Runs `work` while each of `count` other threads repeats `other` with its own index.
@@ -100,16 +106,21 @@ impl Program {
     }
 
     /// Each thread has a stream of its own.
-    fn threads(&self, count: usize, ns: u64, work: fn(&Self, &CudaStream, u64) -> usize) -> usize {
+    fn threads(&self, threads: usize, ns: u64, work: Work) -> usize {
+        let each = (launches(ns) / threads).next_multiple_of(BATCH);
         thread::scope(|scope| {
-            let streams = self.streams[..count].iter();
-            let all: Vec<_> = streams.map(|s| scope.spawn(move || work(self, s, ns))).collect();
+            let spawn = |stream| scope.spawn(move || work(self, each, stream, ns));
+            let all: Vec<_> = self.streams[..threads].iter().map(|s| spawn(s)).collect();
             all.into_iter().map(|thread| thread.join().unwrap()).sum()
         })
     }
 
-    fn one_by_one(&self, stream: &CudaStream, ns: u64) -> usize {
-        self.each_after(launches(ns), stream, ns, || ())
+    fn one_by_one(&self, count: usize, stream: &CudaStream, ns: u64) -> usize {
+        self.each_after(count, stream, ns, || ())
+    }
+
+    fn alone(&self, ns: u64) -> usize {
+        self.one_by_one(launches(ns), &self.streams[0], ns)
     }
 
     fn each_after(&self, count: usize, stream: &CudaStream, ns: u64, before: impl Fn()) -> usize {
@@ -121,14 +132,13 @@ impl Program {
         count
     }
 
-    fn queued(&self, stream: &CudaStream, ns: u64) -> usize {
-        const BATCH: usize = 200;
-        for _ in 0..launches(ns) / BATCH {
+    fn queued(&self, count: usize, stream: &CudaStream, ns: u64) -> usize {
+        for _ in 0..count / BATCH {
             bare_spin(&self.gpu, stream, 2_000_000);
             (0..BATCH).for_each(|_| timed_spin(&self.gpu, stream, ns));
             stream.synchronize().unwrap();
         }
-        launches(ns) / BATCH * BATCH
+        count
     }
 
     fn beside_untimed(&self, count: usize, ns: u64) -> usize {
@@ -136,7 +146,7 @@ impl Program {
             bare_spin(&self.gpu, &self.streams[index + 1], ns);
             self.streams[index + 1].synchronize().unwrap();
         };
-        beside(count, untimed, || self.one_by_one(&self.streams[0], ns))
+        beside(count, untimed, || self.alone(ns))
     }
 
     fn after_sleeps(&self, ms: u64, ns: u64) -> usize {
@@ -153,7 +163,7 @@ impl Program {
                 libc::CPU_SET(libc::sched_getcpu() as usize, &mut cores);
                 assert_eq!(libc::sched_setaffinity(0, size_of_val(&cores), &cores), 0);
             }
-            beside(2, |_| (), || self.one_by_one(&self.streams[0], ns))
+            beside(2, |_| (), || self.alone(ns))
         };
         thread::scope(|scope| scope.spawn(crowd).join().unwrap())
     }
@@ -164,7 +174,7 @@ impl Program {
                       kill -STOP $PPID; read -t 0.001; kill -CONT $PPID; done";
         let mut shell = Command::new("bash");
         let mut shell = shell.args(["-c", script]).stdin(Stdio::piped()).spawn().unwrap();
-        let launched = self.one_by_one(&self.streams[0], ns);
+        let launched = self.alone(ns);
         assert!(shell.wait().unwrap().success());
         launched
     }

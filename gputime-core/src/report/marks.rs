@@ -126,7 +126,7 @@ impl Marks {
     }
 
     pub(super) fn percent(self, part: u64, whole: u64) -> String {
-        format!("{self}{}", percent(part, whole))
+        format!("{self}{}", percent(part, whole)).replace("≥<0.1", "≥0")
     }
 
     /// Each mark that applies, with its meaning.

@@ -66,11 +66,15 @@ impl Rig<'_> {
         let busy = queued?.iter().filter_map(|pair| self.raw(pair)).collect();
 
         let (mut since_return, mut since_call) = (Vec::new(), Vec::new());
-        for _ in 0..SAMPLES {
+        for sample in 0..SAMPLES {
             let pair = self.empty_launch(shape)?;
             driver.synchronize(stream)?;
             let mut clock = lock(&pair.lease.context.clock);
             let relaxed = driver.relax_capture_mode()?;
+            // Each anchor is a little off, so the samples are spread over many.
+            if sample % 10 == 0 {
+                clock.expire();
+            }
             while !clock.maintain(driver, &relaxed) {}
             let end = pair.lease.events.as_ref().and_then(|[_, end]| clock.place(driver, end));
             since_return.extend(end.map(|end| end.time - pair.enqueue.returned));

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos};
 use crate::driver::{CudaError, Driver, EventHandle, Progress, Relaxed, StreamHandle, os};
 
-/// Anchors come often until the drift is known, and then less and less often.
+/// Anchors come less and less often, but always soon beside the time over which drift is known.
 const RENEW_AFTER: RangeInclusive<Nanos> = 4 * MILLISECOND..=50 * MILLISECOND;
 const RETRY_AFTER: Nanos = MILLISECOND;
 const RETRIES: u32 = 4;
@@ -17,7 +17,7 @@ const TRIALS: usize = 12;
 /// Our stream can share a hardware queue with a busy one, so an anchor may not come soon.
 const PATIENCE: Nanos = 500 * MICROSECOND;
 /// Recording an event and seeing it finish takes less than this, when nothing intervenes.
-const USUAL_WINDOW: Nanos = 10 * MICROSECOND;
+pub(super) const USUAL_WINDOW: Nanos = 10 * MICROSECOND;
 /// The drift to allow for until it has been measured.
 const UNKNOWN_DRIFT: f64 = 50e-6;
 /// Drift changes with temperature, so it is measured afresh over stretches this long.
@@ -28,8 +28,6 @@ const DRIFT_STRETCH: f64 = 10e9;
 pub(super) struct Placed {
     pub(super) time: Nanos,
     pub(super) error: Nanos,
-    /// How long after it is recorded an event on an idle stream appears to fire.
-    pub(super) latency: Nanos,
 }
 
 #[derive(Default)]
@@ -50,11 +48,16 @@ impl Clock {
         if os::now() >= self.next_renewal {
             let precise = self.renew(driver, relaxed).unwrap_or(false);
             self.failures = if precise { 0 } else { self.failures.saturating_add(1) };
-            self.pause = (2 * self.pause).clamp(*RENEW_AFTER.start(), *RENEW_AFTER.end());
+            self.pause = (self.pause * 5 / 4).clamp(*RENEW_AFTER.start(), *RENEW_AFTER.end());
             let pause = if precise || self.failures > RETRIES { self.pause } else { RETRY_AFTER };
             self.next_renewal = os::now() + pause;
         }
         !(1..=RETRIES).contains(&self.failures)
+    }
+
+    /// Makes a new anchor due.
+    pub(super) fn expire(&mut self) {
+        (self.next_renewal, self.pause) = (0, 0);
     }
 
     pub(super) fn place(&self, driver: &Driver, event: &EventHandle) -> Option<Placed> {
@@ -166,7 +169,6 @@ impl Mapping {
         Placed {
             time: self.anchor.time.saturating_add((offset * (1.0 + self.drift)) as Nanos),
             error: self.anchor.error() + (offset.abs() * relative_error) as Nanos,
-            latency: self.anchor.window.min(USUAL_WINDOW),
         }
     }
 

@@ -6,24 +6,19 @@
 //! call returned, or as soon after it was made as usual. A figure that is close to both ends is
 //! measured. Where there is none, the most that the work can have taken is given as a bound.
 
-use super::clock::Placed;
+use super::clock::{Placed, USUAL_WINDOW};
 use super::stopwatch::{Enqueue, Shape};
 use crate::base::{MICROSECOND, Nanos};
 use crate::engine::calibration::FLOOR;
 
-/// How far the range may reach from a measured figure. With the jitter of events on top, that
-/// keeps the figure within 5 µs or 2%.
-const LEEWAY: Nanos = 3_500;
-const LEEWAY_PER_MILLE: Nanos = 15;
+/// A measured figure is within this, or 2%.
+const TOLERANCE: Nanos = 5 * MICROSECOND;
 /// With no bias taken off, a figure is at least this much too long.
 const LEAST_BIAS: Nanos = 3 * MICROSECOND;
 /// A cold host is slow throughout the enqueue, and about one part in six follows the hand-over.
 const PARTS: Nanos = 6;
-const STALL: Nanos = 5 * MICROSECOND;
 /// Recording an event takes less than this, when nothing intervenes.
 const USUAL_RECORD: Nanos = 3 * MICROSECOND;
-/// How much the latency of an event varies.
-const JITTER: Nanos = 2 * MICROSECOND;
 
 /// What an empty kernel reads.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -82,10 +77,11 @@ pub(super) fn correct(
             (before, after.max(before), least - late_end(enqueue, end), most)
         }
     };
-    let (least, stalled) = (least - delay, after - before > STALL);
-    let leeway = LEEWAY.max(before * LEEWAY_PER_MILLE / 1000);
-    let figure = (before + (after - before) / PARTS).max(after - leeway);
-    if figure - least <= leeway {
+    let (least, stalled) = (least - delay, after - before > TOLERANCE);
+    let figure = before + (after - before) / PARTS;
+    // The rest of the tolerance is for the jitter of events, which mostly lengthens a reading.
+    let tolerance = TOLERANCE.max(before / 50);
+    if after - figure <= tolerance * 9 / 10 && figure - least <= tolerance * 7 / 10 {
         Corrected { duration: figure.max(FLOOR), doubt: 0, calibrated, stalled }
     } else {
         let duration = most.max(FLOOR);
@@ -95,7 +91,7 @@ pub(super) fn correct(
 
 /// How long the work may have been over before the end event was recorded.
 fn late_end(enqueue: &Enqueue, end: Placed) -> Nanos {
-    let was_waited_for = end.time - end.error - enqueue.closed > end.latency + JITTER;
+    let was_waited_for = end.time - end.error - enqueue.closed > USUAL_WINDOW;
     if was_waited_for { 0 } else { (enqueue.closed - enqueue.returned - USUAL_RECORD).max(0) }
 }
 

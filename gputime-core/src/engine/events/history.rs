@@ -88,8 +88,12 @@ impl History {
 
     /// How long the enqueue waited for room in its stream.
     fn blocked(&mut self, pair: &Pair, end: Nanos) -> Nanos {
-        let Enqueue { began, closed, .. } = pair.enqueue;
-        let is_full = self.backlog.len() == FULL_STREAM && self.backlog.pop_front() > Some(began);
+        let Enqueue { began, closed, padded, .. } = pair.enqueue;
+        let holds = if padded { FULL_STREAM / 2 } else { FULL_STREAM };
+        let is_full = self.backlog.iter().nth_back(holds - 1).is_some_and(|end| *end > began);
+        if self.backlog.len() == FULL_STREAM {
+            self.backlog.pop_front();
+        }
         self.backlog.push_back(end);
         let blocked = is_full
             && pair.region.is_none()
@@ -130,7 +134,7 @@ fn delay(pair: &Pair, fired: Fired, company: Company) -> Nanos {
     if company.outstanding >= seats.queues {
         seats.note_sharing();
     }
-    if seats.were_shared_since(|| pair.enqueue.began) {
+    if seats.cast_doubt_on(pair.enqueue.began) {
         return fired.raw;
     }
     company.wait + company.beside as Nanos * INTERFERENCE

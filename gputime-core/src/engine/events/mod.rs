@@ -12,6 +12,7 @@ mod reader;
 mod seats;
 mod sharing;
 mod stopwatch;
+mod underway;
 
 pub(super) use self::calibrate::calibrate;
 pub(crate) use self::context::{any_context, release_contexts, trim_pools};

@@ -7,6 +7,8 @@ use crate::base::{MICROSECOND, Nanos};
 
 /// The most that is remembered of one stream. Older stretches are joined.
 const STRETCHES: usize = 1024;
+/// With more tracks than this, those of idle streams are joined.
+const TRACKS: usize = 64;
 /// Work that begins this soon after an operation could may still get in front of it.
 const HEAD_START: Nanos = 10 * MICROSECOND;
 /// Work that overlaps by less than this is only placed a little wrongly.
@@ -176,6 +178,20 @@ impl Neighbours {
             !ended.is_empty()
         });
     }
+
+    /// Keeps one track in each context for all the streams that have had no work since `time`.
+    pub(super) fn join_idle(&mut self, time: Nanos) {
+        if self.0.len() <= TRACKS {
+            return;
+        }
+        let is_idle = |track: &mut Track| track.ended.back().is_some_and(|last| last.end < time);
+        let idle: Vec<_> = self.0.extract_if(.., is_idle).collect();
+        for Track { stream, device, ended, .. } in idle {
+            let all = self.track(StreamId { stream: u64::MAX, ..stream }, device);
+            let joined = all.ended.drain(..).chain(ended).reduce(Stretch::and);
+            all.ended.extend(joined.map(|joined| Stretch { load: Load::Any, ..joined }));
+        }
+    }
 }
 
 #[cfg(test)]
@@ -226,6 +242,19 @@ mod tests {
         assert_eq!(wait(Load::Upload, 1, &other(Load::Download)), 0);
         assert_eq!(wait(Load::Upload, 1, &other(Load::Blocks(1000))), 0);
         assert_eq!(wait(Load::Blocks(1), 1, &other(Load::Upload)), 0);
+    }
+
+    #[test]
+    fn the_tracks_of_many_idle_streams_are_joined() {
+        let mut neighbours = Neighbours::default();
+        for stream in 2..1000 {
+            let track = neighbours.track(StreamId { context: 1, stream }, 0);
+            track.add(stretch(0, 600, Load::Blocks(1)));
+            neighbours.join_idle(700 * US);
+            assert!(neighbours.0.len() <= TRACKS);
+        }
+        let work = stretch(100, 1000, Load::Blocks(1));
+        assert_eq!(neighbours.company((OURS, 0), work, 0, 100).wait, 500 * US);
     }
 
     #[test]

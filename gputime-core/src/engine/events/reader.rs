@@ -11,10 +11,11 @@ use super::clock::Clock;
 use super::context::Context;
 use super::correct::Fired;
 use super::history::{History, stretch};
-use super::neighbours::{Neighbours, Stretch, Track};
+use super::neighbours::{Load, Neighbours, Stretch, Track};
 use super::pool::BATCH;
 use super::sharing::StreamId;
 use super::stopwatch::Pair;
+use super::underway;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock};
 use crate::driver::{CudaError, Current, Driver, Progress, Relaxed, os};
 use crate::engine::Reading;
@@ -56,7 +57,8 @@ impl<T> Reader<T> {
     }
 
     #[inline]
-    pub(crate) fn add(&mut self, thread: u32, pair: Pair, owner: T) {
+    pub(crate) fn add(&mut self, thread: u32, mut pair: Pair, owner: T) {
+        pair.underway = None;
         let new = || Queue { pairs: VecDeque::new(), finished: Ok(0), history: History::default() };
         let queue = self.queues.entry((pair.stream, thread)).or_insert_with(new);
         queue.pairs.push_back((pair, owner));
@@ -90,6 +92,11 @@ impl<T> Reader<T> {
             for queue in queues.values_mut() {
                 queue.finished = queue.look(device, cutoff, is_alone, neighbours, fired);
             }
+            underway::each(|stream, device, since| {
+                let open =
+                    Stretch { enqueued: since, start: since, end: Nanos::MAX, load: Load::Any };
+                neighbours.track(stream, device).add(open);
+            });
             let mut fired = fired.drain(..);
             queues.values_mut().for_each(|queue| queue.read(&mut fired, neighbours, &mut done));
         }
@@ -99,6 +106,7 @@ impl<T> Reader<T> {
     /// Gives back the memory of the streams that have had no work since `time`.
     pub(crate) fn forget_before(&mut self, time: Nanos) {
         self.neighbours.forget_before(self.oldest().map_or(time, |oldest| oldest.min(time)));
+        self.neighbours.join_idle(time);
         self.queues.retain(|_, Queue { pairs, history, .. }| {
             let is_idle = pairs.is_empty() && history.last_end() < time;
             if is_idle {

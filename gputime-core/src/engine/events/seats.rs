@@ -7,15 +7,14 @@
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use super::context::Context;
 use crate::base::{MILLISECOND, Nanos, lock, warn_once};
-use crate::driver::{self, Driver, EventHandle, Progress, RawStream, StreamHandle, os};
+use crate::driver::{Driver, EventHandle, Progress, RawStream, StreamHandle, os};
 use crate::engine::Miss;
 use crate::schema::Loss;
 
 const DEFAULT_QUEUES: usize = 8;
 const MOST_QUEUES: usize = 32;
-/// How long a stream that shared a queue is taken to stay in it.
+/// How long a stream that was at work is taken to stay so.
 const LINGER: Nanos = 1000 * MILLISECOND;
 
 pub(super) struct Seats {
@@ -24,23 +23,27 @@ pub(super) struct Seats {
     newest_stream: AtomicU64,
     /// The library that owns the streams has more of them than there are queues.
     has_too_many: AtomicBool,
-    /// When streams were last seen to share a queue, or 0.
+    /// When more streams than queues were last seen at work, or 0.
     shared_at: AtomicI64,
-    seats: Mutex<Vec<Seat>>,
+    /// When work last went untimed for want of a seat, or 0.
+    refused_at: AtomicI64,
+    room: Mutex<Room>,
 }
 
-struct Seat {
-    stream: u64,
-    /// How many operations are being enqueued.
-    users: usize,
-    /// Follows the stream's last end event, which is not ours to keep.
-    vacates: EventHandle,
+#[derive(Default)]
+struct Room {
+    /// Each stream's id, and an event that follows its last end event, which is not ours to keep.
+    seated: Vec<(u64, Arc<EventHandle>)>,
+    /// The streams that have lately asked for a seat, and when.
+    visitors: Vec<(u64, Nanos)>,
 }
 
 /// A stream's use of its seat, for as long as one operation is being enqueued.
-pub(super) struct Seated {
-    context: Arc<Context>,
-    index: usize,
+pub(super) struct Seated(Arc<EventHandle>);
+
+fn is_recent(moment: &AtomicI64, time: impl FnOnce() -> Nanos) -> bool {
+    let moment = moment.load(Relaxed);
+    moment != 0 && moment + LINGER > time()
 }
 
 impl Seats {
@@ -52,29 +55,100 @@ impl Seats {
             newest_stream: AtomicU64::new(0),
             has_too_many: AtomicBool::new(false),
             shared_at: AtomicI64::new(0),
-            seats: Mutex::default(),
+            refused_at: AtomicI64::new(0),
+            room: Mutex::default(),
         }
     }
 
-    /// Whether a stream needs a seat to be timed.
+    /// `None` if the stream needs no seat to be timed. The context must be current.
     #[inline]
-    pub(super) fn are_needed(&self, stream: RawStream<'_>, id: u64) -> bool {
+    pub(super) fn take(
+        &self,
+        driver: &Driver,
+        stream: RawStream<'_>,
+        id: u64,
+    ) -> Result<Option<Seated>, Miss> {
         if id > self.newest_stream.load(Relaxed) {
             self.newest_stream.fetch_max(id, Relaxed);
-            self.has_too_many.store(stream.siblings() > self.queues, Relaxed);
+            self.count_streams(stream);
         }
-        self.has_too_many.load(Relaxed) || self.were_shared_since(os::now)
+        if self.are_needed() { self.find(driver, stream, id) } else { Ok(None) }
     }
 
-    /// Whether a pair that was begun then may hold the work of another stream in its queue.
-    #[inline]
-    pub(super) fn were_shared_since(&self, time: impl FnOnce() -> Nanos) -> bool {
-        let shared_at = self.shared_at.load(Relaxed);
-        shared_at != 0 && shared_at + LINGER > time()
+    /// Whether a pair that was begun then may hold another stream's work, or a wait for it.
+    pub(super) fn cast_doubt_on(&self, began: Nanos) -> bool {
+        is_recent(&self.shared_at, || began) || is_recent(&self.refused_at, || began)
     }
 
     pub(super) fn note_sharing(&self) {
         self.shared_at.store(os::now(), Relaxed);
+        self.warn();
+    }
+
+    pub(super) fn destroy(&self, driver: &Driver) {
+        let seated = std::mem::take(&mut lock(&self.room).seated);
+        let events = seated.into_iter().filter_map(|(_, event)| Arc::into_inner(event));
+        events.for_each(|event| driver.destroy_event(event));
+    }
+
+    #[inline]
+    fn are_needed(&self) -> bool {
+        self.has_too_many.load(Relaxed) || is_recent(&self.shared_at, os::now)
+    }
+
+    fn count_streams(&self, stream: RawStream<'_>) {
+        self.has_too_many.store(stream.siblings() > self.queues, Relaxed);
+    }
+
+    fn count(&self) -> usize {
+        self.queues.div_ceil(2)
+    }
+
+    #[cold]
+    fn find(
+        &self,
+        driver: &Driver,
+        stream: RawStream<'_>,
+        id: u64,
+    ) -> Result<Option<Seated>, Miss> {
+        let (mut room, now) = (lock(&self.room), os::now());
+        let Room { seated, visitors } = &mut *room;
+        visitors.retain(|&(visitor, time)| visitor != id && time + LINGER > now);
+        visitors.push((id, now));
+        let is_crowded = visitors.len() > self.queues;
+        visitors.drain(..usize::from(is_crowded));
+
+        let mut index = seated.iter().position(|(sitter, _)| *sitter == id);
+        if index.is_none() && seated.len() < self.count() {
+            index = Some(seated.len());
+            seated.push((id, Arc::new(driver.create_event()?)));
+        } else if index.is_none() {
+            let relaxed = driver.relax_capture_mode()?;
+            index = seated.iter().position(|(_, event)| {
+                Arc::strong_count(event) == 1
+                    && driver.query(event, &relaxed) != Ok(Progress::Pending)
+            });
+        }
+        if let Some((sitter, event)) = index.map(|index| &mut seated[index]) {
+            *sitter = id;
+            return Ok(Some(Seated(Arc::clone(event))));
+        }
+        drop(room);
+
+        // The program may have destroyed streams since they were counted.
+        self.count_streams(stream);
+        if !self.are_needed() {
+            return Ok(None);
+        }
+        self.refused_at.store(now, Relaxed);
+        if is_crowded {
+            self.shared_at.store(now, Relaxed);
+        }
+        self.warn();
+        Err(Miss::Lost(Loss::SharedQueue))
+    }
+
+    fn warn(&self) {
         let remedy = match self.queues {
             MOST_QUEUES => "Use fewer streams",
             _ => "Set CUDA_DEVICE_MAX_CONNECTIONS=32",
@@ -87,56 +161,14 @@ impl Seats {
             self.count(),
         );
     }
-
-    pub(super) fn destroy(&self, driver: &Driver) {
-        lock(&self.seats).drain(..).for_each(|seat| driver.destroy_event(seat.vacates));
-    }
-
-    fn count(&self) -> usize {
-        self.queues.div_ceil(2)
-    }
 }
 
 impl Seated {
-    /// The context must be current.
-    #[cold]
-    pub(super) fn take(driver: &Driver, context: &Arc<Context>, stream: u64) -> Result<Self, Miss> {
-        let mut seats = lock(&context.seats.seats);
-        let mut index = seats.iter().position(|seat| seat.stream == stream);
-        if index.is_none() && seats.len() < context.seats.count() {
-            index = Some(seats.len());
-            seats.push(Seat { stream, users: 0, vacates: driver.create_event()? });
-        } else if index.is_none() {
-            let relaxed = driver.relax_capture_mode()?;
-            index = seats.iter().position(|seat| {
-                seat.users == 0 && driver.query(&seat.vacates, &relaxed) != Ok(Progress::Pending)
-            });
-        }
-        let Some(index) = index else {
-            drop(seats);
-            context.seats.note_sharing();
-            return Err(Miss::Lost(Loss::SharedQueue));
-        };
-        seats[index].stream = stream;
-        seats[index].users += 1;
-        Ok(Self { context: Arc::clone(context), index })
-    }
-
     /// Keeps the seat until what `stream` holds now is over.
     #[cold]
     pub(super) fn keep(self, stream: StreamHandle) {
-        if let Some(driver) = driver::driver()
-            && let Some(seat) = lock(&self.context.seats.seats).get(self.index)
-        {
-            let _ = driver.record(&seat.vacates, stream);
-        }
-    }
-}
-
-impl Drop for Seated {
-    fn drop(&mut self) {
-        if let Some(seat) = lock(&self.context.seats.seats).get_mut(self.index) {
-            seat.users -= 1;
+        if let Some(driver) = crate::driver::driver() {
+            let _ = driver.record(&self.0, stream);
         }
     }
 }

@@ -4,6 +4,7 @@ use super::lease::Lease;
 use super::neighbours::Load;
 use super::seats::Seated;
 use super::sharing::{RegionId, StreamId, Turn};
+use super::underway::Underway;
 use crate::base::Nanos;
 use crate::driver::{
     self, ContextHandle, CudaError, Driver, EventHandle, RawStream, StreamHandle, os,
@@ -40,6 +41,8 @@ pub(super) struct Enqueue {
     pub(super) closed: Nanos,
     /// Other work may lie between the events.
     pub(super) shared: bool,
+    /// It put more in the stream than its two events.
+    pub(super) padded: bool,
 }
 
 /// An operation whose start event is recorded. It stays where it was made: to move it from one
@@ -51,6 +54,7 @@ pub(crate) struct Stopwatch {
     stream: StreamHandle,
     turn: Turn,
     seat: Option<Seated>,
+    underway: Option<Underway>,
     shape: Shape,
     load: Load,
     enqueue: Enqueue,
@@ -68,6 +72,7 @@ pub(crate) struct Pair {
     pub(super) enqueue: Enqueue,
     pub(super) region: Option<RegionId>,
     pub(super) within: Option<RegionId>,
+    pub(super) underway: Option<Underway>,
 }
 
 impl Stopwatch {
@@ -84,19 +89,18 @@ impl Stopwatch {
             stream: stream_id(driver, stream.handle)?,
         };
         let lease = Lease::take(driver, stream, (context, id.context), shape != Shape::Tracked)?;
-        let seat = match lease.context.seats.are_needed(stream, id.stream) {
-            true => Some(Seated::take(driver, &lease.context, id.stream)?),
-            false => None,
-        };
+        let seat = lease.context.seats.take(driver, stream, id.stream)?;
         let turn = Turn::begin(id, shape == Shape::Region);
         let began = os::now();
-        let mut enqueue = Enqueue { began, called: began, ..Enqueue::default() };
+        let underway = turn.region.map(|_| Underway::new(id, lease.context.device, began));
+        let padded = seat.is_some() || shape == Shape::Tracked;
+        let mut enqueue = Enqueue { began, called: began, padded, ..Enqueue::default() };
         if let Some([start, _]) = &lease.events {
             driver.record(start, stream.handle)?;
             enqueue.called = os::now();
         }
         let (lease, stream) = (Some(lease), stream.handle);
-        Ok(Self { lease, context, stream, turn, seat, shape, load: Load::Any, enqueue })
+        Ok(Self { lease, context, stream, turn, seat, underway, shape, load: Load::Any, enqueue })
     }
 
     /// Says what the operation takes up of the device, if not all of it.
@@ -143,6 +147,7 @@ impl Stopwatch {
         enqueue.shared = self.turn.was_shared();
         if let Some(seat) = self.seat.take() {
             seat.keep(self.stream);
+            enqueue.closed = os::now();
         }
         Stopped(self)
     }
@@ -154,7 +159,8 @@ impl Stopped<'_> {
     pub(crate) fn into_pair(self) -> Option<Pair> {
         let Stopwatch { ref mut lease, shape, load, enqueue, .. } = *self.0;
         let Turn { stream, region, within, .. } = self.0.turn;
-        Some(Pair { lease: lease.take()?, stream, shape, load, enqueue, region, within })
+        let underway = self.0.underway.take();
+        Some(Pair { lease: lease.take()?, stream, shape, load, enqueue, region, within, underway })
     }
 }
 

@@ -24,8 +24,8 @@ fn read(work: Nanos, stalls: Stalls, free_at: Nanos, delay: Nanos) -> Corrected 
     let start = free_at.max(called + 2 * US);
     let end = (free_at + BIAS.busy).max(handed_over + BIAS.since_return) + work;
     let end = end.max(closed + latency);
-    let fired = Fired { raw: end - start, end: Some(Placed { time: end, error: 0, latency }) };
-    let enqueue = Enqueue { began, called, returned, closed, shared: false };
+    let fired = Fired { raw: end - start, end: Some(Placed { time: end, error: 0 }) };
+    let enqueue = Enqueue { began, called, returned, closed, ..Enqueue::default() };
     correct(fired, Shape::Launch, &enqueue, Some(BIAS), delay)
 }
 
