@@ -92,24 +92,14 @@ impl Op {
         stream: RawStream<'_>,
         kind: OpKind,
         shape: Shape,
+        load: Load,
         kernel: Option<FunctionHandle>,
     ) -> Option<Self> {
         let stand_in = site.owner()?;
         let name = kernel.and_then(engine::function_name);
         let name = name.unwrap_or(site.text);
-        let stopwatch = start_stopwatch(stream, shape);
-        let mut op = Self { stopwatch, name, kind, _stand_in: stand_in };
-        match kind {
-            OpKind::H2d => op.set_load(Load::Upload),
-            OpKind::D2h => op.set_load(Load::Download),
-            _ => {}
-        }
-        Some(op)
-    }
-
-    #[inline(always)]
-    pub(crate) fn set_load(&mut self, load: Load) {
-        self.stopwatch.iter_mut().for_each(|stopwatch| stopwatch.set_load(load));
+        let stopwatch = start_stopwatch(stream, shape, load);
+        Some(Self { stopwatch, name, kind, _stand_in: stand_in })
     }
 
     /// Whether it will have a reading, as far as is known yet.

@@ -4,7 +4,7 @@ use super::spares::Spares;
 use super::submit::{count_miss, start_stopwatch, submit};
 use crate::collector::CallRecord;
 use crate::driver::{AsStream, HeldStream, RawStream};
-use crate::engine::events::{Shape, Stopwatch};
+use crate::engine::events::{Load, Shape, Stopwatch};
 use crate::engine::{Miss, cupti};
 use crate::schema::{Loss, OpKind};
 
@@ -59,7 +59,7 @@ impl Drop for Regions {
 impl Region {
     fn start(&self) -> Result<Stopwatch, Miss> {
         let stream = self.stream.as_ref().ok_or(Miss::Lost(Loss::BorrowedStream))?;
-        start_stopwatch(stream.as_stream(), Shape::Region)
+        start_stopwatch(stream.as_stream(), Shape::Region, Load::Any)
     }
 
     #[inline(never)]

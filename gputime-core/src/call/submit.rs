@@ -3,7 +3,7 @@
 use crate::collector::{CallRecord, Lane, OPS, OpRecord};
 use crate::driver::RawStream;
 use crate::engine::Miss;
-use crate::engine::events::{Shape, Stopped, Stopwatch};
+use crate::engine::events::{Load, Shape, Stopped, Stopwatch};
 use crate::schema::{Loss, OpKind};
 
 /// Gives an operation to `call`, or counts why it has no pair.
@@ -41,6 +41,14 @@ pub(super) fn count_miss(call: &mut CallRecord, miss: Miss) {
 
 /// Starts to time an operation, if there is room for it.
 #[inline(always)]
-pub(super) fn start_stopwatch(stream: RawStream<'_>, shape: Shape) -> Result<Stopwatch, Miss> {
-    if OPS.has_room() { Stopwatch::start(stream, shape) } else { Err(Miss::Lost(Loss::Backlog)) }
+pub(super) fn start_stopwatch(
+    stream: RawStream<'_>,
+    shape: Shape,
+    load: Load,
+) -> Result<Stopwatch, Miss> {
+    if OPS.has_room() {
+        Stopwatch::start(stream, shape, load)
+    } else {
+        Err(Miss::Lost(Loss::Backlog))
+    }
 }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use crate::base::lock;
 use crate::call::{Op, OpSite, Wait};
 use crate::driver::{ContextHandle, KeepAlive, RawStream};
-use crate::engine::events::Shape;
+use crate::engine::events::{Load, Shape};
 use crate::schema::{Loss, OpKind};
 
 /// Where a buffer lies.
@@ -80,7 +80,12 @@ impl Transfer {
         if progress.buffers_to_come == 0 {
             let loose = progress.blocks || progress.between_contexts || progress.holds_waits;
             let shape = if loose { Shape::Loose } else { Shape::Transfer };
-            progress.op = Op::start(self.site, stream, self.kind, shape, None);
+            let load = match self.kind {
+                OpKind::H2d => Load::Upload,
+                OpKind::D2h => Load::Download,
+                _ => Load::Any,
+            };
+            progress.op = Op::start(self.site, stream, self.kind, shape, load, None);
             progress.wait = progress.blocks.then(Wait::begin).flatten();
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use super::correct::Bias;
+use super::neighbours::Load;
 use super::stopwatch::{Pair, Shape, Stopwatch};
 use crate::base::{Nanos, lock};
 use crate::driver::{Driver, RawStream, Spin};
@@ -96,7 +97,7 @@ impl Rig<'_> {
     /// Makes the driver calls of a timed launch, in the same order.
     fn empty_launch(&self, shape: Shape) -> Result<Pair, CalibrateError> {
         let (driver, stream) = (self.driver, self.stream.handle);
-        let mut stopwatch = Stopwatch::start(self.stream, shape)?;
+        let mut stopwatch = Stopwatch::start(self.stream, shape, Load::Blocks(1))?;
         let stopped = if shape == Shape::Launch {
             self.spin.launch(stream, 0)?;
             stopwatch.stop()?

@@ -77,7 +77,7 @@ pub(crate) struct Pair {
 
 impl Stopwatch {
     #[inline(always)]
-    pub(crate) fn start(stream: RawStream<'_>, shape: Shape) -> Result<Self, Miss> {
+    pub(crate) fn start(stream: RawStream<'_>, shape: Shape, load: Load) -> Result<Self, Miss> {
         let driver = driver::driver().ok_or(Miss::Lost(Loss::NoDriver))?;
         let context = stream.context(driver)?;
         let _current = driver.make_current(context)?;
@@ -100,13 +100,7 @@ impl Stopwatch {
             enqueue.called = os::now();
         }
         let (lease, stream) = (Some(lease), stream.handle);
-        Ok(Self { lease, context, stream, turn, seat, underway, shape, load: Load::Any, enqueue })
-    }
-
-    /// Says what the operation takes up of the device, if not all of it.
-    #[inline(always)]
-    pub(crate) fn set_load(&mut self, load: Load) {
-        self.load = load;
+        Ok(Self { lease, context, stream, turn, seat, underway, shape, load, enqueue })
     }
 
     #[inline(always)]

@@ -94,8 +94,7 @@ impl<'a> Builder<'a> {
         launch: impl FnOnce(&mut LaunchArgs<'a>) -> Launched,
     ) -> Launched {
         let shape = self.shape();
-        let mut op = self.start(shape);
-        op.iter_mut().for_each(|op| op.set_load(load));
+        let mut op = self.start(shape, load);
         if shape == Shape::Tracked && op.as_ref().is_some_and(Op::is_timed) {
             self.args.record_kernel_launch(CUevent_flags::CU_EVENT_DEFAULT);
             self.events_for = EventsFor::Us;
@@ -132,13 +131,13 @@ impl<'a> Builder<'a> {
     }
 
     #[inline(always)]
-    fn start(&self, shape: Shape) -> Option<Op> {
+    fn start(&self, shape: Shape, load: Load) -> Option<Op> {
         let Follow { origin, kernel, site, .. } = &self.follow;
         let Some(stream) = origin.as_ref().map(Origin::as_stream) else {
             site.unknown_stream();
             return None;
         };
-        Op::start(*site, stream, OpKind::Kernel, shape, kernel.map(|kernel| kernel.0))
+        Op::start(*site, stream, OpKind::Kernel, shape, load, kernel.map(|kernel| kernel.0))
     }
 }
 
@@ -150,7 +149,8 @@ where
     #[inline(always)]
     fn arg(&mut self, arg: T) -> &mut Self {
         // Its type is all that can be asked of it.
-        let name = std::any::type_name::<T>().trim_start_matches("&mut ").trim_start_matches('&');
+        let name = std::any::type_name::<T>();
+        let name = name.strip_prefix("&mut ").or(name.strip_prefix('&')).unwrap_or(name);
         if name.starts_with("cudarc::driver::safe::unified_memory::") {
             self.waits = Waits::Always;
         }
