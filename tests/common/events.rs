@@ -43,9 +43,12 @@ impl Events {
         self.matching(|event| event.text("gputime") == "call" && event.text("name") == name)
     }
 
-    /// The operations of timed calls.
+    /// The operations of timed calls, in the order in which they were enqueued.
     pub fn ops(&self) -> Vec<Fields> {
-        self.matching(|event| event.text("gputime") == "op" && !event.text("path").is_empty())
+        let mut ops =
+            self.matching(|event| event.text("gputime") == "op" && !event.text("path").is_empty());
+        ops.sort_by_key(|op| op.number("enqueue_ns"));
+        ops
     }
 
     pub fn matching(&self, wanted: impl Fn(&Fields) -> bool) -> Vec<Fields> {

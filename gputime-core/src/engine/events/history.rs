@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::calibrate::Biases;
 use super::correct::{Fired, correct};
+use super::crowd::Crowd;
 use super::neighbours::{Company, Neighbours, Stretch};
 use super::sharing::RegionId;
 use super::stopwatch::{Enqueue, Pair};
@@ -15,9 +16,6 @@ const OPEN_REGIONS: usize = 1024;
 const INTERFERENCE: Nanos = 4 * MICROSECOND;
 /// A stream holds about 1,020 entries, and a timed launch takes three of them.
 const FULL_STREAM: usize = 320;
-/// When more than this share of recent enqueues stall, untimed threads are taken to be launching.
-const CROWDED: f32 = 0.2;
-const RECENT: f32 = 32.0;
 
 #[derive(Default)]
 pub(super) struct History {
@@ -26,8 +24,7 @@ pub(super) struct History {
     last_end: Nanos,
     /// When the last few hundred operations ended.
     backlog: VecDeque<Nanos>,
-    /// The share of recent enqueues that stalled.
-    stalled: f32,
+    crowd: Crowd,
 }
 
 /// When a pair's events fired, as well as is known.
@@ -46,6 +43,12 @@ impl History {
         !self.inside.is_empty()
     }
 
+    /// Is shown each pair before [`Self::read`] is.
+    pub(super) fn foresee(&mut self, pair: &Pair, fired: Fired, biases: Option<Biases>) {
+        let bias = biases.and_then(|biases| biases.of(pair.shape));
+        self.crowd.note(correct(fired, pair.shape, &pair.enqueue, bias, 0).stalled);
+    }
+
     pub(super) fn read(
         &mut self,
         pair: &Pair,
@@ -59,10 +62,9 @@ impl History {
         let place = (pair.stream, context.device);
         let mut company =
             neighbours.company(place, stretch, enqueue.closed, context.multiprocessors);
-        company.beside = company.beside.max(usize::from(self.stalled > CROWDED));
+        company.beside = company.beside.max(usize::from(self.crowd.next()));
         let bias = biases.and_then(|biases| biases.of(pair.shape));
         let corrected = correct(fired, pair.shape, enqueue, bias, delay(pair, fired, company));
-        self.stalled += (f32::from(corrected.stalled) - self.stalled) / RECENT;
 
         // Whatever the clock says, the work followed its enqueue.
         let end = stretch.end.max(enqueue.began + corrected.duration);

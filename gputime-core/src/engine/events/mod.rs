@@ -4,6 +4,7 @@ mod calibrate;
 mod clock;
 mod context;
 mod correct;
+mod crowd;
 mod history;
 mod lease;
 mod neighbours;

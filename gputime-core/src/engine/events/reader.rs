@@ -10,6 +10,7 @@ use super::calibrate;
 use super::clock::Clock;
 use super::context::Context;
 use super::correct::Fired;
+use super::crowd::WINDOW;
 use super::history::{History, stretch};
 use super::neighbours::{Load, Neighbours, Stretch, Track};
 use super::pool::BATCH;
@@ -97,8 +98,9 @@ impl<T> Reader<T> {
                     Stretch { enqueued: since, start: since, end: Nanos::MAX, load: Load::Any };
                 neighbours.track(stream, device).add(open);
             });
-            let mut fired = fired.drain(..);
-            queues.values_mut().for_each(|queue| queue.read(&mut fired, neighbours, &mut done));
+            let mut rest = fired.as_slice();
+            queues.values_mut().for_each(|queue| queue.read(&mut rest, neighbours, &mut done));
+            fired.clear();
         }
         self.forget_before(added_until - MEMORY);
     }
@@ -230,7 +232,7 @@ impl<T> Queue<T> {
 
     fn read(
         &mut self,
-        fired: &mut impl Iterator<Item = Result<Fired, Loss>>,
+        rest: &mut &[Result<Fired, Loss>],
         neighbours: &Neighbours,
         done: &mut impl FnMut(&T, Result<Reading, Loss>),
     ) {
@@ -242,7 +244,12 @@ impl<T> Queue<T> {
             }
         };
         let biases = calibrate::biases(context.device);
-        for ((pair, owner), fired) in self.pairs.range(..finished).zip(fired) {
+        let pairs = self.pairs.iter().zip(rest.split_off(..finished).unwrap_or_default());
+        let mut ahead = pairs.clone().filter_map(|((pair, _), fired)| Some((pair, fired.ok()?)));
+        for (index, ((pair, owner), fired)) in pairs.enumerate() {
+            for (pair, fired) in ahead.by_ref().take(if index == 0 { WINDOW + 1 } else { 1 }) {
+                self.history.foresee(pair, fired, biases);
+            }
             done(owner, fired.map(|fired| self.history.read(pair, fired, biases, neighbours)));
         }
         for first in (0..finished).step_by(BATCH) {
