@@ -107,6 +107,20 @@ fn a_slice_that_copies_itself_is_seen() {
 }
 
 #[test]
+fn a_clone_that_is_out_of_reach_is_counted() {
+    #[gpu_timed]
+    fn picks(slices: &[CudaSlice<u8>]) {
+        slices[slices.iter().position(|slice| slice.len() == 4).unwrap()].try_clone().unwrap();
+    }
+    let gpu = gpu();
+    let slices = [gpu.stream.alloc_zeros(4).unwrap()];
+    let report = report_of(|| picks(&slices));
+    let row = row(&report, "picks");
+    let is_seen = is_cupti(&report);
+    assert_eq!((row.gpu_ns.is_some(), row.lost), (is_seen, u64::from(!is_seen)));
+}
+
+#[test]
 fn a_clone_that_waits_for_another_stream_is_not_measured_with_that_wait() {
     #[gpu_timed]
     fn clones(slice: &CudaSlice<f32>) -> CudaSlice<f32> {

@@ -211,6 +211,24 @@ fn a_call_on_a_field_keeps_its_inference_and_its_borrows() {
 }
 
 #[test]
+fn a_conversion_or_a_clone_keeps_the_types_that_closures_give_it() {
+    struct Job<F>(F);
+    impl<F: Clone> Job<F> {
+        fn try_clone(&self) -> F {
+            self.0.clone()
+        }
+    }
+    #[gpu_timed]
+    #[allow(clippy::unnecessary_fallible_conversions)]
+    fn infers() -> Vec<u8> {
+        let convert = |array| Vec::<u8>::try_from(array);
+        let job = (Job(|| 3),).0.try_clone();
+        convert([job()]).unwrap()
+    }
+    host_report(|| assert_eq!(infers(), [3]));
+}
+
+#[test]
 fn the_standard_methods_of_these_names_are_left_alone() {
     #[gpu_timed]
     #[allow(clippy::unnecessary_fallible_conversions)]

@@ -8,6 +8,7 @@ use syn::visit_mut::VisitMut;
 use syn::{Attribute, Expr, ExprCall, ExprMethodCall, GenericArgument, Type};
 
 use super::builder::Escapes;
+use super::place::{form, Form};
 use super::receiver::Use;
 use super::Rewriter;
 use crate::tokens::{local, relocated, shown_at};
@@ -25,7 +26,8 @@ impl Rewriter<'_> {
         let attrs = call.attrs.clone();
         let hooked = match (call.method.to_string().as_str(), call.args.len()) {
             ("synchronize" | "check_host_access", 0) | ("elapsed_ms", 1) => self.wait(call),
-            ("try_clone", 0) => self.try_clone(call),
+            ("try_clone", 0) if !holds_closure(&mut call.receiver) => self.try_clone(call),
+            ("try_clone", 0) => self.unfollowed(call, "copies_unseen"),
             ("launch", 0 | 1) | ("launch_cooperative", 1) => self.unfollowed(call, "launches"),
             ("alloc_zeros", 1) => self.alloc_zeros(call),
             ("memset_zeros", 1) => self.copy(call, "Memset", &[WRITES]),
@@ -58,6 +60,10 @@ impl Rewriter<'_> {
         };
         let names = function.path.segments.iter().rev().map(|part| &part.ident);
         if !names.take(2).eq(["try_from", "Vec"].iter()) || call.args.len() != 1 {
+            return None;
+        }
+        // A closure's parameter may have no type yet, and a hook would settle it as a slice.
+        if self.deferred {
             return None;
         }
         let (private, at) = (self.private, function.span());
@@ -208,6 +214,19 @@ fn enclosed(attrs: &[Attribute], hooked: &TokenStream, at: Span) -> Expr {
 /// cudarc takes no closure, and passing one through a hook would hide its expected type.
 fn takes_closure(call: &ExprMethodCall) -> bool {
     call.args.iter().any(|arg| matches!(arg, Expr::Closure(_)))
+}
+
+/// Whether a place holds a closure, whose type would differ between two copies of it.
+fn holds_closure(receiver: &mut Expr) -> bool {
+    struct Finder(bool);
+    impl VisitMut for Finder {
+        fn visit_expr_closure_mut(&mut self, _: &mut syn::ExprClosure) {
+            self.0 = true;
+        }
+    }
+    let mut finder = Finder(false);
+    finder.visit_expr_mut(receiver);
+    finder.0 && form(receiver) == Form::Place
 }
 
 /// Whether a turbofish fixes the buffers' types, so that no stand-in would fit.
