@@ -11,7 +11,7 @@ pub enum Aim {
     Honest,
     /// 95% are measured, with a median error within 0.5 µs.
     Exact,
-    /// The sum is within 10%, where events allow: they add about 10 µs here, and can only bound it.
+    /// The sum is within 10%.
     Close,
     /// The sum is no more than that of the raw pairs.
     NoWorseThanRaw,
@@ -57,17 +57,25 @@ impl Score {
     pub fn misses(&self, aim: Aim) -> Vec<&'static str> {
         let tail = self.tail().unwrap_or(0.0);
         let is_centred = self.median().is_some_and(|median| median.abs() <= 0.5);
-        let can_be_close = aim == Aim::Close && (self.raw_mean.is_none() || self.truth >= 100.0);
         let checks = [
             ("count", self.read == self.launched),
             ("tail", tail.abs() <= tolerance(self.truth)),
             ("bounds", self.bounds_below == 0),
             ("measured", aim != Aim::Exact || self.share_measured() >= 0.95),
             ("median", aim != Aim::Exact || is_centred),
-            ("sum", !can_be_close || (self.mean / self.truth - 1.0).abs() <= 0.1),
+            ("sum", aim != Aim::Close || self.is_close() || self.is_at_limit(aim)),
             ("raw", aim == Aim::Honest || self.raw_mean.is_none_or(|raw| self.mean <= raw)),
         ];
         checks.into_iter().filter(|(_, holds)| !holds).map(|(name, _)| name).collect()
+    }
+
+    /// Events can only bound the 10 µs that contention adds, which is too much for a short kernel.
+    pub fn is_at_limit(&self, aim: Aim) -> bool {
+        aim == Aim::Close && !self.is_close() && self.raw_mean.is_some() && self.truth < 100.0
+    }
+
+    fn is_close(&self) -> bool {
+        (self.mean / self.truth - 1.0).abs() <= 0.1
     }
 
     fn share_measured(&self) -> f64 {
