@@ -38,8 +38,7 @@ pub fn of_engine() {
             assert_eq!(has_events, engine == "events", "another engine is in use");
             let score = Score::new(&readings, us as f64, launched);
             let missed = score.misses(condition.aim);
-            let is_at_limit = missed.is_empty() && score.is_at_limit(condition.aim);
-            let verdict = if is_at_limit { "limit" } else { verdict(missed.is_empty()) };
+            let verdict = verdict(missed.is_empty());
             println!("{:<24}{us:>6}{score}  {verdict} {}", condition.name, missed.join(", "));
             misses += missed.len();
         }

@@ -63,19 +63,10 @@ impl Score {
             ("bounds", self.bounds_below == 0),
             ("measured", aim != Aim::Exact || self.share_measured() >= 0.95),
             ("median", aim != Aim::Exact || is_centred),
-            ("sum", aim != Aim::Close || self.is_close() || self.is_at_limit(aim)),
+            ("sum", aim != Aim::Close || (self.mean / self.truth - 1.0).abs() <= 0.1),
             ("raw", aim == Aim::Honest || self.raw_mean.is_none_or(|raw| self.mean <= raw)),
         ];
         checks.into_iter().filter(|(_, holds)| !holds).map(|(name, _)| name).collect()
-    }
-
-    /// Events can only bound the 10 µs that contention adds, which is too much for a short kernel.
-    pub fn is_at_limit(&self, aim: Aim) -> bool {
-        aim == Aim::Close && !self.is_close() && self.raw_mean.is_some() && self.truth < 100.0
-    }
-
-    fn is_close(&self) -> bool {
-        (self.mean / self.truth - 1.0).abs() <= 0.1
     }
 
     fn share_measured(&self) -> f64 {
