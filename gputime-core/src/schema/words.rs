@@ -111,7 +111,8 @@ impl OpKind {
 words! {
     /// How far a GPU figure can be trusted. Where several apply, the last of them is given.
     Quality {
-        /// Each operation is within 5 µs or 2%, but for those that make up at most 1% of the figure.
+        /// At most 1% of the figure is in doubt. Once calibrated, 99.9% of such kernels are within
+        /// 5 µs or 2%.
         Measured = "measured",
         /// An upper bound: it may hold host gaps, waits for other streams or other threads' work.
         Bound = "bound",
