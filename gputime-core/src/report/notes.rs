@@ -174,3 +174,16 @@ fn overhead(report: &Report) -> Option<String> {
     }
     (cost.host_ns > 0).then(|| note + ".")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The spare variants need a wildcard, so the compiler does not check this.
+    #[test]
+    fn every_known_loss_has_its_own_explanation() {
+        for loss in Loss::ALL {
+            assert!(!lost(loss, 1).contains("newer gputime"), "{loss}");
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! Measures the record of an empty kernel: the time that the device takes to start and end one.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex};
 use std::thread::{self, ThreadId};
@@ -16,7 +17,7 @@ use crate::schema::Loss;
 /// How long the collector may take to come by the records.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-static BY_DEVICE: Mutex<Vec<(u32, Nanos)>> = Mutex::new(Vec::new());
+static BY_DEVICE: Mutex<BTreeMap<u32, Nanos>> = Mutex::new(BTreeMap::new());
 /// Spares each driver call the lock.
 static IS_PROBING: AtomicBool = AtomicBool::new(false);
 static PROBE: Mutex<Option<Probe>> = Mutex::new(None);
@@ -28,7 +29,7 @@ struct Probe {
     durations: Vec<Nanos>,
 }
 
-pub(super) fn biases() -> Vec<(u32, Nanos)> {
+pub(super) fn biases() -> BTreeMap<u32, Nanos> {
     lock(&BY_DEVICE).clone()
 }
 
@@ -81,8 +82,6 @@ pub(crate) fn calibrate(
     let bias = typical(probe.map(|probe| probe.durations).unwrap_or_default())?;
 
     let device = driver.current_device()?;
-    let mut by_device = lock(&BY_DEVICE);
-    by_device.retain(|(known, _)| *known != device);
-    by_device.push((device, bias));
+    lock(&BY_DEVICE).insert(device, bias);
     Ok(bias)
 }

@@ -1,6 +1,6 @@
 //! Matches records, which come in any order, to the driver calls that caused them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -52,7 +52,7 @@ pub(super) struct Pass {
     pub(super) stopped: bool,
     pub(super) split: bool,
     /// What an empty kernel reads on each calibrated device.
-    pub(super) biases: Vec<(u32, Nanos)>,
+    pub(super) biases: BTreeMap<u32, Nanos>,
 }
 
 struct Record {
@@ -231,9 +231,8 @@ impl<T> Matcher<T> {
         let device = device.ok_or(Loss::BadReading)?;
         let device_name =
             self.device_names.entry(device).or_insert_with(|| names::device_name(device));
-        let bias = pass.biases.iter().find(|(known, _)| *known == device);
-        let bias = bias.filter(|_| activity.kind == OpKind::Kernel);
-        let end = bias.map_or(end, |(_, bias)| (end - bias).max(end.min(start + FLOOR)));
+        let bias = pass.biases.get(&device).filter(|_| activity.kind == OpKind::Kernel);
+        let end = bias.map_or(end, |bias| (end - bias).max(end.min(start + FLOOR)));
         let reading = Reading {
             enqueued: ticket.began,
             start,

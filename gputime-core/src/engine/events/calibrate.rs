@@ -1,5 +1,6 @@
 //! Measures what an event pair reads round an empty kernel, so that it can be taken off.
 
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::correct::Bias;
@@ -30,10 +31,10 @@ impl Biases {
     }
 }
 
-static BY_DEVICE: Mutex<Vec<(u32, Biases)>> = Mutex::new(Vec::new());
+static BY_DEVICE: Mutex<BTreeMap<u32, Biases>> = Mutex::new(BTreeMap::new());
 
 pub(super) fn biases(device: u32) -> Option<Biases> {
-    lock(&BY_DEVICE).iter().find(|(known, _)| *known == device).map(|(_, biases)| *biases)
+    lock(&BY_DEVICE).get(&device).copied()
 }
 
 /// Gives what is taken off on an idle stream, and on a busy one. The context must be current.
@@ -46,9 +47,7 @@ pub(crate) fn calibrate(
     let biases = Biases { pooled: rig.bias(Shape::Launch)?, tracked: rig.bias(Shape::Tracked)? };
 
     let device = driver.current_device()?;
-    let mut by_device = lock(&BY_DEVICE);
-    by_device.retain(|(known, _)| *known != device);
-    by_device.push((device, biases));
+    lock(&BY_DEVICE).insert(device, biases);
     Ok([biases.pooled.since_return, biases.pooled.busy])
 }
 

@@ -183,7 +183,7 @@ impl<T, R: Points<To = CudaSlice<T>>> Receiver<R> {
     /// Before a slice copies itself, on its own stream.
     pub fn copies_all(&self, slice: &R, transfer: &Transfer) {
         let slice = slice.target();
-        let holds_waits = slice.context().is_managing_stream_synchronization();
+        let holds_waits = Origin::of(slice.stream()).inserts_waits();
         transfer.begin_unhooked(slice.stream().as_stream(), slice.num_bytes(), holds_waits);
     }
 

@@ -59,7 +59,7 @@ impl Rig {
         let Self { now, fault_seen, split, .. } = *self;
         self.matcher.resolve(
             &mut self.delivery,
-            &Pass { now, lead: LEAD, fault_seen, stopped: false, split, biases: Vec::new() },
+            &Pass { now, lead: LEAD, fault_seen, stopped: false, split, biases: BTreeMap::new() },
             |id, outcome| {
                 results.push((id, outcome.map(|ops| ops.iter().map(times).collect())));
             },
