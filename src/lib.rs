@@ -74,7 +74,7 @@ pub mod report {
 macro_rules! region {
     ($name:expr, $stream:expr $(,)?) => {
         $crate::__private::enter(
-            match $crate::__private::Entry::new(
+            match $crate::__private::entry(
                 $crate::__private::site!(part, $name),
                 if $crate::__private::wanted() {
                     $crate::__private::tracing::info_span!(

@@ -1,60 +1,70 @@
 //! The runtime, layer and report behind `gputime`. Depend on that crate, not on this one.
 //!
-//! Each module imports only from those listed before it.
+//! The modules are in the order in which data flows, and each imports only from those before it.
+
+#![deny(unsafe_code)]
 
 mod base;
 
-mod schema;
+#[allow(unsafe_code)]
+mod sys;
 
-mod driver;
+mod model;
+
+#[allow(unsafe_code)]
+mod cuda;
 
 mod engine;
 
-mod site;
+mod queue;
 
-mod collector;
+mod runtime;
 
 mod call;
 
+mod collector;
+
+mod process;
+
 #[doc(hidden)]
 pub mod hooks;
-
-mod report;
 
 mod layer;
 
 mod export;
 
-mod setup;
-
 pub mod bench;
 
-pub use crate::base::settings::{Engine, is_enabled, set_enabled};
+mod setup;
+
 pub use crate::call::{CallGuard, CallHandle};
-pub use crate::collector::{Flushed, flush};
-pub use crate::driver::{AsStream, RawStream};
-pub use crate::engine::{CalibrateError, Calibration};
+pub use crate::cuda::{AsStream, RawStream};
+pub use crate::engine::{CalibrateError, Calibration, Engine};
 #[cfg(feature = "nvtx")]
 pub use crate::export::nvtx_layer;
 #[cfg(feature = "opentelemetry")]
 pub use crate::export::opentelemetry_layer;
 #[cfg(feature = "prometheus")]
 pub use crate::export::prometheus_layer;
-pub use crate::layer::Handle;
-pub use crate::report::{
+pub use crate::model::report::{
     Device, Distribution, FirstCall, Idle, Operation, Overhead, ReadError, Report, Row,
 };
-pub use crate::schema::{DriverStatus, Loss, OpKind, Quality};
-pub use crate::setup::{Builder, ReportGuard, builder, calibrate, init, layer};
+pub use crate::model::schema::{DriverStatus, Loss, OpKind, Quality};
+pub use crate::process::{Flushed, calibrate, flush, is_enabled, set_enabled};
+pub use crate::setup::{Builder, Handle, ReportGuard, builder, init, layer};
 
 /// What the `gputime` command shares with the library. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::base::grid::{Column, Grid, Ink};
+    pub use crate::base::median::Confidence;
     pub use crate::base::terminal::takes_colour;
     pub use crate::base::text::printable;
     pub use crate::base::units::{Time, bandwidth, counted, flop_rate, percent, time_range};
-    pub use crate::driver::cupti::{cupti_flaw, find_cupti};
+    pub use crate::cuda::cupti::cupti_flaw;
+    pub use crate::cuda::{DeviceFacts, Survey};
     pub use crate::layer::Aggregator;
-    pub use crate::report::{Labels, Marks, Table, headline, unseen_work};
-    pub use crate::schema::{EventReader, MARKER, Scalar};
+    pub use crate::model::report::{Labels, Marks, Table, headline, unseen_work};
+    pub use crate::model::schema::{EventReader, FieldRule, MARKER, Scalar};
+    pub use crate::process::find_cupti;
 }

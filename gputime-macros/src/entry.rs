@@ -32,7 +32,7 @@ pub(crate) fn entry(args: &Args, function: &Ident, lasting: &Lasting) -> TokenSt
     let (setup, stream) = args.stream.as_ref().map(|e| stream(&private, e, lasting)).unzip();
     quote! {{
         #declare_group
-        match #private::Entry::new(
+        match #private::entry(
             #private::site!(function, #name),
             if #private::wanted() { #span } else { #private::tracing::Span::none() },
         ) {
@@ -62,7 +62,11 @@ pub(crate) fn outside(args: &Args) -> TokenStream {
     let span = span(args, &name, TokenStream::new());
     quote! {
         fn __gputime_outside() -> #private::Option<#private::Entry> {
-            #private::Entry::new(#private::site!(part, #name), #span)
+            if #private::wants_stand_in() {
+                #private::entry(#private::site!(part, #name), #span)
+            } else {
+                #private::None
+            }
         }
     }
 }

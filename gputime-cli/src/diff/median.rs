@@ -1,12 +1,10 @@
 //! A distribution's median, and how well its samples pin that down.
 
 use gputime_core::Distribution;
+use gputime_core::internal::Confidence;
 
 /// With five samples a side, chance alone puts all the new above all the old once in 252 times.
 pub(super) const FEWEST_SAMPLES: u64 = 5;
-/// Each side of a 99% interval, and the normal deviate that leaves that much.
-const TAIL: f64 = 0.005;
-const DEVIATE: f64 = 2.576;
 
 /// The least and the most that a duration can be.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,7 +25,6 @@ pub(super) struct Typical {
 }
 
 impl Typical {
-    /// The interval comes from ranks alone, so it assumes no shape, and outliers do not widen it.
     pub(super) fn median(distribution: &Distribution) -> Option<Self> {
         let mut buckets = distribution.buckets.clone();
         buckets.sort_unstable();
@@ -45,8 +42,8 @@ impl Typical {
             let (low, high) = (distribution.bucket_edges(low).0, distribution.bucket_edges(high).1);
             Range { low: low as f64, high: high as f64 }
         };
-        let (ns, rank) = (at(samples.div_ceil(2))?, lower_rank(samples));
-        let interval = between(at(rank)?, at(samples - rank + 1)?);
+        let (ns, (low, high)) = (at(samples.div_ceil(2))?, Confidence::STRICT.ranks(samples));
+        let interval = between(at(low)?, at(high)?);
         Some(Self { ns, samples, bucket: between(ns, ns), interval })
     }
 
@@ -58,33 +55,9 @@ impl Typical {
     }
 }
 
-/// The rank, from 1, at which the interval starts. Under eight samples, it is their whole range.
-fn lower_rank(samples: u64) -> u64 {
-    let n = samples as f64;
-    if samples > 1000 {
-        // 2 to the power -n would soon underflow, and by now the binomial is as good as normal.
-        return ((n + 1.0 - DEVIATE * n.sqrt()) / 2.0) as u64;
-    }
-    // The chance that exactly `rank` samples are below the median, and that at most so many are.
-    let (mut rank, mut exactly) = (0, 0.5f64.powf(n));
-    let mut at_most = exactly;
-    while at_most <= TAIL {
-        exactly *= (n - rank as f64) / (rank + 1) as f64;
-        at_most += exactly;
-        rank += 1;
-    }
-    rank.max(1)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn ranks_are_those_of_the_sign_test() {
-        let ranks = [1, 7, 8, 12, 20, 30, 100, 1000, 1001].map(lower_rank);
-        assert_eq!(ranks, [1, 1, 1, 2, 4, 8, 37, 459, 460]);
-    }
 
     #[test]
     fn the_interval_holds_the_true_median_99_times_in_100() {

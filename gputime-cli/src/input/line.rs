@@ -4,21 +4,9 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::LazyLock;
 
-use gputime_core::internal::{MARKER, Scalar};
+use gputime_core::internal::{EventReader, FieldRule, MARKER, Scalar};
 use memchr::memmem::{self, Finder};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-
-/// The kinds of event, and the fields that each cannot do without. The schema reads a missing field
-/// as zero, which for these would be a wrong figure.
-const KINDS: [(&str, &[&str]); 4] = [
-    ("call", &["path", "start_ns", "total_ns", "host_ns"]),
-    ("op", &["kind", "start_ns", "end_ns", "gpu_ns"]),
-    ("dropped", &["calls"]),
-    ("skipped", &["path", "calls", "start_ns", "end_ns", "host_ns", "max_host_ns"]),
-];
-/// The numbers whose names do not end in `_ns`.
-const COUNTS: [&str; 9] =
-    ["ops", "captured", "lost", "bytes", "flops", "weight", "sample", "device", "calls"];
 
 static QUOTED_MARKER: LazyLock<Finder<'static>> =
     LazyLock::new(|| Finder::new(&format!("\"{MARKER}\"")).into_owned());
@@ -58,7 +46,7 @@ pub(super) fn is_marked(line: &[u8]) -> bool {
         let rest = line[at + QUOTED_MARKER.needle().len()..].trim_ascii_start();
         let value = rest.strip_prefix(b":").and_then(|r| r.trim_ascii_start().strip_prefix(b"\""));
         let word = value.and_then(|value| value.split(|byte| *byte == b'"').next());
-        KINDS.iter().any(|(kind, _)| word == Some(kind.as_bytes()))
+        EventReader::KINDS.iter().any(|(kind, _)| word == Some(kind.as_bytes()))
     })
 }
 
@@ -87,28 +75,27 @@ pub(super) fn parse(line: &[u8]) -> Result<Option<Fields<'_>>, Damage> {
         Some((_, Value::Text(text))) => Some(&**text),
         _ => None,
     };
-    let Some((kind, needed)) = KINDS.into_iter().find(|(kind, _)| text(MARKER) == Some(kind))
+    let Some((kind, rules)) =
+        EventReader::KINDS.into_iter().find(|(kind, _)| text(MARKER) == Some(kind))
     else {
         return Ok(None);
     };
-    check(&entries, needed).map_err(Damage::Other)?;
+    check(&entries, rules).map_err(Damage::Other)?;
     Ok(Some(Fields { kind, entries }))
 }
 
-fn check(entries: &Entries<'_>, needed: &[&str]) -> Result<(), String> {
-    for (name, value) in entries {
-        let is_number = name.ends_with("_ns") || COUNTS.contains(&&**name);
-        if is_number && !matches!(value, Value::Whole(_) | Value::Null) {
+fn check(entries: &Entries<'_>, rules: &[FieldRule]) -> Result<(), String> {
+    for (name, _) in
+        entries.iter().filter(|(_, value)| !matches!(value, Value::Whole(_) | Value::Null))
+    {
+        if rules.iter().any(|rule| rule.is_figure && rule.name == name) {
             return Err(format!("`{name}` is not a whole number of zero or more"));
         }
     }
-    for name in needed {
-        match (*name, entries.iter().find(|(key, _)| key == name).map(|(_, value)| value)) {
-            ("path" | "kind", Some(Value::Text(_))) => {}
-            ("path" | "kind", _) | (_, None | Some(Value::Null)) => {
-                return Err(format!("it has no `{name}`"));
-            }
-            _ => {}
+    for &FieldRule { name, is_figure, .. } in rules.iter().filter(|rule| rule.is_needed) {
+        match (is_figure, entries.iter().find(|(key, _)| key == name)) {
+            (true, Some((_, Value::Whole(_)))) | (false, Some((_, Value::Text(_)))) => {}
+            _ => return Err(format!("it has no `{name}`")),
         }
     }
     Ok(())

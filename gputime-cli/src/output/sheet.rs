@@ -1,7 +1,6 @@
 //! Cells under headings, as aligned text, Markdown or CSV. In each of them a name stays text.
 
-use gputime_core::internal::{Marks, printable};
-use unicode_width::UnicodeWidthStr;
+use gputime_core::internal::{Column, Grid, Ink, Marks, printable};
 
 pub enum Cell {
     /// Text from the input, which may hold anything.
@@ -149,35 +148,16 @@ impl Sheet {
     }
 
     fn aligned(&self, colour: bool) -> String {
-        let inked = |cell: &Cell| (cell.text(), matches!(cell, Cell::Alarm(_)).then_some(RED));
-        let mut lines: Vec<Vec<_>> =
-            vec![self.headings().into_iter().map(|heading| (heading, Some(BOLD))).collect()];
-        lines.extend(self.rows.iter().map(|row| row.iter().map(inked).collect()));
-        // One very long name juts out, and does not push every other row off the screen.
-        let width = |column: usize| {
-            let widths = lines.iter().map(|line| line[column].0.width());
-            widths.max().unwrap_or(0).min(WIDEST_COLUMN)
+        const WIDEST_COLUMN: usize = 60;
+        let column = |(index, heading): (usize, String)| {
+            let cells = self.rows.iter().map(|row| &row[index]).map(|cell| {
+                (cell.text(), if matches!(cell, Cell::Alarm(_)) { Ink::Alarm } else { Ink::Plain })
+            });
+            Column::new(&heading, !self.holds_figures(index), cells).at_most(WIDEST_COLUMN)
         };
-        let widths: Vec<_> = (0..self.columns.len()).map(width).collect();
-        let align = |(column, (text, ink)): (usize, &(String, Option<u8>))| {
-            let padding = " ".repeat(widths[column].saturating_sub(text.width()));
-            let text = painted(text, ink.filter(|_| colour));
-            if self.holds_figures(column) { padding + &text } else { text + &padding }
-        };
-        let join = |line: &Vec<_>| {
-            let cells: Vec<_> = line.iter().enumerate().map(align).collect();
-            cells.join("  ").trim_end().to_owned() + "\n"
-        };
-        lines.iter().map(join).collect()
+        let columns = self.headings().into_iter().enumerate().map(column).collect();
+        Grid { columns, colour }.to_string()
     }
-}
-
-const WIDEST_COLUMN: usize = 60;
-const BOLD: u8 = 1;
-const RED: u8 = 31;
-
-fn painted(text: &str, ink: Option<u8>) -> String {
-    ink.map_or_else(|| text.to_owned(), |ink| format!("\x1b[{ink}m{text}\x1b[0m"))
 }
 
 /// A part of a page for people.
@@ -198,7 +178,7 @@ impl Style {
         let render = |block: &Block| match (self, block) {
             (_, Block::Sheet(sheet)) if sheet.rows.is_empty() => None,
             (Self::Text { colour }, Block::Heading(text)) => {
-                Some(painted(&printable(text), colour.then_some(BOLD)) + "\n")
+                Some(Ink::Heading.paint(colour, &printable(text)) + "\n")
             }
             (Self::Text { .. }, Block::Note(text)) => Some(printable(text) + "\n"),
             (Self::Text { colour }, Block::Sheet(sheet)) => Some(sheet.aligned(colour)),

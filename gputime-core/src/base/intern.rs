@@ -2,28 +2,22 @@
 
 use std::sync::Mutex;
 
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::lock;
 
-/// A set of leaked strings, of bounded size.
-pub(crate) struct Interner {
-    strings: Mutex<FxHashSet<&'static str>>,
-    capacity: usize,
-}
+/// A set of at most `MOST` leaked strings.
+#[derive(Default)]
+pub(crate) struct Interner<const MOST: usize>(Mutex<FxHashSet<&'static str>>);
 
-impl Interner {
-    pub(crate) const fn new(capacity: usize) -> Self {
-        Self { strings: Mutex::new(FxHashSet::with_hasher(FxBuildHasher)), capacity }
-    }
-
+impl<const MOST: usize> Interner<MOST> {
     /// `None` if the string is new and the set is full.
     pub(crate) fn get(&self, text: &str) -> Option<&'static str> {
-        let mut strings = lock(&self.strings);
+        let mut strings = lock(&self.0);
         if let Some(known) = strings.get(text) {
             return Some(known);
         }
-        (strings.len() < self.capacity).then(|| {
+        (strings.len() < MOST).then(|| {
             let leaked = &*String::leak(text.to_owned());
             strings.insert(leaked);
             leaked

@@ -65,7 +65,7 @@ impl IntervalSet {
         self.segments.last().map(|segment| segment.end)
     }
 
-    #[inline(always)]
+    #[inline]
     fn add(&mut self, new: Segment) {
         match self.segments.last_mut() {
             Some(last) if new.start < last.end => {

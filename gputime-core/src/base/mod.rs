@@ -1,9 +1,9 @@
-//! What every stage needs: time, intervals, settings and text.
+//! What every stage needs: time, intervals, statistics and text. Nothing here has any state.
 
-pub(crate) mod brief_lock;
+pub(crate) mod grid;
 pub(crate) mod intern;
 pub(crate) mod intervals;
-pub(crate) mod settings;
+pub(crate) mod median;
 pub(crate) mod sum;
 pub(crate) mod terminal;
 pub(crate) mod text;
@@ -24,44 +24,8 @@ pub(crate) fn unsigned(duration: Nanos) -> u64 {
 }
 
 /// Locks a mutex even if a thread panicked under it: that is no reason to panic in another.
-#[inline(always)]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Gives a value that one thread often writes its own cache lines, so that other threads can go on
-/// reading its neighbours.
-#[derive(Default)]
-#[repr(align(128))]
-pub(crate) struct Apart<T>(pub(crate) T);
-
-impl<T> std::ops::Deref for Apart<T> {
-    type Target = T;
-
-    #[inline(always)]
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-/// Assigns to a place whose old value owns nothing. With no destructor to run first, a large value
-/// is built there instead of being copied.
-#[inline(always)]
-pub(crate) fn put<T>(place: &mut T, value: T) {
-    std::mem::forget(std::mem::replace(place, value));
-}
-
-/// Builds a large item in its place. Because `push` may have to grow the list, it would build the
-/// item elsewhere and then copy it.
-#[inline(always)]
-pub(crate) fn push_with<T>(items: &mut Vec<T>, item: impl FnOnce() -> Option<T>) {
-    items.reserve(1);
-    // Always true. It lets the compiler drop the growing from `push`.
-    if items.len() < items.capacity()
-        && let Some(item) = item()
-    {
-        items.push(item);
-    }
 }
 
 /// Tells the user on standard error. Not through `tracing`, which may be what is not working.

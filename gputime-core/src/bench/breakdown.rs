@@ -1,7 +1,6 @@
 //! Times the functions inside a closure, in runs of their own.
 
-use std::collections::BTreeSet;
-use std::sync::Mutex;
+use std::time::Duration;
 
 use tracing::Dispatch;
 use tracing::subscriber::NoSubscriber;
@@ -9,15 +8,12 @@ use tracing_subscriber::layer::SubscriberExt;
 
 use super::rig::Rig;
 use super::{Error, Outcome};
-use crate::base::{lock, settings};
-use crate::layer;
-use crate::report::{Overhead, Report, UNTIMED};
+use crate::layer::{Totals, only_ours};
+use crate::model::report::{Overhead, Report, UNTIMED};
+use crate::process;
 
 const MOST_RUNS: u64 = 10;
 const BUDGET_NS: u64 = 100_000_000;
-
-/// The devices on which a benchmark has calibrated timed functions.
-static CALIBRATED: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
 
 /// `None` if the closure calls no timed function. One run of it takes about `run_ns`.
 pub(super) fn of<R: Outcome>(
@@ -26,12 +22,12 @@ pub(super) fn of<R: Outcome>(
     run_ns: u64,
 ) -> Result<Option<Report>, Error<R::Error>> {
     // This run also pays for starting the collector and the engine.
-    if !settings::is_enabled() || timed(rig, work, 1)?.is_none() {
+    if !process::is_enabled() || timed(rig, work, 1)?.is_none() {
         return Ok(None);
     }
     // If that fails, the table says that short kernels read high.
-    if !lock(&CALIBRATED).contains(&rig.device) && crate::calibrate(&rig.stream).is_ok() {
-        lock(&CALIBRATED).insert(rig.device);
+    if !process::runtime().engines.is_calibrated(rig.probe.device) {
+        let _ = process::calibrate(&rig.probe.stream);
     }
     timed(rig, work, (BUDGET_NS / run_ns.max(1)).clamp(1, MOST_RUNS))
 }
@@ -44,16 +40,18 @@ fn timed<R: Outcome>(
 ) -> Result<Option<Report>, Error<R::Error>> {
     // While there is only one subscriber, `tracing` caches for all threads what one is told.
     let _second = Dispatch::new(NoSubscriber::new());
-    let (layer, handle) = layer::layer(None);
-    let dispatch = Dispatch::new(tracing_subscriber::registry().with(layer::only_ours(layer)));
+    let totals = Totals::default();
+    let dispatch = Dispatch::new(tracing_subscriber::registry().with(only_ours(totals.clone())));
     for _ in 0..runs {
         rig.prepare()?;
-        rig.synchronize()?;
+        rig.probe.synchronize()?;
         tracing::dispatcher::with_default(&dispatch, || work().into_result())
             .map_err(Error::Work)?;
-        rig.synchronize()?;
+        rig.probe.synchronize()?;
     }
+    process::flush(Duration::from_secs(1));
     // Advice on sampling to cut the cost of timing makes no sense for these few runs.
-    let report = Report { overhead: Overhead::default(), ..handle.report() };
+    let report =
+        Report { overhead: Overhead::default(), ..process::with_status(totals.since_start()) };
     Ok(report.functions.iter().any(|row| row.id != UNTIMED).then_some(report))
 }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::rig::with_rig;
+use super::rig::Rig;
 use super::{Benchmark, Error, Outcome, run};
-use crate::driver::AsStream;
+use crate::cuda::AsStream;
 
 /// Runs `work` until the median of its GPU time on `stream` is known to 0.5%, or for two seconds.
 ///
@@ -102,7 +102,7 @@ impl Builder {
         stream: &(impl AsStream + ?Sized),
         mut work: impl FnMut() -> R,
     ) -> Result<Benchmark, Error<R::Error>> {
-        with_rig(stream.as_stream(), self.cache, |rig| run::run(self, rig, &mut work))
+        run::run(self, &mut Rig::new(stream.as_stream(), self.cache)?, &mut work)
     }
 
     /// The summed GPU time of exactly `runs` runs, for a harness with statistics of its own, such
@@ -117,10 +117,9 @@ impl Builder {
         runs: u64,
         mut work: impl FnMut() -> R,
     ) -> Result<Duration, Error<R::Error>> {
-        with_rig(stream.as_stream(), self.cache, |rig| {
-            // One run more, not counted, shows how long a blocker the others need.
-            rig.sample(&mut work)?;
-            (0..runs).map(|_| Ok(Duration::from_nanos(rig.sample(&mut work)?.gpu_ns))).sum()
-        })
+        let mut rig = Rig::new(stream.as_stream(), self.cache)?;
+        // One run more, not counted, shows how long a blocker the others need.
+        rig.sample(&mut work)?;
+        (0..runs).map(|_| Ok(Duration::from_nanos(rig.sample(&mut work)?.gpu_ns))).sum()
     }
 }

@@ -3,7 +3,8 @@
 use std::convert::Infallible;
 use std::fmt;
 
-use crate::driver::CudaError;
+use crate::cuda::CudaError;
+use crate::engine::CalibrateError;
 
 /// What a benchmark's closure may return: `()` or any `Result`.
 #[diagnostic::on_unimplemented(
@@ -74,5 +75,16 @@ impl<E: fmt::Debug + fmt::Display> std::error::Error for Error<E> {}
 impl<E> From<CudaError> for Error<E> {
     fn from(error: CudaError) -> Self {
         Self::Driver(error.0)
+    }
+}
+
+impl<E> Error<E> {
+    pub(super) fn of(error: CalibrateError) -> Self {
+        match error {
+            CalibrateError::NoDriver => Self::NoDriver,
+            CalibrateError::Capturing => Self::Capturing,
+            CalibrateError::DeviceBusy => Self::Busy,
+            CalibrateError::Driver(code) => Self::Driver(code),
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! What a benchmark found.
 
 use super::{Cache, Conditions};
-use crate::report::{FirstCall, Report};
-use crate::schema::Quality;
+use crate::model::report::{FirstCall, Report};
+use crate::model::schema::Quality;
 
 /// The GPU time of one run of a closure. It displays as a summary.
 #[derive(Clone, Debug)]

@@ -7,8 +7,9 @@ use super::progress::Progress;
 use super::rig::{Rig, Sample};
 use super::stats::{self, Sorted};
 use super::{Benchmark, Builder, Error, Outcome, Stop, breakdown};
-use crate::report::FirstCall;
-use crate::schema::Quality;
+use crate::base::unsigned;
+use crate::model::report::FirstCall;
+use crate::model::schema::Quality;
 
 /// `gputime diff` gives no verdict on fewer.
 const FEWEST_SAMPLES: usize = 5;
@@ -19,7 +20,7 @@ pub(super) fn run<R: Outcome>(
     work: &mut impl FnMut() -> R,
 ) -> Result<Benchmark, Error<R::Error>> {
     let mut progress = Progress::new(&settings.name);
-    let mut watch = Watch::new(rig.driver.pci_bus_id(rig.device).ok());
+    let mut watch = Watch::new(rig.probe.driver.pci_bus_id(rig.probe.device).ok());
     let first = rig.cold(work)?;
 
     let began = Instant::now();
@@ -58,7 +59,7 @@ pub(super) fn run<R: Outcome>(
     let run_ns = began.elapsed().as_nanos() as u64 / (warm_up.len() + samples.len()) as u64;
     Ok(Benchmark {
         name: settings.name.clone(),
-        device: rig.driver.device_name(rig.device).unwrap_or_default(),
+        device: rig.probe.driver.device_name(rig.probe.device).unwrap_or_default(),
         median_ns: sorted.median(),
         interval_ns: sorted.interval(),
         quartiles_ns: sorted.quartiles(),
@@ -75,14 +76,14 @@ pub(super) fn run<R: Outcome>(
         warm_up_runs: warm_up.len(),
         settled: stats::has_settled(&warm_up),
         cache: settings.cache,
-        bias_ns: rig.bias_ns,
+        bias_ns: unsigned(rig.bias),
         bytes: settings.bytes,
         flops: settings.flops,
         conditions: watch.finish(),
         breakdown: if settings.breakdown { breakdown::of(rig, work, run_ns)? } else { None },
         samples_ns,
         target: settings.target,
-        ordinal: rig.device,
+        ordinal: rig.probe.device,
         host_ns: kept.iter().map(|sample| sample.host_ns).sum(),
     })
 }

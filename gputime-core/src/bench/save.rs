@@ -6,8 +6,9 @@ use std::path::Path;
 
 use super::Benchmark;
 use super::stats::Sorted;
-use crate::report::{Device, Distribution, Operation, Recorder, Report, Row, VERSION};
-use crate::schema::{OpKind, Quality};
+use crate::model::report::{Device, Distribution, Operation, Recorder, Report, Row, VERSION};
+use crate::model::schema::{OpKind, Quality};
+use crate::model::sight::Sight;
 
 /// Writes several benchmarks to one report, which the `gputime` command reads.
 ///
@@ -18,7 +19,7 @@ pub fn save<'a>(
     path: impl AsRef<Path>,
     benchmarks: impl IntoIterator<Item = &'a Benchmark>,
 ) -> io::Result<()> {
-    let engine = "events".to_owned();
+    let engine = Sight::OF_PAIRS.name.to_owned();
     let mut report = Report { version: VERSION, engine, sample: 1, ..Report::default() };
     let (mut names, mut devices) = (BTreeSet::new(), BTreeMap::<_, Device>::new());
     for benchmark in benchmarks {

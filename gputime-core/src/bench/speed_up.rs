@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Benchmark;
 use super::stats::Sorted;
 use crate::base::units::Time;
-use crate::schema::Quality;
+use crate::model::schema::Quality;
 
 const CPU_BUDGET: Duration = Duration::from_millis(500);
 const FEWEST_CPU_RUNS: usize = 3;

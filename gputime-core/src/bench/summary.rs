@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use super::rig::FLOOR_NS;
 use super::{Benchmark, Cache, Stop, stats};
 use crate::base::text::{printable, wrapped};
 use crate::base::units::{Time, bandwidth, counted, flop_rate};
-use crate::schema::Quality;
+use crate::engine::FLOOR;
+use crate::model::schema::Quality;
 
 const PLOT_COLUMNS: usize = 45;
 const TEXT_COLUMNS: usize = 96;
@@ -85,7 +85,7 @@ impl Benchmark {
                     .to_owned(),
             );
         }
-        if self.median_ns <= FLOOR_NS {
+        if self.median_ns <= FLOOR.unsigned_abs() {
             warnings.push(
                 "No more than an empty kernel takes. Does the closure use this stream?".to_owned(),
             );

@@ -1,4 +1,4 @@
-//! Whether this thread may use spans.
+//! Whether this thread may time calls.
 //!
 //! `tracing`'s registry gives each thread a number, kept in thread-locals. It panics when it has
 //! run out of numbers, and when those thread-locals have been destroyed, where a panic aborts.
@@ -13,13 +13,15 @@ use tracing::{Level, Metadata, Subscriber, span};
 use tracing_subscriber::Registry;
 use tracing_subscriber::registry::LookupSpan;
 
-use super::stack;
+use super::local::Local;
 use crate::base::warn_once;
-use crate::driver::process;
+use crate::runtime::Runtime;
+use crate::sys;
 
 /// The registry has 4,096 numbers. The rest are left to threads that make only the program's spans.
 const MOST_THREADS: usize = 4000;
 
+/// Like the registry's numbers, it is for the whole process.
 static ADMITTED: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,6 +29,8 @@ enum Stage {
     Outside,
     Admitted,
     Ending,
+    /// What subscribers do on it is not the program's work, and to time it would never end.
+    Collector,
 }
 
 struct OnDrop(fn());
@@ -44,21 +48,34 @@ thread_local! {
     static LIVING: OnDrop = const { OnDrop(|| STAGE.set(Stage::Ending)) };
 }
 
-/// Whether this thread may enter a span.
+/// Whether to ask the subscriber for a span at all. Where nothing is listening, the thread does not
+/// take a number for that.
 #[inline]
-pub(super) fn is_admitted() -> bool {
-    STAGE.get() == Stage::Admitted || admit()
+pub(crate) fn wanted(runtime: &'static Runtime) -> bool {
+    LevelFilter::current() != LevelFilter::OFF && runtime.is_enabled() && may_begin(runtime)
 }
 
-/// Whether it may make one. Where nothing is listening, it does not take a number for that.
-#[inline]
-pub(super) fn may_make_span() -> bool {
-    STAGE.get() == Stage::Admitted || LevelFilter::current() != LevelFilter::OFF && admit()
+fn may_begin(runtime: &'static Runtime) -> bool {
+    is_admitted(runtime) && Local::with(Local::is_muted) == Some(false)
+}
+
+/// Whether this thread may enter a span.
+pub(super) fn is_admitted(runtime: &'static Runtime) -> bool {
+    STAGE.get() == Stage::Admitted || admit(runtime)
+}
+
+pub(crate) fn mark_collector() {
+    STAGE.set(Stage::Collector);
+}
+
+/// Unlike `thread::current`, it also works at the very end of a thread.
+pub(crate) fn is_collector() -> bool {
+    STAGE.get() == Stage::Collector
 }
 
 #[cold]
-fn admit() -> bool {
-    if STAGE.get() == Stage::Ending || process::is_forked_child() {
+fn admit(runtime: &'static Runtime) -> bool {
+    if STAGE.get() != Stage::Outside || sys::is_forked_child() {
         return false;
     }
     let one_more = |threads| (threads < MOST_THREADS).then_some(threads + 1);
@@ -75,7 +92,7 @@ fn admit() -> bool {
     // but the panic tells of that.
     let is_admitted = COUNTED.try_with(|_| ()).is_ok()
         && std::panic::catch_unwind(try_a_span).is_ok()
-        && stack::prepare()
+        && Local::prepare(runtime)
         && LIVING.try_with(|_| ()).is_ok();
     if is_admitted {
         STAGE.set(Stage::Admitted);

@@ -3,26 +3,17 @@
 use tracing::Span;
 
 use super::region::Regions;
-use crate::base::{settings, unsigned};
-use crate::collector::SUPPRESSED;
-use crate::driver::Streams;
-use crate::site::Site;
-
-/// Whether to ask the subscriber for a span at all.
-#[inline]
-pub fn wanted() -> bool {
-    settings::is_enabled() && !SUPPRESSED.get() && super::admission::may_make_span()
-}
+use crate::base::unsigned;
+use crate::cuda::Streams;
+use crate::model::site::Site;
+use crate::runtime::Runtime;
 
 /// A call that some subscriber wants, about to begin.
 pub struct Entry {
+    pub(super) runtime: &'static Runtime,
+    pub(super) site: &'static Site,
     pub(super) span: Span,
     pub(super) regions: Regions,
-    pub(super) arguments: Arguments,
-}
-
-pub(super) struct Arguments {
-    pub(super) site: &'static Site,
     pub(super) group: Option<&'static str>,
     pub(super) cpu: bool,
     pub(super) bytes: Option<u64>,
@@ -30,37 +21,33 @@ pub(super) struct Arguments {
 }
 
 impl Entry {
-    /// `None` if no subscriber wants the span.
     #[inline]
-    pub fn new(site: &'static Site, span: Span) -> Option<Self> {
-        (!span.is_disabled()).then(|| Self {
-            span,
-            regions: Regions::default(),
-            arguments: Arguments { site, group: None, cpu: false, bytes: None, flops: None },
-        })
+    pub(crate) fn new(runtime: &'static Runtime, site: &'static Site, span: Span) -> Self {
+        let regions = Regions::default();
+        Self { runtime, site, span, regions, group: None, cpu: false, bytes: None, flops: None }
     }
 
-    /// What [`field`](super::field) caught.
+    /// The value of the field that reports are grouped by.
     pub fn group(mut self, group: Option<&'static str>) -> Self {
-        self.arguments.group = group;
+        self.group = group;
         self
     }
 
     /// The `cpu` argument.
     pub fn cpu(mut self) -> Self {
-        self.arguments.cpu = true;
+        self.cpu = true;
         self
     }
 
     /// The `bytes` argument.
     pub fn bytes(mut self, bytes: impl Amount) -> Self {
-        self.arguments.bytes = Some(bytes.amount());
+        self.bytes = Some(bytes.amount());
         self
     }
 
     /// The `flops` argument.
     pub fn flops(mut self, flops: impl Amount) -> Self {
-        self.arguments.flops = Some(flops.amount());
+        self.flops = Some(flops.amount());
         self
     }
 

@@ -1,20 +1,16 @@
 //! One call under way: how it begins, pauses and ends.
 
-use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tracing::Span;
 
-use super::entry::{Arguments, Entry};
+use super::entry::Entry;
+use super::local::Local;
 use super::region::Regions;
-use crate::base::{Nanos, push_with, put, settings};
-use crate::collector::{CALLS, CallRecord, Lane, Owner, SUPPRESSED, Skipped, take_span};
-use crate::driver::os;
-use crate::site::Path;
-
-thread_local! {
-    /// All the time that this thread has spent blocked on the GPU.
-    pub(super) static WAITED: Cell<Nanos> = const { Cell::new(0) };
-}
+use crate::model::schema::Loss;
+use crate::model::site::Path;
+use crate::queue::{CallRecord, Owner, Skipped};
+use crate::sys;
 
 #[allow(clippy::large_enum_variant, reason = "a box would allocate on every call")]
 pub(super) enum State {
@@ -34,32 +30,8 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    pub(super) fn new(id: u64, span: Span, state: State) -> Self {
-        Self { id, span, state, regions: Regions::default() }
-    }
-
-    /// Begins a call on top of the active ones, taking its span and regions over.
-    #[inline(always)]
-    pub(super) fn begin(entry: &mut Entry, frames: &mut Vec<Self>) {
-        let Entry { span, regions, arguments } = entry;
-        let lane = Lane::current();
-        let id = lane.new_id();
-        push_with(
-            frames,
-            #[inline(always)]
-            || {
-                let span = take_span(span);
-                Some(Self {
-                    id,
-                    span,
-                    state: State::Skipped(None),
-                    regions: std::mem::take(regions),
-                })
-            },
-        );
-        if let [active @ .., frame] = frames.as_mut_slice() {
-            frame.admit(arguments, active, &lane);
-        }
+    pub(super) fn new(id: u64, span: Span, state: State, regions: Regions) -> Self {
+        Self { id, span, state, regions }
     }
 
     pub(super) fn record(&mut self) -> Option<&mut CallRecord> {
@@ -78,111 +50,120 @@ impl Frame {
     }
 
     /// The call starts to run on this thread: at entry, and at each poll.
-    #[inline(always)]
-    pub(super) fn resume(&mut self) {
-        let State::Timed(record) = &mut self.state else {
-            return;
-        };
-        if record.start == 0 {
-            record.start = os::now();
-        }
-        record.wait -= WAITED.get();
-        if let Some(cpu) = &mut record.cpu {
-            *cpu -= os::thread_cpu_time();
-        }
-        self.regions.open();
-    }
-
-    #[inline(always)]
-    pub(super) fn suspend(&mut self) {
+    pub(super) fn resume(&mut self, local: &Local) {
         if let State::Timed(record) = &mut self.state {
-            self.regions.close(record);
-            record.wait += WAITED.get();
-            if let Some(cpu) = &mut record.cpu {
-                *cpu += os::thread_cpu_time();
+            if record.start == 0 {
+                record.start = sys::now();
             }
-            record.end = os::now();
+            record.wait -= local.waited.get();
+            if let Some(cpu) = &mut record.cpu {
+                *cpu -= sys::thread_cpu_time();
+            }
+            self.regions.open(record, local);
         }
     }
 
-    /// Hands a suspended call to the collector, and with it the span, unless the call is detached.
-    #[inline(always)]
-    pub(super) fn end(&mut self) {
+    pub(super) fn suspend(&mut self, local: &Local) {
         if let State::Timed(record) = &mut self.state {
-            super::traced::count_if_unseen(record);
-            let span = if record.owner.span.is_some() { &mut self.span } else { &mut Span::none() };
-            Lane::current().send_call(record, span);
-        } else if let State::Skipped(Some(call)) = &self.state {
-            let call = call.returned(os::now());
-            self.span
-                .with_subscriber(|(_, dispatch)| Lane::current().send_skipped(&call, dispatch));
+            self.regions.close(record, local);
+            record.wait += local.waited.get();
+            if let Some(cpu) = &mut record.cpu {
+                *cpu += sys::thread_cpu_time();
+            }
+            record.end = sys::now();
         }
     }
 
-    /// Decides whether the call is timed, dropped or, as it stands, skipped.
-    #[inline(always)]
-    fn admit(&mut self, arguments: &Arguments, active: &mut [Self], lane: &Lane) -> Option<()> {
-        let site = arguments.site;
-        let metadata = self.span.metadata().filter(|_| !SUPPRESSED.get())?;
-        let weight = match (active.last_mut().map(Self::record), settings::sample()) {
+    /// Hands a suspended call to the collector.
+    pub(super) fn end(self, local: &Local) {
+        match self.state {
+            State::Timed(mut record) => {
+                // There is no telling what work it had.
+                if local.runtime.engines.has_stopped() {
+                    record.tally.losses.add(Loss::EngineFailed, 1);
+                }
+                local.lane.send_call(record, self.span);
+            }
+            State::Skipped(Some(call)) => {
+                let call = call.returned(sys::now());
+                self.span.with_subscriber(|(_, dispatch)| local.lane.send_skipped(&call, dispatch));
+            }
+            State::Skipped(None) | State::Dropped(_) => {}
+        }
+    }
+}
+
+impl State {
+    /// What becomes of a call that begins on top of the `active` ones. `None` if its span is off.
+    pub(super) fn decide(
+        entry: &Entry,
+        id: u64,
+        active: &mut [Frame],
+        local: &Local,
+    ) -> Option<Self> {
+        let (Local { runtime, lane, .. }, site) = (local, entry.site);
+        let metadata = entry.span.metadata()?;
+        let weight = match (active.last_mut().map(Frame::record), runtime.sample.load(Relaxed)) {
             (Some(parent), _) => parent.map_or(1, |parent| parent.owner.weight),
             (None, 1) => 1,
-            (None, one_in) => {
-                let Some(weight) = site.sample(one_in) else {
-                    let call = Skipped::begin(site, metadata, one_in, os::now());
-                    self.state = State::Skipped(Some(call));
-                    return None;
-                };
-                weight
-            }
+            (None, one_in) => match site.sample(one_in) {
+                Some(weight) => weight,
+                None => {
+                    return Some(Self::Skipped(Some(Skipped::begin(
+                        site,
+                        metadata,
+                        one_in,
+                        sys::now(),
+                    ))));
+                }
+            },
         };
-        let (path, recursive) = Path::step(active.last().and_then(Self::path), site, metadata);
+        let caller = active.last().and_then(Frame::path);
+        let (path, recursive) = runtime.paths.step(&local.steps, caller, site, metadata);
         let in_dropped_call =
-            active.last().is_some_and(|parent| matches!(parent.state, State::Dropped(_)));
-        if in_dropped_call || !CALLS.has_room_after(active.len(), lane) {
-            self.drop_call(path, active, lane);
-            return None;
+            active.last().is_some_and(|parent| matches!(parent.state, Self::Dropped(_)));
+        if in_dropped_call || !lane.has_room_for_call(active.len()) {
+            return Some(Self::dropped(&entry.span, path, active, local));
         }
         let (span, dispatch) =
-            self.span.with_subscriber(|(id, dispatch)| (id.clone(), dispatch.clone()))?;
+            entry.span.with_subscriber(|(id, dispatch)| (id.clone(), dispatch.clone()))?;
 
         let recursive = recursive.unwrap_or_else(|| {
-            active.iter().filter_map(Self::path).any(|caller| std::ptr::eq(caller.site, site))
+            active.iter().filter_map(Frame::path).any(|caller| std::ptr::eq(caller.site, site))
         });
-        let parent = active.last_mut().and_then(Self::record).map(|parent| {
+        let parent = active.last_mut().and_then(Frame::record).map(|parent| {
             parent.tally.children += 1;
             &parent.owner
         });
         let owner = Owner {
-            node: self.id,
-            call: self.id,
+            node: id,
+            call: id,
             path,
             weight,
-            group: arguments.group.or_else(|| parent?.group),
+            group: entry.group.or_else(|| parent?.group),
             dispatch,
-            span: (!settings::detach() && lane.has_room_for_span()).then_some(span),
+            span: (!runtime.detach.load(Relaxed) && lane.has_room_for_span()).then_some(span),
         };
-        let record = CallRecord {
+        Some(Self::Timed(CallRecord {
             thread: lane.thread,
-            cpu: arguments.cpu.then_some(0),
-            bytes: arguments.bytes,
-            flops: arguments.flops,
+            cpu: entry.cpu.then_some(0),
+            bytes: entry.bytes,
+            flops: entry.flops,
             recursive,
-            ..CallRecord::new(owner, parent)
-        };
-        put(&mut self.state, State::Timed(record));
-        Some(())
+            ..CallRecord::new(owner, parent, runtime.engines.sight())
+        }))
     }
 
     #[cold]
-    fn drop_call(&mut self, path: &'static Path, active: &mut [Self], lane: &Lane) {
-        if let Some(caller) = active.iter_mut().rev().find_map(Self::record) {
+    fn dropped(span: &Span, path: &'static Path, active: &mut [Frame], local: &Local) -> Self {
+        if let Some(caller) = active.iter_mut().rev().find_map(Frame::record) {
             caller.tally.dropped_callees += 1;
         }
         let is_same = |caller: &mut CallRecord| std::ptr::eq(caller.owner.path.site, path.site);
-        let recursive = active.iter_mut().filter_map(Self::record).any(is_same);
-        self.span
-            .with_subscriber(|(_, dispatch)| lane.send_dropped(Some(path), recursive, dispatch));
-        self.state = State::Dropped(path);
+        let recursive = active.iter_mut().filter_map(Frame::record).any(is_same);
+        span.with_subscriber(|(_, dispatch)| {
+            local.lane.send_dropped(Some(path), recursive, dispatch)
+        });
+        Self::Dropped(path)
     }
 }

@@ -6,19 +6,15 @@ use std::task::{Context, Poll};
 use smallvec::SmallVec;
 
 use super::frame::Frame;
-use super::spares::Spares;
-use super::{CallGuard, Entry, admission, stack};
-use crate::driver::process;
-use crate::schema::Loss;
+use super::local::Local;
+use super::{CallGuard, Entry, admission};
+use crate::model::schema::Loss;
+use crate::runtime::Runtime;
 
-thread_local! {
-    /// Ended tasks to use again, so that an async call allocates nothing.
-    static SPARE: Spares<Box<Task>, 256> = const { Spares::new() };
-}
-
-/// A call between polls.
+/// A call between polls. One that has ended is kept, so that an async call allocates nothing.
 #[derive(Default)]
-struct Task {
+pub(super) struct Task {
+    runtime: Option<&'static Runtime>,
     /// Until the first poll.
     entry: Option<Entry>,
     /// Innermost first: any regions that are open across an `.await`, then the call itself.
@@ -34,9 +30,9 @@ struct Running<'a> {
 }
 
 impl Task {
-    fn new(entry: Option<Entry>, frame: Option<Frame>) -> Box<Self> {
-        let mut task = Spares::take(&SPARE);
-        task.entry = entry;
+    fn new(runtime: &'static Runtime, entry: Option<Entry>, frame: Option<Frame>) -> Box<Self> {
+        let mut task = Local::with(|local| local.spare_tasks.take()).flatten().unwrap_or_default();
+        (task.runtime, task.entry) = (Some(runtime), entry);
         task.frames.extend(frame);
         task
     }
@@ -44,27 +40,29 @@ impl Task {
     fn end(mut self: Box<Self>) {
         self.entry = None;
         self.end_frames();
-        Spares::keep(&SPARE, self);
+        Local::with(|local| local.spare_tasks.keep(self));
     }
 
     fn end_frames(&mut self) {
-        for mut frame in self.frames.drain(..).filter(|_| !process::is_forked_child()) {
-            frame.end();
+        if let Some(runtime) = self.runtime.filter(|_| !self.frames.is_empty()) {
+            Local::anywhere(runtime, |local| {
+                self.frames.drain(..).for_each(|frame| frame.end(local))
+            });
         }
     }
 
     /// `None` on a thread that cannot enter spans.
     fn run(&mut self) -> Option<Running<'_>> {
-        if !admission::is_admitted() {
-            self.entry = None;
+        let entry = self.entry.take();
+        if !admission::is_admitted(self.runtime?) {
             return None;
         }
-        let depth = stack::depth();
-        if let Some(entry) = self.entry.take() {
-            stack::begin(entry);
-        }
-        self.frames.drain(..).rev().for_each(stack::push);
-        Some(Running { task: self, depth, outermost: stack::id_at(depth) })
+        Local::with(|local| {
+            let depth = local.stack.depth();
+            entry.and_then(|entry| local.begin(entry));
+            self.frames.drain(..).rev().for_each(|frame| local.push(frame));
+            Running { task: self, depth, outermost: local.stack.id_at(depth) }
+        })
     }
 
     /// The call cannot know what it did in a poll that was not timed.
@@ -78,11 +76,16 @@ impl Task {
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        let depth = self.outermost.and_then(stack::depth_of).unwrap_or(self.depth);
-        while let Some(mut frame) = stack::pop_above(depth) {
-            frame.record().into_iter().for_each(|record| record.future = true);
-            self.task.frames.push(frame);
-        }
+        Local::with(|local| {
+            let depth =
+                self.outermost.and_then(|id| local.stack.depth_of(id)).unwrap_or(self.depth);
+            while let Some(mut frame) = local.pop_above(depth) {
+                if let Some(record) = frame.record() {
+                    record.future = true;
+                }
+                self.task.frames.push(frame);
+            }
+        });
     }
 }
 
@@ -118,14 +121,17 @@ impl<F: Future> Timed<F> {
     /// The call begins at the first poll.
     #[inline]
     pub fn new(entry: Option<Entry>, future: F) -> Self {
-        Self { future: Some(future), task: entry.map(|entry| Task::new(Some(entry), None)) }
+        Self {
+            future: Some(future),
+            task: entry.map(|entry| Task::new(entry.runtime, Some(entry), None)),
+        }
     }
 
     /// The call has begun, and goes on in `future`.
     pub fn resume(call: CallGuard, future: F) -> Self {
         Self {
             future: Some(future),
-            task: call.suspend().map(|frame| Task::new(None, Some(frame))),
+            task: call.suspend().map(|(runtime, frame)| Task::new(runtime, None, Some(frame))),
         }
     }
 }
@@ -142,8 +148,8 @@ impl<F: Future> Future for Timed<F> {
         if !was_timed && let Some(task) = this.task {
             task.miss_poll();
         }
-        if poll.is_ready() {
-            this.task.take().into_iter().for_each(Task::end);
+        if let Some(task) = this.task.take_if(|_| poll.is_ready()) {
+            task.end();
         }
         poll
     }

@@ -4,8 +4,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::num::NonZeroU64;
 
+use super::Entry;
 use super::frame::Frame;
-use super::{Entry, stack};
+use super::local::Local;
+use crate::runtime::Runtime;
 
 /// Times until it is dropped. Made by `region!`.
 ///
@@ -19,13 +21,22 @@ pub struct CallGuard {
 /// Begins a call, unless no subscriber wants it.
 #[inline]
 pub fn enter(entry: Option<Entry>) -> CallGuard {
-    CallGuard { frame: entry.and_then(stack::begin), not_send: PhantomData }
+    CallGuard { frame: entry.and_then(begin), not_send: PhantomData }
+}
+
+pub(super) fn begin(entry: Entry) -> Option<NonZeroU64> {
+    Local::with(|local| local.begin(entry))?
+}
+
+pub(super) fn end(frame: NonZeroU64) {
+    Local::with(|local| local.end(frame));
 }
 
 impl CallGuard {
     /// Takes the call off this thread without ending it.
-    pub(super) fn suspend(mut self) -> Option<Frame> {
-        stack::remove(self.frame.take()?.get())
+    pub(super) fn suspend(mut self) -> Option<(&'static Runtime, Frame)> {
+        let frame = self.frame.take()?;
+        Local::with(|local| Some((local.runtime, local.remove(frame.get())?)))?
     }
 }
 
@@ -33,7 +44,7 @@ impl Drop for CallGuard {
     #[inline]
     fn drop(&mut self) {
         if let Some(frame) = self.frame {
-            stack::end(frame);
+            end(frame);
         }
     }
 }

@@ -5,13 +5,16 @@ use std::sync::{Arc, Mutex};
 
 use tracing::Span;
 
+use super::admission;
 use super::frame::{Frame, State};
-use super::{admission, stack};
+use super::local::Local;
+use super::region::Regions;
 use crate::base::lock;
-use crate::collector::{CALLS, CallRecord, Lane, Owner, Tally};
-use crate::driver::process;
-use crate::schema::Loss;
-use crate::site::Path;
+use crate::model::schema::Loss;
+use crate::model::site::Path;
+use crate::queue::{CallRecord, Owner, Tally};
+use crate::runtime::Runtime;
+use crate::sys;
 
 /// Lets other threads do GPU work for a timed call.
 ///
@@ -22,6 +25,7 @@ use crate::site::Path;
 pub struct CallHandle(Option<Arc<Carried>>);
 
 struct Carried {
+    runtime: &'static Runtime,
     span: Span,
     call: Call,
 }
@@ -36,32 +40,16 @@ enum Call {
 impl CallHandle {
     /// A handle to the innermost timed call of this thread or task. Without one it does nothing.
     pub fn current() -> Self {
-        let active = stack::depth();
-        let carried = stack::with_top(|frame| {
-            let lane = Lane::current();
-            let call = match &mut frame.state {
-                State::Timed(record) if !CALLS.has_room_after(active, &lane) => {
-                    record.tally.losses.add(Loss::Backlog, 1);
-                    Call::Dropped(record.owner.path)
-                }
-                State::Timed(record) => {
-                    CALLS.spend(&lane);
-                    record.tally.children += 1;
-                    let owner = Owner { node: lane.new_id(), ..record.owner.clone() };
-                    Call::Timed { owner, parent: record.owner.clone(), tally: Mutex::default() }
-                }
-                State::Dropped(path) => Call::Dropped(path),
-                State::Skipped(_) => Call::Skipped,
-            };
-            Carried { span: frame.span.clone(), call }
+        let carried = Local::with(|local| {
+            let active = local.stack.depth();
+            local.stack.with_top(|frame| Carried::new(frame, active, local))
         });
-        Self(carried.map(Arc::new))
+        Self(carried.flatten().map(Arc::new))
     }
 
     /// Runs `work` on this thread as a part of the call, inside the call's span.
     pub fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _visit =
-            self.0.as_deref().filter(|_| !process::is_forked_child()).and_then(Visit::begin);
+        let _visit = self.0.as_deref().filter(|_| !sys::is_forked_child()).and_then(Visit::begin);
         work()
     }
 }
@@ -72,16 +60,39 @@ impl fmt::Debug for CallHandle {
     }
 }
 
+impl Carried {
+    fn new(frame: &mut Frame, active: usize, Local { runtime, lane, .. }: &Local) -> Self {
+        let call = match &mut frame.state {
+            State::Timed(record) if !lane.has_room_for_call(active) => {
+                record.tally.losses.add(Loss::Backlog, 1);
+                Call::Dropped(record.owner.path)
+            }
+            State::Timed(record) => {
+                lane.pay_for_call();
+                record.tally.children += 1;
+                let owner = Owner { node: lane.new_id(), ..record.owner.clone() };
+                Call::Timed { owner, parent: record.owner.clone(), tally: Mutex::default() }
+            }
+            State::Dropped(path) => Call::Dropped(path),
+            State::Skipped(_) => Call::Skipped,
+        };
+        Self { runtime, span: frame.span.clone(), call }
+    }
+
+    fn record(&self, owner: &Owner, parent: Option<&Owner>) -> CallRecord {
+        CallRecord::new(owner.clone(), parent, self.runtime.engines.sight())
+    }
+}
+
 impl Drop for Carried {
     fn drop(&mut self) {
-        if let Call::Timed { owner, parent, tally } = &self.call
-            && !process::is_forked_child()
-        {
-            let record =
-                CallRecord { tally: *lock(tally), ..CallRecord::new(owner.clone(), Some(parent)) };
-            // This may be the last hold on the span, and this thread may have another subscriber.
-            let span = if owner.span.is_some() { &mut self.span } else { &mut Span::none() };
-            Lane::current().send_call(&record, span);
+        // This may be the last hold on the span, and this thread may have another subscriber.
+        let span = std::mem::replace(&mut self.span, Span::none());
+        if let Call::Timed { owner, parent, tally } = &self.call {
+            Local::anywhere(self.runtime, |local| {
+                let record = CallRecord { tally: *lock(tally), ..self.record(owner, Some(parent)) };
+                local.lane.send_call(record, span);
+            });
         }
     }
 }
@@ -94,28 +105,29 @@ struct Visit<'a> {
 
 impl<'a> Visit<'a> {
     fn begin(carried: &'a Carried) -> Option<Self> {
-        if !admission::is_admitted() {
+        if !admission::is_admitted(carried.runtime) {
             if let Call::Timed { tally, .. } = &carried.call {
                 lock(tally).losses.add(Loss::Backlog, 1);
             }
             return None;
         }
         let state = match &carried.call {
-            Call::Timed { owner, .. } => State::Timed(CallRecord::new(owner.clone(), None)),
+            Call::Timed { owner, .. } => State::Timed(carried.record(owner, None)),
             Call::Dropped(path) => State::Dropped(path),
             Call::Skipped => State::Skipped(None),
         };
-        let frame = Lane::current().new_id();
-        stack::push(Frame::new(frame, carried.span.clone(), state));
-        Some(Self { carried, frame })
+        Local::with(|local| {
+            let frame = local.lane.new_id();
+            local.push(Frame::new(frame, carried.span.clone(), state, Regions::default()));
+            Self { carried, frame }
+        })
     }
 }
 
 impl Drop for Visit<'_> {
     fn drop(&mut self) {
-        if let (Some(mut frame), Call::Timed { tally, .. }) =
-            (stack::remove(self.frame), &self.carried.call)
-            && let Some(record) = frame.record()
+        if let Some(mut frame) = Local::with(|local| local.remove(self.frame)).flatten()
+            && let (Some(record), Call::Timed { tally, .. }) = (frame.record(), &self.carried.call)
         {
             lock(tally).extend(&record.tally);
         }

@@ -1,4 +1,8 @@
-//! The caller's side of a timed call. Nothing here waits for the GPU or for the collector.
+//! The caller's side of a timed call. It only pushes to the queue, and waits for nobody.
+//!
+//! An [`Entry`] is what the attribute knows. It becomes a frame on its thread's stack, for as long as
+//! a guard lives or a future is being polled. Operations go to the innermost frame. When a frame
+//! ends, its record says how many operations and callees the collector is to wait for.
 
 mod admission;
 mod entry;
@@ -7,20 +11,24 @@ mod future;
 mod group;
 mod guard;
 mod handle;
+mod local;
+mod observer;
 #[cfg_attr(not(feature = "cudarc"), allow(dead_code))]
 mod op;
 mod region;
 mod spares;
 mod stack;
-mod submit;
-mod traced;
+#[cfg(test)]
+pub(crate) mod tests;
 
-pub use self::entry::{Entry, wanted};
+pub(crate) use self::admission::{is_collector, mark_collector, wanted};
+pub use self::entry::Entry;
 pub use self::future::Timed;
-pub use self::group::field;
+pub(crate) use self::group::group_of;
 pub use self::guard::{CallGuard, enter, within};
 pub use self::handle::CallHandle;
+pub(crate) use self::local::untimed;
 #[cfg(feature = "cudarc")]
 pub(crate) use self::op::may_time;
+pub(crate) use self::op::wants_stand_in;
 pub use self::op::{Op, OpSite, Wait};
-pub(crate) use self::traced::choose_engine;

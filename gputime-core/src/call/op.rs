@@ -4,14 +4,43 @@ use std::num::NonZeroU64;
 
 use tracing::level_filters::LevelFilter;
 
-use super::frame::WAITED;
-use super::submit::{count_miss, start_stopwatch, submit};
-use super::{Entry, stack, wanted};
+use super::local::Local;
+use super::{Entry, guard, wanted};
 use crate::base::Nanos;
-use crate::driver::{EventHandle, FunctionHandle, RawStream, os};
-use crate::engine::events::{self, Load, Shape, Stopped, Stopwatch};
-use crate::engine::{self, Miss, cupti};
-use crate::schema::{Loss, OpKind};
+use crate::cuda::{EventHandle, FunctionHandle, RawStream};
+use crate::engine::{Load, Pending, Shape, Stopwatch, Work};
+use crate::model::reading::Miss;
+use crate::model::schema::{Loss, OpKind};
+use crate::queue::{CallRecord, Source};
+use crate::runtime::Runtime;
+use crate::sys;
+
+impl Local {
+    /// Starts to time an operation, if there is room for it.
+    pub(super) fn start(&self, stream: RawStream<'_>, work: Work) -> Result<Stopwatch, Miss> {
+        if !self.lane.has_room_for_op() {
+            return Err(Miss::Lost(Loss::Backlog));
+        }
+        self.runtime.engines.start(&self.engine, stream, work)
+    }
+
+    /// Gives an operation to `call`, or counts why it will have no reading.
+    pub(super) fn submit(&self, call: &mut CallRecord, op: Result<Pending, Miss>) {
+        match op {
+            Ok(op) => {
+                call.tally.children += 1;
+                self.lane.send_op(Source::Call(call.owner.clone()), op);
+            }
+            Err(Miss::Captured) => call.tally.captured += 1,
+            Err(Miss::Lost(loss)) => call.tally.losses.add(loss, 1),
+        }
+    }
+
+    /// Whether the innermost call is timed, and relies on the hooks to tell it of its work.
+    fn needs_hooks(&self) -> bool {
+        self.stack.has_call() && !self.runtime.engines.sight().sees_all
+    }
+}
 
 /// Where in the source an operation is enqueued.
 #[derive(Clone, Copy)]
@@ -26,44 +55,45 @@ impl OpSite {
         Self { text, outside: None }
     }
 
-    /// In a closure or an async block. `outside` stands in if it runs when no call is active.
+    /// In a closure or an async block. `outside` is asked for a call to stand in, if it runs when
+    /// none is active.
     pub const fn deferred(text: &'static str, outside: fn() -> Option<Entry>) -> Self {
         Self { text, outside: Some(outside) }
     }
 
-    /// `None` if there is no timed call to give an operation to, or CUPTI does that.
-    #[inline(always)]
-    fn owner(self) -> Option<StandIn> {
-        if cupti::is_attached() {
-            return None;
-        }
-        let stand_in = StandIn(self.outside.and_then(StandIn::begin));
-        stack::with_call(|_| ()).map(|()| stand_in)
+    /// Works on the thread, if it has a call that needs to be told of an operation here.
+    fn with_owner<T>(self, work: impl FnOnce(&Local, StandIn) -> T) -> Option<T> {
+        let is_outside = || Local::with(|local| local.stack.depth()).unwrap_or(0) == 0;
+        let outside = self.outside.filter(|_| is_outside());
+        let stand_in = StandIn(outside.and_then(|outside| guard::begin(outside()?)));
+        Local::with(|local| local.needs_hooks().then(|| work(local, stand_in)))?
     }
 
     /// Counts work that went to a stream that we do not know.
     pub(crate) fn unknown_stream(self) {
-        if !events::in_region()
-            && let Some(_stand_in) = self.owner()
-        {
-            stack::with_call(|call| count_miss(call, Miss::Lost(Loss::UnknownStream)));
+        if Local::with(|local| local.engine.in_region()) != Some(true) {
+            self.with_owner(|local, _stand_in| {
+                local.stack.with_call(|call| call.tally.losses.add(Loss::UnknownStream, 1));
+            });
         }
     }
 }
 
-/// Whether an operation enqueued here and now could be timed.
-#[inline]
-pub(crate) fn may_time() -> bool {
-    let in_call = || stack::with_call(|_| ()).is_some();
-    LevelFilter::current() != LevelFilter::OFF && !cupti::is_attached() && (wanted() || in_call())
+/// Whether a call that is begun here and now would rely on the hooks.
+pub(crate) fn wants_stand_in(runtime: &'static Runtime) -> bool {
+    !runtime.engines.sight().sees_all && wanted(runtime)
 }
 
-/// An operation being enqueued. Stop it at most once, and then drop it. If it is only dropped, as
-/// when the enqueue fails, nothing is counted.
+/// Whether an operation enqueued here and now could be timed.
+#[inline]
+pub(crate) fn may_time(runtime: &'static Runtime) -> bool {
+    LevelFilter::current() != LevelFilter::OFF
+        && (Local::with(Local::needs_hooks) == Some(true) || wants_stand_in(runtime))
+}
+
+/// An operation being enqueued. If it is only dropped, as when the enqueue fails, nothing is counted.
 pub struct Op {
     stopwatch: Result<Stopwatch, Miss>,
-    name: &'static str,
-    kind: OpKind,
     _stand_in: StandIn,
 }
 
@@ -71,22 +101,16 @@ pub struct Op {
 /// be a local of an `async fn`: no `.await` can come between its start and its end.
 struct StandIn(Option<NonZeroU64>);
 
-impl StandIn {
-    fn begin(outside: fn() -> Option<Entry>) -> Option<NonZeroU64> {
-        (stack::depth() == 0 && wanted()).then(outside)?.and_then(stack::begin)
-    }
-}
-
 impl Drop for StandIn {
-    #[inline]
     fn drop(&mut self) {
-        self.0.into_iter().for_each(stack::end);
+        if let Some(frame) = self.0 {
+            guard::end(frame);
+        }
     }
 }
 
 impl Op {
-    /// `None` if no timed call is active.
-    #[inline(always)]
+    /// `None` if no call needs it.
     pub(crate) fn start(
         site: OpSite,
         stream: RawStream<'_>,
@@ -95,11 +119,12 @@ impl Op {
         load: Load,
         kernel: Option<FunctionHandle>,
     ) -> Option<Self> {
-        let stand_in = site.owner()?;
-        let name = kernel.and_then(engine::function_name);
-        let name = name.unwrap_or(site.text);
-        let stopwatch = start_stopwatch(stream, shape, load);
-        Some(Self { stopwatch, name, kind, _stand_in: stand_in })
+        site.with_owner(|local, _stand_in| {
+            let name =
+                kernel.and_then(|kernel| local.runtime.engines.name_of(&local.engine, kernel));
+            let work = Work { name: name.unwrap_or(site.text), kind, shape, load };
+            Self { stopwatch: local.start(stream, work), _stand_in }
+        })
     }
 
     /// Whether it will have a reading, as far as is known yet.
@@ -107,30 +132,23 @@ impl Op {
         self.stopwatch.is_ok()
     }
 
-    #[inline(always)]
-    pub(crate) fn stop(&mut self, bytes: Option<u64>) {
-        self.finish(bytes, Stopwatch::stop);
+    pub(crate) fn stop(self, bytes: Option<u64>) {
+        self.finish(|stopwatch, local| stopwatch.stop(&local.engine, bytes));
     }
 
-    pub(crate) fn stop_with(&mut self, events: [EventHandle; 2]) {
-        self.finish(None, |stopwatch| Ok(stopwatch.stop_with(events)));
+    pub(crate) fn stop_with(self, events: [EventHandle; 2]) {
+        self.finish(|stopwatch, local| Ok(stopwatch.stop_with(&local.engine, events)));
     }
 
-    pub(crate) fn lose(&mut self, loss: Loss) {
-        self.finish(None, |_| Err(Miss::Lost(loss)));
+    pub(crate) fn lose(self, loss: Loss) {
+        self.finish(|_, _| Err(Miss::Lost(loss)));
     }
 
-    #[inline(always)]
-    fn finish(
-        &mut self,
-        bytes: Option<u64>,
-        stop: impl FnOnce(&mut Stopwatch) -> Result<Stopped<'_>, Miss>,
-    ) {
-        let stopped = self.stopwatch.as_mut().map_err(|miss| *miss).and_then(stop);
-        stack::with_call(
-            #[inline(always)]
-            |call| submit(call, self.name, self.kind, bytes, stopped),
-        );
+    fn finish(self, stop: impl FnOnce(Stopwatch, &Local) -> Result<Pending, Miss>) {
+        Local::with(|local| {
+            let op = self.stopwatch.and_then(|stopwatch| stop(stopwatch, local));
+            local.stack.with_call(|call| local.submit(call, op));
+        });
     }
 }
 
@@ -141,17 +159,16 @@ pub struct Wait {
 }
 
 impl Wait {
-    /// `None` if no timed call is active, or CUPTI sees the wait.
-    #[inline]
+    /// `None` if no call needs it.
     pub(crate) fn begin() -> Option<Self> {
-        stack::with_call(|_| ())
-            .filter(|()| !cupti::is_attached())
-            .map(|()| Self { began: os::now() - WAITED.get() })
+        Local::with(|local| {
+            local.needs_hooks().then(|| Self { began: sys::now() - local.waited.get() })
+        })?
     }
 }
 
 impl Drop for Wait {
     fn drop(&mut self) {
-        WAITED.set(os::now() - self.began);
+        Local::with(|local| local.waited.set(sys::now() - self.began));
     }
 }

@@ -1,23 +1,18 @@
 //! The streams that are timed as a whole while a call runs.
 
-use super::spares::Spares;
-use super::submit::{count_miss, start_stopwatch, submit};
-use crate::collector::CallRecord;
-use crate::driver::{AsStream, HeldStream, RawStream};
-use crate::engine::events::{Load, Shape, Stopwatch};
-use crate::engine::{Miss, cupti};
-use crate::schema::{Loss, OpKind};
+use super::local::Local;
+use crate::cuda::{AsStream, HeldStream, RawStream};
+use crate::engine::{Load, Shape, Stopwatch, Work};
+use crate::model::reading::Miss;
+use crate::model::schema::{Loss, OpKind};
+use crate::queue::CallRecord;
 
-thread_local! {
-    /// Empty lists to use again, so that a call with a region allocates nothing.
-    static SPARE: Spares<Vec<Region>, 64> = const { Spares::new() };
-}
-
-/// Kept on the heap, because most calls have none and a call's data is moved several times.
+/// Kept on the heap, because most calls have none and a call's data is moved several times. The
+/// list is used again, so that a call with a region allocates nothing.
 #[derive(Default)]
 pub(super) struct Regions(Vec<Region>);
 
-struct Region {
+pub(super) struct Region {
     /// `None` if it might be destroyed before the call ends.
     stream: Option<HeldStream>,
     open: Option<Result<Stopwatch, Miss>>,
@@ -26,57 +21,48 @@ struct Region {
 impl Regions {
     pub(super) fn add(&mut self, stream: RawStream<'_>, lasts: bool) {
         if self.0.capacity() == 0 {
-            self.0 = Spares::take(&SPARE);
+            self.0 = Local::with(|local| local.spare_regions.take()).flatten().unwrap_or_default();
         }
         self.0.push(Region { stream: HeldStream::new(stream, lasts), open: None });
     }
 
-    #[inline(always)]
-    pub(super) fn open(&mut self) {
-        self.0.iter_mut().for_each(Region::open);
+    pub(super) fn open(&mut self, call: &CallRecord, local: &Local) {
+        for region in &mut self.0 {
+            let is_needed = !local.runtime.engines.sight().sees_all;
+            region.open = is_needed.then(|| region.start(call, local));
+        }
     }
 
-    #[inline(always)]
-    pub(super) fn close(&mut self, call: &mut CallRecord) {
-        self.0.iter_mut().rev().for_each(|region| region.close(call));
-    }
-
-    fn recycle(&mut self) {
-        self.0.clear();
-        Spares::keep(&SPARE, std::mem::take(&mut self.0));
+    pub(super) fn close(&mut self, call: &mut CallRecord, local: &Local) {
+        for region in self.0.iter_mut().rev() {
+            let Some(open) = region.open.take() else {
+                continue;
+            };
+            // If the capture has ended since, the work that followed it was not timed.
+            if let Err(Miss::Captured) = open
+                && let Ok(trial) = region.start(call, local)
+            {
+                trial.cancel(&local.engine);
+                call.tally.losses.add(Loss::CaptureBoundary, 1);
+            }
+            local.submit(call, open.and_then(|stopwatch| stopwatch.stop(&local.engine, None)));
+        }
     }
 }
 
 impl Drop for Regions {
-    #[inline]
     fn drop(&mut self) {
         if self.0.capacity() > 0 {
-            self.recycle();
+            self.0.clear();
+            Local::with(|local| local.spare_regions.keep(std::mem::take(&mut self.0)));
         }
     }
 }
 
 impl Region {
-    fn start(&self) -> Result<Stopwatch, Miss> {
+    fn start(&self, call: &CallRecord, local: &Local) -> Result<Stopwatch, Miss> {
         let stream = self.stream.as_ref().ok_or(Miss::Lost(Loss::BorrowedStream))?;
-        start_stopwatch(stream.as_stream(), Shape::Region, Load::Any)
-    }
-
-    #[inline(never)]
-    fn open(&mut self) {
-        self.open = (!cupti::is_attached()).then(|| self.start());
-    }
-
-    #[inline(never)]
-    fn close(&mut self, call: &mut CallRecord) {
-        let Some(mut open) = self.open.take() else {
-            return;
-        };
-        // If the capture has ended since, the work that followed it was not timed.
-        if matches!(open, Err(Miss::Captured)) && self.start().is_ok() {
-            count_miss(call, Miss::Lost(Loss::CaptureBoundary));
-        }
-        let stopped = open.as_mut().map_err(|miss| *miss).and_then(Stopwatch::stop);
-        submit(call, call.owner.path.site.name, OpKind::Region, None, stopped);
+        let (name, kind) = (call.owner.path.site.name, OpKind::Region);
+        local.start(stream.as_stream(), Work { name, kind, shape: Shape::Region, load: Load::Any })
     }
 }

@@ -1,57 +1,47 @@
 //! Allocations that a thread keeps, so that its next call need not make them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread::LocalKey;
 
 /// How many values any thread may keep.
 const FEW: usize = 4;
-
 /// The room beyond that, which all threads share. A value is under a kilobyte.
-static SHARED_ROOM: AtomicUsize = AtomicUsize::new(8192);
+const SHARED: usize = 8192;
 
 /// At most `MOST` values that hold nothing but their memory.
-pub(super) struct Spares<T, const MOST: usize>(RefCell<Kept<T>>);
-
-struct Kept<T> {
-    values: Vec<T>,
-    /// How much of the shared room is this thread's.
-    extra: usize,
+pub(super) struct Spares<T, const MOST: usize> {
+    values: RefCell<Vec<T>>,
+    /// How much of the shared room is taken: in all, and by this thread.
+    taken: &'static AtomicUsize,
+    ours: Cell<usize>,
 }
 
-impl<T: Default, const MOST: usize> Spares<T, MOST> {
-    pub(super) const fn new() -> Self {
-        Self(RefCell::new(Kept { values: Vec::new(), extra: 0 }))
+impl<T, const MOST: usize> Spares<T, MOST> {
+    pub(super) fn new(taken: &'static AtomicUsize) -> Self {
+        Self { values: RefCell::default(), taken, ours: Cell::new(0) }
     }
 
-    /// A spare, or else a new value.
-    pub(super) fn take(spares: &'static LocalKey<Self>) -> T {
-        let spare = spares.try_with(|spares| spares.0.borrow_mut().values.pop());
-        spare.ok().flatten().unwrap_or_default()
+    pub(super) fn take(&self) -> Option<T> {
+        self.values.borrow_mut().pop()
     }
 
-    pub(super) fn keep(spares: &'static LocalKey<Self>, value: T) {
-        let _ = spares.try_with(|spares| {
-            let mut kept = spares.0.borrow_mut();
-            let count = kept.values.len();
-            if count < FEW + kept.extra || count < MOST && kept.widen() {
-                kept.values.push(value);
-            }
-        });
+    pub(super) fn keep(&self, value: T) {
+        let mut values = self.values.borrow_mut();
+        if values.len() < FEW + self.ours.get() || values.len() < MOST && self.widen() {
+            values.push(value);
+        }
     }
-}
 
-impl<T> Kept<T> {
-    fn widen(&mut self) -> bool {
-        let granted =
-            SHARED_ROOM.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(1)).is_ok();
-        self.extra += usize::from(granted);
-        granted
+    fn widen(&self) -> bool {
+        let one_more = |taken| (taken < SHARED).then_some(taken + 1);
+        let is_granted = self.taken.fetch_update(Relaxed, Relaxed, one_more).is_ok();
+        self.ours.set(self.ours.get() + usize::from(is_granted));
+        is_granted
     }
 }
 
-impl<T> Drop for Kept<T> {
+impl<T, const MOST: usize> Drop for Spares<T, MOST> {
     fn drop(&mut self) {
-        SHARED_ROOM.fetch_add(self.extra, Relaxed);
+        self.taken.fetch_sub(self.ours.get(), Relaxed);
     }
 }

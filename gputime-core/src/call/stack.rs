@@ -1,18 +1,18 @@
-//! The calls that are active on this thread.
+//! The calls that are active on a thread.
 //!
 //! No subscriber is called while the stack is borrowed, because a layer may call a timed function.
 
 use std::cell::RefCell;
 use std::num::NonZeroU64;
-use std::rc::Rc;
 
 use super::Entry;
 use super::frame::{Frame, State};
-use crate::base::put;
-use crate::collector::{self, CallRecord, SUPPRESSED};
-use crate::driver::process;
+use super::local::Local;
+use crate::queue::CallRecord;
 
-struct Stack(RefCell<Vec<Frame>>);
+/// Outermost first.
+#[derive(Default)]
+pub(super) struct Stack(RefCell<Vec<Frame>>);
 
 impl Drop for Stack {
     /// Frames are left only if the process exits inside a timed call. To drop them would call
@@ -22,130 +22,96 @@ impl Drop for Stack {
     }
 }
 
-thread_local! {
-    static STACK: Rc<Stack> = Rc::new(Stack(RefCell::default()));
-}
-
-/// `None` where nothing may be timed: in a forked child, or as the thread is torn down.
-#[inline(always)]
-fn with<T>(work: impl FnOnce(&mut Vec<Frame>) -> T) -> Option<T> {
-    if process::is_forked_child() {
-        return None;
+impl Stack {
+    /// `None` if a driver call or an allocation of ours has led back here.
+    fn with<T>(&self, work: impl FnOnce(&mut Vec<Frame>) -> Option<T>) -> Option<T> {
+        work(&mut *self.0.try_borrow_mut().ok()?)
     }
-    let stack = STACK.try_with(Rc::clone).ok()?;
-    let mut frames = stack.0.try_borrow_mut().ok()?;
-    Some(work(&mut frames))
+
+    pub(super) fn depth(&self) -> usize {
+        self.with(|frames| Some(frames.len())).unwrap_or(0)
+    }
+
+    pub(super) fn id_at(&self, depth: usize) -> Option<u64> {
+        self.with(|frames| Some(frames.get(depth)?.id))
+    }
+
+    /// Guards can be dropped out of order, so it may not be the top.
+    pub(super) fn depth_of(&self, id: u64) -> Option<usize> {
+        self.with(|frames| frames.iter().rposition(|frame| frame.id == id))
+    }
+
+    pub(super) fn with_top<T>(&self, work: impl FnOnce(&mut Frame) -> T) -> Option<T> {
+        self.with(|frames| frames.last_mut().map(work))
+    }
+
+    /// Works on the innermost call, if it is being timed.
+    pub(super) fn with_call<T>(&self, work: impl FnOnce(&mut CallRecord) -> T) -> Option<T> {
+        self.with(|frames| frames.last_mut()?.record().map(work))
+    }
+
+    pub(super) fn has_call(&self) -> bool {
+        self.with_call(|_| ()).is_some()
+    }
+
+    /// Whether the innermost call is in a tree that the sample leaves out.
+    pub(super) fn is_skipping(&self) -> bool {
+        self.with_top(|frame| matches!(frame.state, State::Skipped(_))) == Some(true)
+    }
 }
 
-/// Makes the thread's stack if need be, and returns whether it has one.
-pub(super) fn prepare() -> bool {
-    STACK.try_with(|_| ()).is_ok()
-}
+impl Local {
+    /// Begins a call, and returns the id of its frame.
+    pub(super) fn begin(&self, entry: Entry) -> Option<NonZeroU64> {
+        self.runtime.engines.settle(self.runtime);
+        self.stack.with(|_| self.runtime.start().then_some(()))?;
+        entry.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
+        let (id, is_muted) = (self.lane.new_id(), self.is_muted());
+        self.stack.with(|frames| {
+            let state = (!is_muted).then(|| State::decide(&entry, id, frames, self)).flatten();
+            frames.push(Frame::new(
+                id,
+                entry.span,
+                state.unwrap_or(State::Skipped(None)),
+                entry.regions,
+            ));
+            frames.last_mut()?.resume(self);
+            NonZeroU64::new(id)
+        })
+    }
 
-#[inline]
-pub(super) fn depth() -> usize {
-    with(|frames| frames.len()).unwrap_or(0)
-}
+    /// Ends the call with this frame.
+    pub(super) fn end(&self, id: NonZeroU64) {
+        if let Some(frame) = self.remove(id.get()) {
+            frame.end(self);
+        }
+    }
 
-pub(super) fn id_at(depth: usize) -> Option<u64> {
-    with(|frames| Some(frames.get(depth)?.id))?
-}
+    /// Makes a suspended frame the innermost call again.
+    pub(super) fn push(&self, frame: Frame) {
+        frame.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
+        self.stack.with(|frames| {
+            frames.push(frame);
+            frames.last_mut().map(|top| top.resume(self))
+        });
+    }
 
-pub(super) fn depth_of(id: u64) -> Option<usize> {
-    with(|frames| position_of(frames, id))?
-}
+    /// Suspends the frame with this id.
+    pub(super) fn remove(&self, id: u64) -> Option<Frame> {
+        self.take(self.stack.depth_of(id)?)
+    }
 
-pub(super) fn with_top<T>(work: impl FnOnce(&mut Frame) -> T) -> Option<T> {
-    with(|frames| frames.last_mut().map(work))?
-}
+    /// Suspends the top frame, if there are more than `depth`.
+    pub(super) fn pop_above(&self, depth: usize) -> Option<Frame> {
+        self.take((depth..self.stack.depth()).next_back()?)
+    }
 
-/// Works on the innermost call, if it is being timed.
-#[inline(always)]
-pub(super) fn with_call<T>(work: impl FnOnce(&mut CallRecord) -> T) -> Option<T> {
-    with(|frames| frames.last_mut()?.record().map(work))?
-}
-
-/// Begins a call, and returns the id of its frame.
-pub(super) fn begin(mut entry: Entry) -> Option<NonZeroU64> {
-    super::choose_engine();
-    with(|_| ()).filter(|()| collector::start())?;
-    entry.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
-    with(
-        #[inline(always)]
-        |frames| {
-            Frame::begin(&mut entry, frames);
-            NonZeroU64::new(resume_top(frames)?)
-        },
-    )?
-}
-
-/// Ends the call with this frame.
-pub(super) fn end(id: NonZeroU64) {
-    let mut taken = None;
-    take(|frames| position_of(frames, id.get()), &mut taken);
-    taken.iter_mut().for_each(Frame::end);
-}
-
-/// Makes a suspended frame the innermost call again.
-pub(super) fn push(frame: Frame) {
-    frame.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
-    with(|frames| {
-        frames.push(frame);
-        resume_top(frames);
-    });
-}
-
-#[inline(always)]
-fn resume_top(frames: &mut [Frame]) -> Option<u64> {
-    let top = frames.last_mut()?;
-    suppress_under(Some(top));
-    top.resume();
-    Some(top.id)
-}
-
-#[inline(always)]
-fn suppress_under(top: Option<&Frame>) {
-    SUPPRESSED.set(top.is_some_and(|top| matches!(top.state, State::Skipped(_))));
-}
-
-/// Guards can be dropped out of order, so it may not be the top.
-#[inline(always)]
-fn position_of(frames: &[Frame], id: u64) -> Option<usize> {
-    frames.iter().rposition(|frame| frame.id == id)
-}
-
-/// Suspends the frame with this id.
-pub(super) fn remove(id: u64) -> Option<Frame> {
-    let mut taken = None;
-    take(|frames| position_of(frames, id), &mut taken);
-    taken
-}
-
-/// Suspends the top frame, if there are more than `depth`.
-pub(super) fn pop_above(depth: usize) -> Option<Frame> {
-    let mut taken = None;
-    take(|frames| (depth..frames.len()).next_back(), &mut taken);
-    taken
-}
-
-/// Suspends a frame and moves it to `taken`. It is large, and to return it would copy it again.
-#[inline(always)]
-fn take(position: impl FnOnce(&[Frame]) -> Option<usize>, taken: &mut Option<Frame>) {
-    with(
-        #[inline(always)]
-        |frames| {
-            let position = position(frames)?;
-            if position + 1 < frames.len() {
-                frames[position..].rotate_left(1);
-            }
-            let (top, below) = frames.split_last_mut()?;
-            top.suspend();
-            suppress_under(below.last());
-            put(taken, frames.pop());
-            Some(())
-        },
-    );
-    if let Some(frame) = taken {
+    fn take(&self, depth: usize) -> Option<Frame> {
+        let frame = self.stack.with(|frames| {
+            frames.get_mut(depth)?.suspend(self);
+            Some(frames.remove(depth))
+        })?;
         frame.span.with_subscriber(|(id, dispatch)| dispatch.exit(id));
+        Some(frame)
     }
 }

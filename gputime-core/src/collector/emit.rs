@@ -2,27 +2,30 @@
 
 use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
 
 use tracing::dispatcher::{self, DefaultGuard};
 use tracing::{Dispatch, Level, Span};
 use tracing_subscriber::Registry;
 
-use super::batch::Dropped;
-use super::record::{CallRecord, Owner, Source};
-use super::skipped::Skipped;
+use super::spans;
 use super::tree::Sums;
-use super::{lane, spans};
-use crate::base::{settings, unsigned};
-use crate::driver::os::unix_time;
-use crate::engine::{self, Demangler, Finished};
-use crate::schema::{CallEvent, DroppedEvent, EventSite, Loss, OpEvent, Quality, SkippedEvent};
-use crate::site::Path;
+use crate::base::unsigned;
+use crate::engine::Demangler;
+use crate::model::reading::Finished;
+use crate::model::schema::{
+    CallEvent, DroppedEvent, EventSite, Loss, OpEvent, Quality, SkippedEvent,
+};
+use crate::model::site::Path;
+use crate::queue::{CallRecord, Dropped, Owner, Skipped, Source};
+use crate::runtime::Runtime;
+use crate::sys::unix_time;
 
 static OPS: EventSite<OpEvent> = EventSite::new();
 static UNTIMED_DROPS: EventSite<DroppedEvent> = EventSite::new();
 
-#[derive(Default)]
 pub(super) struct Emitter {
+    runtime: &'static Runtime,
     /// Makes some subscriber other than the global one this thread's default.
     scope: Option<DefaultGuard>,
     /// The address of the registry that is now this thread's default, if that is known.
@@ -31,18 +34,23 @@ pub(super) struct Emitter {
 }
 
 impl Emitter {
+    pub(super) fn new(runtime: &'static Runtime) -> Self {
+        Self { runtime, scope: None, current: None, demangler: Demangler::default() }
+    }
+
     pub(super) fn call(&mut self, call: &CallRecord, span: Span, sums: &Sums) {
         let (owner, is_call) = (&call.owner, call.is_call());
+        let one_in = self.runtime.sample.load(Relaxed);
         self.under(&owner.dispatch, || {
             if is_call {
                 let at = owner.path.span;
                 let site = owner.path.site.calls.describe(at.target(), *at.level(), Some(at));
-                site.send(&owner.dispatch, owner.span.clone(), || call_event(call, sums));
+                site.send(&owner.dispatch, owner.span.clone(), || call_event(call, sums, one_in));
             }
             spans::close(span, call.parent_span.as_ref(), &owner.dispatch);
         });
         if is_call {
-            lane::note_emitted();
+            self.runtime.queue.note_emitted();
         }
     }
 
@@ -136,7 +144,6 @@ fn nonzero(number: u64) -> Option<u64> {
     (number > 0).then_some(number)
 }
 
-#[inline(always)]
 fn op_event(name: &'static str, owner: Option<&Owner>, thread: u32, op: &Finished) -> OpEvent {
     let reading = &op.reading;
     let shape = |shape: [[u32; 3]; 2]| shape.map(|[x, y, z]| format!("{x}x{y}x{z}").into());
@@ -163,18 +170,17 @@ fn op_event(name: &'static str, owner: Option<&Owner>, thread: u32, op: &Finishe
         device_name: reading.device_name.into(),
         // An id is the driver's own, and an event holds only an `i64`.
         stream: reading.stream.min(i64::MAX.unsigned_abs()),
-        engine: engine::name().into(),
+        engine: op.sight.name.into(),
     }
 }
 
-#[inline(always)]
-fn call_event(call: &CallRecord, sums: &Sums) -> CallEvent {
+fn call_event(call: &CallRecord, sums: &Sums, one_in: u32) -> CallEvent {
     let owner = &call.owner;
     let [kernel_ns, h2d_ns, d2h_ns, d2d_ns, memset_ns, graph_ns, region_ns] = sums.by_kind;
     let gpu_ns = sums.gpu;
     let (start, end) = (unsigned(call.start), unsigned(call.end));
     let host_ns = end.saturating_sub(start);
-    let sample = Some(settings::sample().max(owner.weight).into()).filter(|one_in| *one_in > 1);
+    let sample = Some(one_in.max(owner.weight).into()).filter(|one_in| *one_in > 1);
     let busy = sums.running.length();
     CallEvent {
         gpu_ns,
@@ -214,6 +220,6 @@ fn call_event(call: &CallRecord, sums: &Sums) -> CallEvent {
         start_ns: unix_time(call.start),
         thread: call.thread.into(),
         future: call.future,
-        engine: engine::name().into(),
+        engine: call.sight.name.into(),
     }
 }

@@ -1,54 +1,8 @@
-//! The spans that pending calls hold open: how many a thread may leave so, and how they are closed.
-
-use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+//! Closes the spans that pending calls have held open.
 
 use tracing::{Dispatch, Span, span};
 use tracing_subscriber::Registry;
 use tracing_subscriber::registry::{LookupSpan, SpanData};
-
-/// Just under what the registry's first five pages hold. Each further page doubles that.
-const FIRST_ROOM: usize = 900;
-/// Half this many threads may double their room once, a quarter twice, and so on down to one.
-const DOUBLERS: usize = 64;
-
-/// How many live threads have doubled their room once, twice, and so on.
-static DOUBLED: [AtomicUsize; 22] = [const { AtomicUsize::new(0) }; 22];
-
-/// How many pending calls of one thread may hold their spans.
-///
-/// The registry keeps each thread's spans in pages of that thread's own, and never frees one. So
-/// unless few threads may have many, each would in time keep room for the whole of the budget.
-#[derive(Default)]
-pub(super) struct SpanRoom {
-    doublings: Cell<usize>,
-}
-
-impl SpanRoom {
-    /// Widens it if need be.
-    pub(super) fn holds(&self, pending: usize) -> bool {
-        while pending > FIRST_ROOM << self.doublings.get() {
-            let done = self.doublings.get();
-            let most = (DOUBLERS >> (done + 1)).max(1);
-            let join = |threads| (threads < most).then_some(threads + 1);
-            if DOUBLED.get(done).is_none_or(|all| all.fetch_update(Relaxed, Relaxed, join).is_err())
-            {
-                return false;
-            }
-            self.doublings.set(done + 1);
-        }
-        true
-    }
-}
-
-impl Drop for SpanRoom {
-    /// The registry hands the pages on to a later thread.
-    fn drop(&mut self) {
-        for threads in &DOUBLED[..self.doublings.get()] {
-            threads.fetch_sub(1, Relaxed);
-        }
-    }
-}
 
 /// Closes a span, and each ancestor that only it kept open. `held` is known to stay open.
 ///

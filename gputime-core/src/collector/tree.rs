@@ -5,15 +5,14 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tracing::Span;
 
-use super::CALLS;
 use super::emit::Emitter;
-use super::record::{CallRecord, take_span};
 use crate::base::intervals::IntervalSet;
 use crate::base::sum::add_some;
 use crate::base::{Nanos, unsigned};
-use crate::driver::os;
-use crate::engine::{Finished, Outcome};
-use crate::schema::{Losses, OpKind};
+use crate::model::reading::{Finished, Outcome};
+use crate::model::schema::{Losses, OpKind};
+use crate::queue::{Budget, CallRecord};
+use crate::sys;
 
 /// How many nodes are kept for use again, however few are needed.
 const SPARE_NODES: usize = 1024;
@@ -73,7 +72,9 @@ impl Sums {
         self.lost += callee.lost;
         self.running.extend(&callee.running);
         self.outstanding.extend(&callee.outstanding);
-        callee.devices.into_iter().for_each(|devices| self.add_devices(devices));
+        if let Some(devices) = callee.devices {
+            self.add_devices(devices);
+        }
     }
 
     /// The work done through a handle is the call's own.
@@ -106,8 +107,8 @@ struct Node {
 }
 
 /// The calls that are not yet complete.
-#[derive(Default)]
 pub(super) struct Tree {
+    budget: &'static Budget,
     /// Nodes are large, so they stay in place and are used again.
     nodes: Vec<Node>,
     free: Vec<usize>,
@@ -117,6 +118,10 @@ pub(super) struct Tree {
 }
 
 impl Tree {
+    pub(super) fn new(budget: &'static Budget) -> Self {
+        Self { budget, nodes: Vec::new(), free: Vec::new(), by_id: FxHashMap::default(), unpaid: 0 }
+    }
+
     pub(super) fn add_work(&mut self, id: u64, outcome: &Outcome, emitter: &mut Emitter) {
         let index = self.node(id);
         self.nodes[index].sums.add_work(outcome);
@@ -125,40 +130,27 @@ impl Tree {
         }
     }
 
-    /// Takes `span` over. If the call has to wait, it keeps a clone of `backlog` meanwhile.
+    /// If the call has to wait for its work, it keeps a clone of `backlog` meanwhile.
     pub(super) fn add_call(
         &mut self,
-        call: &CallRecord,
-        span: &mut Span,
+        call: CallRecord,
+        span: Span,
         backlog: &Arc<()>,
         emitter: &mut Emitter,
     ) {
-        if !self.add_if_complete(call, span, emitter) {
-            let index = self.node(call.owner.node);
-            let (call, span, backlog) = (call.clone(), take_span(span), Some(Arc::clone(backlog)));
+        let index = self.node(call.owner.node);
+        if self.nodes[index].sums.reports == call.tally.children {
+            self.unpaid += 1;
+            let caller = self.emit(index, &call, span, emitter);
+            self.complete(caller, emitter);
+        } else {
+            let backlog = Some(Arc::clone(backlog));
             self.nodes[index].returned = Some(Box::new(Returned { call, span, backlog }));
         }
     }
 
-    /// As [`Self::add_call`] if all the call's work is in. Returns whether it was.
-    pub(super) fn add_if_complete(
-        &mut self,
-        call: &CallRecord,
-        span: &mut Span,
-        emitter: &mut Emitter,
-    ) -> bool {
-        let index = self.node(call.owner.node);
-        let is_complete = self.nodes[index].sums.reports == call.tally.children;
-        if is_complete {
-            self.unpaid += 1;
-            let caller = self.emit(index, call, take_span(span), emitter);
-            self.complete(caller, emitter);
-        }
-        is_complete
-    }
-
     pub(super) fn repay(&mut self) {
-        CALLS.repay(std::mem::take(&mut self.unpaid));
+        self.budget.repay(std::mem::take(&mut self.unpaid));
     }
 
     /// Takes the calls that returned before `clear_before` off the budget. All work from before then
@@ -185,7 +177,7 @@ impl Tree {
             *index = self.nodes.len() - 1;
         }
         old.clear();
-        os::shrink(&mut old, 1);
+        sys::shrink(&mut old, 1);
         self.free = Vec::new();
         self.by_id.shrink_to_fit();
     }

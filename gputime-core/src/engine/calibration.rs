@@ -3,18 +3,23 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Miss, cupti, events};
-use crate::base::{MICROSECOND, Nanos, unsigned};
-use crate::driver::{self, CudaError, RawStream, Spin};
+use super::{Engines, events};
+use crate::base::{MICROSECOND, Nanos, lock, unsigned};
+use crate::cuda::{
+    self, ContextHandle, CudaError, Current, Driver, OwnedEvents, Progress, RawStream, Spin,
+};
+use crate::model::reading::Miss;
 
 pub(super) const SAMPLES: usize = 101;
 /// No kernel takes less. Without it, an empty one could read as zero once the bias is off.
-pub(super) const FLOOR: Nanos = 500;
+pub(crate) const FLOOR: Nanos = 500;
 /// An empty kernel that reads more than this had to share the device.
 const MOST_BIAS: Nanos = 50 * MICROSECOND;
+/// Kernels for the samples to queue behind. The first is long enough, unless the host is slow.
+const BLOCKERS_NS: [u64; 3] = [1_500_000, 6_000_000, 24_000_000];
 
 /// What `calibrate` now takes off each kernel's time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Calibration {
     /// For a kernel launched into an idle stream.
@@ -67,20 +72,108 @@ impl From<Miss> for CalibrateError {
     }
 }
 
-pub(crate) fn calibrate(stream: RawStream<'_>) -> Result<Calibration, CalibrateError> {
-    let driver = driver::driver().ok_or(CalibrateError::NoDriver)?;
-    let _current = driver.make_current(stream.context(driver)?)?;
-    if driver.is_capturing(stream.handle)? {
-        return Err(CalibrateError::Capturing);
+/// A stream that runs what it is given, with a kernel of ours loaded. Its context is current until
+/// this is dropped.
+pub(crate) struct Probe<'a> {
+    pub(crate) driver: &'static Driver,
+    pub(crate) stream: RawStream<'a>,
+    pub(crate) context: ContextHandle,
+    pub(crate) device: u32,
+    pub(crate) spin: Spin<'static>,
+    _current: Current<'static>,
+}
+
+impl<'a> Probe<'a> {
+    pub(crate) fn new(stream: RawStream<'a>) -> Result<Self, CalibrateError> {
+        let driver = cuda::driver().ok_or(CalibrateError::NoDriver)?;
+        let context = stream.context(driver)?;
+        let _current = driver.make_current(context)?;
+        if driver.is_capturing(stream.handle)? {
+            return Err(CalibrateError::Capturing);
+        }
+        let _relaxed = driver.relax_capture_mode()?;
+        let (device, spin) = (driver.current_device()?, Spin::load(driver)?);
+        Ok(Self { driver, stream, context, device, spin, _current })
     }
-    let _relaxed = driver.relax_capture_mode()?;
-    let spin = Spin::load(driver)?;
-    let [idle, busy] = match cupti::is_attached() {
-        true => [cupti::calibrate(driver, stream, &spin)?; 2],
-        false => events::calibrate(driver, stream, &spin)?,
+
+    pub(crate) fn synchronize(&self) -> Result<(), CudaError> {
+        let _current = self.driver.make_current(self.context)?;
+        let _relaxed = self.driver.relax_capture_mode()?;
+        self.driver.synchronize(self.stream.handle)
     }
-    .map(|bias| Duration::from_nanos(unsigned(bias)));
-    Ok(Calibration { idle, busy })
+
+    /// What a pair of events reads round an empty kernel that has queued behind other work. `None`
+    /// if none would queue, as when launches block.
+    pub(super) fn queued_bias(&self) -> Result<Option<Nanos>, CalibrateError> {
+        let Self { driver, stream: RawStream { handle: stream, .. }, ref spin, .. } = *self;
+        let relaxed = driver.relax_capture_mode()?;
+        let events = OwnedEvents::new(driver, SAMPLES)?;
+        for blocker in BLOCKERS_NS {
+            spin.launch(stream, blocker)?;
+            let mut queued = 0;
+            for [start, end] in &events.pairs {
+                driver.record(start, stream)?;
+                spin.launch(stream, 0)?;
+                driver.record(end, stream)?;
+                if driver.query(start, &relaxed)? == Progress::Done {
+                    break;
+                }
+                queued += 1;
+            }
+            driver.synchronize(stream)?;
+            if queued > SAMPLES / 4 {
+                let raw =
+                    events.pairs[..queued].iter().filter_map(|pair| driver.duration(pair).ok()?);
+                return typical(raw.collect()).map(Some);
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Drop for Probe<'_> {
+    /// After an error or a panic, our kernel may still be running from the module that goes next.
+    fn drop(&mut self) {
+        if self.driver.is_capturing(self.stream.handle) == Ok(false) {
+            let _ = self.synchronize();
+        }
+    }
+}
+
+impl Engines {
+    /// Measures what the engine in use adds to a kernel on the probe's device, and takes it off from
+    /// now on.
+    pub(crate) fn calibrate(
+        &'static self,
+        probe: &Probe<'_>,
+    ) -> Result<Calibration, CalibrateError> {
+        let _relaxed = probe.driver.relax_capture_mode()?;
+        let [idle, busy] = match self.cupti.attached() {
+            Some(cupti) => [self.cupti.calibrator.measure(cupti, probe)?; 2],
+            None => events::calibrate(self, probe)?,
+        }
+        .map(|bias| Duration::from_nanos(unsigned(bias)));
+        Ok(Calibration { idle, busy })
+    }
+
+    pub(crate) fn is_calibrated(&self, device: u32) -> bool {
+        match self.cupti.attached() {
+            Some(_) => lock(&self.cupti.calibrator.biases).contains_key(&device),
+            None => lock(&self.events.biases).contains_key(&device),
+        }
+    }
+
+    /// What to take off a benchmark's samples. Where none would queue it is nothing, and each of
+    /// them stays a bound.
+    pub(crate) fn queued_bias(&self, probe: &Probe<'_>) -> Result<Nanos, CalibrateError> {
+        let key = (probe.device, self.sight().name);
+        if let Some(bias) = lock(&self.queued_biases).get(&key) {
+            return Ok(*bias);
+        }
+        let bias = probe.queued_bias()?;
+        lock(&self.queued_biases).extend(bias.map(|bias| (key, bias)));
+        Ok(bias.unwrap_or(0))
+    }
 }
 
 pub(super) fn typical(mut samples: Vec<Nanos>) -> Result<Nanos, CalibrateError> {

@@ -7,40 +7,45 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::base::intern::Interner;
-use crate::driver::{self, FunctionHandle};
+use crate::cuda;
 
-static KERNELS: Interner = Interner::new(8192);
+const RECENT: usize = 64;
 
-/// A lasting copy of a kernel's name, unless there are too many.
-#[inline]
-pub(super) fn kernel_name(name: &CStr) -> Option<&'static str> {
-    const RECENT: usize = 64;
-    thread_local! {
-        static NAMES: [Cell<&'static str>; RECENT] = const { [const { Cell::new("") }; RECENT] };
-        static SEEN: RefCell<FxHashSet<&'static str>> = RefCell::default();
-    }
-    let slot = FxBuildHasher.hash_one(name.as_ptr()) as usize % RECENT;
-    // An address may be used again once its module is unloaded, so only the text can be trusted.
-    let recent = NAMES.with(|names| names[slot].get());
-    if recent.as_bytes() == name.to_bytes() {
-        return Some(recent);
-    }
-    let name = name.to_str().ok()?;
-    let name = SEEN.try_with(|seen| KERNELS.get_cached(name, &mut seen.borrow_mut())).ok()??;
-    NAMES.with(|names| names[slot].set(name));
-    Some(name)
+/// Lasting copies of names.
+#[derive(Default)]
+pub(super) struct Names {
+    pub(super) kernels: Interner<8192>,
+    devices: Interner<256>,
 }
 
-/// The name of a kernel that is being launched.
-#[inline]
-pub(crate) fn function_name(function: FunctionHandle) -> Option<&'static str> {
-    driver::driver()?.function_name(function, kernel_name)
+/// The kernel names that one thread has met. A mangled name is too long to hash at every launch, so
+/// the latest are also kept by address.
+pub(super) struct Recent {
+    by_address: [Cell<&'static str>; RECENT],
+    all: RefCell<FxHashSet<&'static str>>,
 }
 
-pub(super) fn device_name(device: u32) -> &'static str {
-    static DEVICES: Interner = Interner::new(256);
-    let name = driver::driver().and_then(|driver| driver.device_name(device).ok());
-    name.and_then(|name| DEVICES.get(&name)).unwrap_or_default()
+impl Default for Recent {
+    fn default() -> Self {
+        Self { by_address: [const { Cell::new("") }; RECENT], all: RefCell::default() }
+    }
+}
+
+impl Names {
+    /// `None` if there are too many.
+    pub(super) fn kernel(&self, recent: &Recent, name: &CStr) -> Option<&'static str> {
+        let slot = &recent.by_address[FxBuildHasher.hash_one(name.as_ptr()) as usize % RECENT];
+        // An address may be used again once its module is unloaded, so only the text can be trusted.
+        if slot.get().as_bytes() != name.to_bytes() {
+            slot.set(self.kernels.get_cached(name.to_str().ok()?, &mut recent.all.borrow_mut())?);
+        }
+        Some(slot.get())
+    }
+
+    pub(super) fn device(&self, device: u32) -> &'static str {
+        let name = cuda::driver().and_then(|driver| driver.device_name(device).ok());
+        name.and_then(|name| self.devices.get(&name)).unwrap_or_default()
+    }
 }
 
 /// Turns C++ symbols into names, each once.

@@ -7,7 +7,8 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::base::text::printable;
-use crate::layer::only_ours_with_spans;
+use crate::layer::is_ours;
+use crate::sys::Sorting;
 
 thread_local! {
     /// The ranges that are open on this thread, outermost first.
@@ -22,7 +23,7 @@ pub fn nvtx_layer<S>() -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    only_ours_with_spans(Ranges)
+    Sorting::<_, _, true>::new(Ranges, is_ours)
 }
 
 struct Ranges;

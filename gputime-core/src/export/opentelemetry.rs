@@ -13,7 +13,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 use crate::base::text::printable;
 use crate::layer::only_ours;
-use crate::schema::{Event, OpEvent, function_of};
+use crate::model::schema::{Event, OpEvent, function_of};
 
 /// A layer that gives `tracer` a span for each GPU operation, with its true start and end, as a
 /// child of the timed call's span.

@@ -16,8 +16,8 @@ use tracing_subscriber::registry::LookupSpan;
 use crate::base::lock;
 use crate::base::text::printable;
 use crate::layer::only_ours;
-use crate::report::{OTHER, UNTIMED};
-use crate::schema::{CallEvent, Event, Loss, Quality, function_of};
+use crate::model::report::{OTHER, UNTIMED};
+use crate::model::schema::{CallEvent, Event, Loss, Quality, function_of};
 
 /// Pairs of a function and a device. Later ones share one pair, labelled [`OTHER`].
 const MOST_PAIRS: usize = 512;
@@ -268,7 +268,7 @@ mod tests {
             ..Default::default()
         };
         let bound = CallEvent { doubt_ns: Some(50), ..call.clone() };
-        let skipped = crate::schema::SkippedEvent {
+        let skipped = crate::model::schema::SkippedEvent {
             path: "f".into(),
             calls: 14,
             host_ns: 2_000_000_000,
@@ -287,7 +287,7 @@ mod tests {
 
     #[test]
     fn what_is_dropped_outside_any_call_is_untimed() {
-        let dropped = crate::schema::DroppedEvent { calls: 3, ..Default::default() };
+        let dropped = crate::model::schema::DroppedEvent { calls: 3, ..Default::default() };
         let text = scrape(&[Event::Dropped(&dropped)]);
         let series = r#"lost_total{function="(untimed)",device="none",reason="backlog"} 3"#;
         assert!(text.contains(series), "{text}");

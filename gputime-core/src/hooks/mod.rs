@@ -14,12 +14,44 @@ pub use tracing;
 pub use self::receiver::{Borrow, Finish, Receiver, finish, never, second};
 pub use self::transfer::Transfer;
 pub use crate::__site as site;
-pub use crate::call::{Entry, Op, OpSite, Timed, enter, field, wanted, within};
-pub use crate::schema::OpKind;
-pub use crate::site::{Extent, Site};
+use crate::call;
+pub use crate::call::{Entry, Op, OpSite, Timed, enter, within};
+pub use crate::model::schema::OpKind;
+pub use crate::model::site::{Extent, Site};
+use crate::process::runtime;
 
 /// `str`, which the user's code may have shadowed.
 pub type Str = str;
+
+/// Whether to ask the subscriber for a span at all.
+#[inline]
+pub fn wanted() -> bool {
+    call::wanted(runtime())
+}
+
+/// As [`wanted`], for a call that would only own the work of a closure.
+pub fn wants_stand_in() -> bool {
+    call::wants_stand_in(runtime())
+}
+
+/// `None` if no subscriber wants the span.
+#[inline]
+pub fn entry(site: &'static Site, span: tracing::Span) -> Option<Entry> {
+    (!span.is_disabled()).then(|| Entry::new(runtime(), site, span))
+}
+
+/// Passes a span's field through, and leaves its value in `group` if reports are grouped by it.
+#[inline]
+pub fn field<'a, V: tracing::Value>(
+    name: &str,
+    value: &'a V,
+    group: &mut Option<&'static str>,
+) -> &'a V {
+    if runtime().group_by.get().is_some_and(|wanted| wanted.eq_ignore_ascii_case(name)) {
+        *group = call::group_of(value);
+    }
+    value
+}
 
 /// Erases a field's type, so that one that cannot be recorded gives a single error.
 #[inline]

@@ -6,18 +6,9 @@ use std::sync::Mutex;
 
 use crate::base::lock;
 use crate::call::{Op, OpSite, Wait};
-use crate::driver::{ContextHandle, KeepAlive, RawStream};
-use crate::engine::events::{Load, Shape};
-use crate::schema::{Loss, OpKind};
-
-/// Where a buffer lies.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Memory {
-    Device,
-    Pinned,
-    /// The driver stages such a copy on the calling thread, which blocks meanwhile.
-    Pageable,
-}
+use crate::cuda::{BufferWatcher, ContextHandle, KeepAlive, Memory, RawStream};
+use crate::engine::{Load, Shape};
+use crate::model::schema::{Loss, OpKind};
 
 /// A copy or a fill.
 pub struct Transfer {
@@ -66,7 +57,27 @@ impl Transfer {
         self.buffer_ready(stream, Memory::Device, Some(bytes));
     }
 
-    pub(super) fn buffer_ready(&self, stream: RawStream<'_>, memory: Memory, bytes: Option<usize>) {
+    /// The copy was enqueued. `made` is the stream and size of the buffer that it made, if any.
+    pub(super) fn enqueued(&self, made: Option<(RawStream<'_>, usize)>) {
+        let progress = &mut *lock(&self.progress);
+        progress.wait = None;
+        let Some(op) = progress.op.take() else {
+            return;
+        };
+        let context = |stream: RawStream<'_>| stream.owner.map(|owner| owner.context());
+        match made {
+            // A clone into another context showed its source only the source's own stream.
+            Some((stream, _)) if context(stream) != progress.context => {
+                op.lose(Loss::UnknownStream)
+            }
+            Some((_, bytes)) => op.stop(Some(bytes as u64)),
+            None => op.stop(progress.bytes),
+        }
+    }
+}
+
+impl BufferWatcher for Transfer {
+    fn buffer_ready(&self, stream: RawStream<'_>, memory: Memory, bytes: Option<usize>) {
         let progress = &mut *lock(&self.progress);
         // The host buffer decides how much moves, or else the source.
         if memory != Memory::Device || progress.bytes.is_none() {
@@ -87,24 +98,6 @@ impl Transfer {
             };
             progress.op = Op::start(self.site, stream, self.kind, shape, load, None);
             progress.wait = progress.blocks.then(Wait::begin).flatten();
-        }
-    }
-
-    /// The copy was enqueued. `made` is the stream and size of the buffer that it made, if any.
-    pub(super) fn enqueued(&self, made: Option<(RawStream<'_>, usize)>) {
-        let progress = &mut *lock(&self.progress);
-        progress.wait = None;
-        let Some(mut op) = progress.op.take() else {
-            return;
-        };
-        let context = |stream: RawStream<'_>| stream.owner.map(|owner| owner.context());
-        match made {
-            // A clone into another context showed its source only the source's own stream.
-            Some((stream, _)) if context(stream) != progress.context => {
-                op.lose(Loss::UnknownStream)
-            }
-            Some((_, bytes)) => op.stop(Some(bytes as u64)),
-            None => op.stop(progress.bytes),
         }
     }
 }

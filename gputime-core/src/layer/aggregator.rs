@@ -9,12 +9,11 @@ use super::sums::DeviceSums;
 use super::tally::{By, Tally, Weight};
 use super::waits::Waits;
 use crate::base::sum::{add, add_some};
-use crate::report::{Idle, Overhead, Report, UNTIMED, VERSION};
-use crate::schema::{CallEvent, DroppedEvent, Event, Loss, OpEvent, SkippedEvent};
+use crate::model::report::{Idle, Overhead, Report, UNTIMED, VERSION};
+use crate::model::schema::{CallEvent, DroppedEvent, Event, Loss, OpEvent, SkippedEvent};
+use crate::model::sight::Sight;
 
 const MOST_DEVICES: usize = 1024;
-/// The one engine that sees all work, and so can tell that there was none.
-const SEES_ALL: &str = "cupti";
 
 /// Adds up events, live or from a log, in bounded memory.
 #[derive(Default)]
@@ -91,7 +90,7 @@ impl Aggregator {
         if !call.group.is_empty() {
             self.rows.group(&call.group, function).add_call(call, weight);
         }
-        if call.engine == SEES_ALL {
+        if Sight::of(&call.engine).sees_all {
             self.idle.add_call(call, function, self.began());
         } else {
             self.waits.add_call(path, call);
@@ -112,13 +111,13 @@ impl Aggregator {
         if self.devices.len() < MOST_DEVICES {
             self.devices.entry(op.device).or_default().add(op, weight);
         }
-        if op.engine == SEES_ALL {
+        if Sight::of(&op.engine).sees_all {
             self.idle.add_op(op, self.began());
         } else {
             self.waits.add_op(op);
         }
 
-        self.rows.operation(&op.name, function, kind, op).add(op, weight);
+        self.rows.operation(&op.name, function, kind).add(op, weight);
         if op.path.is_empty() {
             self.gpu.add(weight, op.gpu_ns);
             self.rows.update(path, |sums| sums.add_untimed(op, kind, weight));
@@ -151,6 +150,8 @@ impl Aggregator {
     fn note(&mut self, engine: &str, start: u64, end: u64) {
         if self.engine.is_empty() {
             self.engine.push_str(engine);
+        } else if !engine.is_empty() && self.engine != engine {
+            Sight::MIXED.name.clone_into(&mut self.engine);
         }
         let (first, last) = self.wall.unwrap_or((start, end));
         self.wall = Some((first.min(start), last.max(end)));
@@ -161,8 +162,10 @@ impl Aggregator {
     }
 
     fn idle_rows(&self) -> Vec<Idle> {
-        // Work that is lost or left out of a sample would look like gaps, or like untimed code.
-        let Some(wall) = self.wall.filter(|_| self.one_in <= 1 && self.losses.is_empty()) else {
+        // Work that is unseen, lost or left out of a sample would look like gaps, or like untimed code.
+        let knows_all =
+            Sight::of(&self.engine).sees_all && self.one_in <= 1 && self.losses.is_empty();
+        let Some(wall) = self.wall.filter(|_| knows_all) else {
             return Vec::new();
         };
         let row = |(function, idle_ns): (Option<usize>, u64)| {
@@ -177,13 +180,16 @@ impl Aggregator {
     /// The report so far. Events do not tell what is pending, or what driver was loaded.
     pub fn report(&self) -> Report {
         let wall_ns = self.wall.map_or(0, |(first, last)| last.saturating_sub(first));
-        let engine = if self.engine.is_empty() { "events" } else { &self.engine };
+        let engine = if self.engine.is_empty() { Sight::OF_PAIRS.name } else { &self.engine };
         let sample = self.one_in.max(1);
         let scales = &self.sample.scales(wall_ns, sample > 1);
         let operations = self.rows.operation_rows(scales);
         let operations = (self.timed_ops == 0 || !operations.is_empty()).then_some(operations);
-        // Work that was left out or lost would explain a wait as well as unseen work would.
-        let knows_all_timed_work = sample == 1 && self.losses.is_empty() && operations.is_some();
+        // Work that was left out, lost or another engine's would explain a wait as well as unseen work would.
+        let knows_all_timed_work = sample == 1
+            && self.losses.is_empty()
+            && operations.is_some()
+            && engine != Sight::MIXED.name;
         let unexplained =
             if knows_all_timed_work { self.waits.unexplained() } else { Default::default() };
         let doubt_ns =
@@ -201,7 +207,13 @@ impl Aggregator {
             skipped: self.sample.skipped().filter(|_| sample > 1),
             overhead: Overhead {
                 blocked_ns: self.blocked_ns,
-                ..Overhead::estimate(engine, self.timed_calls, self.timed_ops, wall_ns, sample)
+                ..Overhead::estimate(
+                    Sight::of(engine),
+                    self.timed_calls,
+                    self.timed_ops,
+                    wall_ns,
+                    sample,
+                )
             },
             devices: self
                 .devices

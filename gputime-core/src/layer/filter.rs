@@ -1,14 +1,11 @@
 //! Lets a layer ask for gputime's spans and events, and for nothing else.
 
-use std::any::TypeId;
-
-use tracing::subscriber::Interest;
-use tracing::{Event, Metadata, Subscriber, span};
-use tracing_subscriber::filter::{FilterFn, Filtered, filter_fn};
-use tracing_subscriber::layer::{Context, Layer};
+use tracing::{Metadata, Subscriber};
+use tracing_subscriber::layer::Layer;
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::schema::MARKER;
+use crate::model::schema::MARKER;
+use crate::sys::Sorting;
 
 /// A layer with no filter would turn on every span in the program, and one that overrode
 /// `Layer::enabled` would silence its siblings. A per-layer filter does neither.
@@ -18,93 +15,9 @@ pub(crate) fn only_ours<S>(layer: impl Layer<S> + Send + Sync) -> impl Layer<S> 
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    OnlyOurs::<_, _, false>::new(layer)
+    Sorting::<_, _, false>::new(layer, is_ours)
 }
 
-/// As [`only_ours`], but `layer` also hears of spans being entered and left, which costs every call
-/// two more lookups in the registry.
-#[cfg(feature = "nvtx")]
-pub(crate) fn only_ours_with_spans<S>(
-    layer: impl Layer<S> + Send + Sync,
-) -> impl Layer<S> + Send + Sync
-where
-    S: Subscriber + for<'a> LookupSpan<'a>,
-{
-    OnlyOurs::<_, _, true>::new(layer)
-}
-
-fn is_ours(metadata: &Metadata<'_>) -> bool {
+pub(crate) fn is_ours(metadata: &Metadata<'_>) -> bool {
     metadata.fields().field(MARKER).is_some()
-}
-
-/// A per-layer filter gets its id as the subscriber is built, and panics without one. A layer that
-/// `reload` puts in later never gets one, so it goes round the filter and sorts for itself.
-struct OnlyOurs<L, S, const SPANS: bool> {
-    filtered: Filtered<L, FilterFn, S>,
-    has_id: bool,
-}
-
-impl<L, S, const SPANS: bool> OnlyOurs<L, S, SPANS> {
-    fn new(layer: L) -> Self {
-        Self { filtered: Filtered::new(layer, filter_fn(is_ours)), has_id: false }
-    }
-}
-
-impl<L, S, const SPANS: bool> Layer<S> for OnlyOurs<L, S, SPANS>
-where
-    L: Layer<S>,
-    S: Subscriber + for<'a> LookupSpan<'a>,
-{
-    fn on_layer(&mut self, subscriber: &mut S) {
-        self.filtered.on_layer(subscriber);
-        self.has_id = true;
-    }
-
-    fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
-        if self.has_id { self.filtered.register_callsite(metadata) } else { Interest::always() }
-    }
-
-    fn enabled(&self, metadata: &Metadata<'_>, context: Context<'_, S>) -> bool {
-        !self.has_id || self.filtered.enabled(metadata, context)
-    }
-
-    fn event_enabled(&self, event: &Event<'_>, context: Context<'_, S>) -> bool {
-        !self.has_id || self.filtered.event_enabled(event, context)
-    }
-
-    fn on_new_span(&self, new: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
-        if self.has_id {
-            self.filtered.on_new_span(new, id, context);
-        }
-    }
-
-    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
-        if self.has_id {
-            self.filtered.on_event(event, context);
-        } else if is_ours(event.metadata()) {
-            self.filtered.inner().on_event(event, context);
-        }
-    }
-
-    fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
-        if SPANS && self.has_id {
-            self.filtered.on_enter(id, context);
-        } else if SPANS && context.metadata(id).is_some_and(is_ours) {
-            self.filtered.inner().on_enter(id, context);
-        }
-    }
-
-    fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {
-        if SPANS && self.has_id {
-            self.filtered.on_exit(id, context);
-        } else if SPANS && context.metadata(id).is_some_and(is_ours) {
-            self.filtered.inner().on_exit(id, context);
-        }
-    }
-
-    /// The subscriber learns by a downcast that a layer has a filter of its own.
-    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
-        // SAFETY: the pointer is to a part of `self`, of the type that `filtered` vouches for.
-        unsafe { self.filtered.downcast_raw(id) }
-    }
 }

@@ -2,17 +2,17 @@
 
 mod aggregator;
 mod filter;
-mod handle;
 mod idle;
+mod merge;
 mod rows;
 mod sample;
 mod sums;
 mod tally;
+mod totals;
 mod waits;
 
 pub use self::aggregator::Aggregator;
-pub(crate) use self::filter::only_ours;
 #[cfg(feature = "nvtx")]
-pub(crate) use self::filter::only_ours_with_spans;
-pub use self::handle::Handle;
-pub(crate) use self::handle::layer;
+pub(crate) use self::filter::is_ours;
+pub(crate) use self::filter::only_ours;
+pub(crate) use self::totals::Totals;

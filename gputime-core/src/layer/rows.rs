@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::sample::Scales;
 use super::sums::{OpSums, RowSums};
 use crate::base::sum::add;
-use crate::report::{OTHER, Operation, Row};
-use crate::schema::{OpEvent, OpKind, PATH_SEPARATOR, function_of};
+use crate::model::report::{OTHER, Operation, Row};
+use crate::model::schema::{OpKind, PATH_SEPARATOR, function_of};
 
 const MOST_ROWS: usize = 4096;
 const MOST_DEPTH: usize = 128;
@@ -158,23 +158,17 @@ impl Rows {
         &mut self.groups[index]
     }
 
-    pub(super) fn operation(
-        &mut self,
-        name: &str,
-        function: usize,
-        kind: OpKind,
-        op: &OpEvent,
-    ) -> &mut OpSums {
+    pub(super) fn operation(&mut self, name: &str, function: usize, kind: OpKind) -> &mut OpSums {
         let index =
             match self.operation_index.get(name).and_then(|rows| rows.get(&(function, kind))) {
                 Some(index) => *index,
                 None if self.operations.len() >= MOST_ROWS && name != OTHER => {
-                    return self.operation(OTHER, function, kind, op);
+                    return self.operation(OTHER, function, kind);
                 }
                 None => {
                     let by_name = self.operation_index.entry(name.to_owned()).or_default();
                     by_name.insert((function, kind), self.operations.len());
-                    self.operations.push(OpSums::new(&self.functions[function].id, name, kind, op));
+                    self.operations.push(OpSums::new(&self.functions[function].id, name, kind));
                     self.operations.len() - 1
                 }
             };

@@ -1,13 +1,11 @@
-//! The running figures of one row of a report.
-
-use std::collections::BTreeMap;
+//! The running figures of one row of a report. Its terms are events, or in a merge, other rows.
 
 use super::sample::Scales;
-use super::tally::{By, Tally, Weight};
+use super::tally::{By, RangeSum, Tally, Weight};
 use crate::base::intervals::IntervalSet;
-use crate::base::sum::add;
-use crate::report::{Device, FirstCall, Operation, Recorder, Row};
-use crate::schema::{CallEvent, OpEvent, OpKind, Quality};
+use crate::base::sum::{add, add_some};
+use crate::model::report::{Device, FirstCall, Operation, Recorder, Row};
+use crate::model::schema::{CallEvent, OpEvent, OpKind, Quality};
 
 /// A union of operations' intervals, some of which may stand for several.
 #[derive(Clone, Default)]
@@ -60,6 +58,11 @@ pub(super) struct RowSums {
     gpu_per_call: Recorder,
     /// Until a call has doubt, it would be a copy of `gpu_per_call`.
     least_gpu_per_call: Option<Recorder>,
+    /// The rest are for merged rows.
+    range: RangeSum,
+    lacks_busy: bool,
+    /// One has doubt, and does not say in which calls.
+    lacks_least: bool,
 }
 
 /// One call, as the distributions see it.
@@ -112,6 +115,57 @@ impl RowSums {
         });
     }
 
+    /// Counts another process's row. Its clock is unknown, so its unions are added and not joined.
+    pub(super) fn add_row(&mut self, other: &Row) {
+        for (sum, term) in [
+            (&mut self.calls, Some(other.calls)),
+            (&mut self.host, Some(other.host_ns)),
+            (&mut self.wait, Some(other.wait_ns)),
+            (&mut self.cpu, other.cpu_ns),
+            (&mut self.after_return, Some(other.latency_ns.saturating_sub(other.host_ns))),
+            (&mut self.gpu, other.gpu_ns),
+            (&mut self.gpu_self, other.gpu_self_ns),
+            (&mut self.doubt, Some(other.doubt_ns)),
+            (&mut self.queue, other.queue_ns),
+            (&mut self.run, other.run_ns),
+            (&mut self.bytes, other.bytes),
+            (&mut self.flops, other.flops),
+        ] {
+            sum.add(Weight::ONE, term);
+        }
+        let row = &mut self.row;
+        add(&mut row.captured, other.captured);
+        add(&mut row.lost, other.lost);
+        add(&mut row.total_ns, other.total_ns);
+        add_some(&mut row.busy_ns, other.busy_ns);
+        add_some(&mut row.unexplained_wait_ns, other.unexplained_wait_ns);
+        for (kind, ns) in &other.kinds_ns {
+            add(row.kinds_ns.entry(*kind).or_default(), *ns);
+        }
+        // Every process pays for its own start-up, so no first call joins the distributions.
+        row.first = row.first.into_iter().chain(other.first).max_by_key(|first| first.total_ns);
+        row.quality = row.quality.or(other.quality.filter(Quality::is_unknown));
+        self.sampled |= other.quality == Some(Quality::Estimate);
+        // `partial` does not say whether it is also an estimate.
+        let sampled = matches!(other.quality, Some(Quality::Estimate | Quality::Partial));
+        self.range.add(other.gpu_ns, other.doubt_ns, other.gpu_range_ns, sampled);
+        self.lacks_busy |= other.gpu_ns.is_some() && other.busy_ns.is_none();
+        self.lacks_least |= other.doubt_ns > 0 && other.least_gpu_per_call.is_none();
+        if let Some(least) = self.least(other.doubt_ns) {
+            least.absorb(other.least_gpu_per_call.as_ref().or(other.gpu_per_call.as_ref()));
+        }
+        self.gpu_per_call.absorb(other.gpu_per_call.as_ref());
+        self.latency.absorb(other.latency.as_ref());
+    }
+
+    /// The distribution without doubt, if it is kept once a term with this much doubt has come.
+    fn least(&mut self, doubt_ns: u64) -> Option<&mut Recorder> {
+        if doubt_ns > 0 {
+            self.least_gpu_per_call.get_or_insert_with(|| self.gpu_per_call.clone());
+        }
+        self.least_gpu_per_call.as_mut()
+    }
+
     fn record(&mut self, mut one: OneCall) {
         // Calls arrive as they finish, so the first to begin may not be the first to come.
         match &mut self.first {
@@ -121,9 +175,7 @@ impl RowSums {
         }
         self.latency.record(one.call.total_ns);
         if let Some(gpu_ns) = one.call.gpu_ns.filter(|_| one.whole) {
-            if one.doubt_ns > 0 || self.least_gpu_per_call.is_some() {
-                let least =
-                    self.least_gpu_per_call.get_or_insert_with(|| self.gpu_per_call.clone());
+            if let Some(least) = self.least(one.doubt_ns) {
                 least.record(gpu_ns.saturating_sub(one.doubt_ns));
             }
             self.gpu_per_call.record(gpu_ns);
@@ -152,6 +204,10 @@ impl RowSums {
         let latency_ns = host_ns.saturating_add(self.after_return.sum(scales, By::Gpu));
         let run_ns = gpu(&self.run).map(|ns| ns.min(latency_ns));
         let kinds = OpKind::ALL.into_iter().zip(&self.kinds);
+        let kinds = kinds.filter_map(|(kind, sum)| Some((kind, gpu(sum)?)));
+        // Operations arrive before their call, which may still be pending.
+        let busy_ns = self.busy.length(scales).zip(gpu_ns).map(|(busy, gpu)| busy.min(gpu));
+        let least = self.least_gpu_per_call.as_ref().filter(|_| !self.lacks_least);
         let quality = Quality::of(gpu_ns, doubt_ns, self.sampled, self.row.lost);
         Row {
             calls: self.calls.sum(scales, By::Count),
@@ -159,24 +215,27 @@ impl RowSums {
             wait_ns: self.wait.sum(scales, By::Host),
             cpu_ns: self.cpu.scaled(scales, By::Host),
             latency_ns,
-            total_ns: self.total_ns(host_ns, latency_ns, scales),
+            total_ns: self.row.total_ns.saturating_add(self.total_ns(host_ns, latency_ns, scales)),
             gpu_ns,
             gpu_self_ns: gpu(&self.gpu_self),
-            gpu_range_ns: self.gpu.range(scales, doubt_ns).filter(|_| self.sampled),
+            gpu_range_ns: self
+                .gpu
+                .range(scales, doubt_ns)
+                .filter(|_| self.sampled)
+                .or(self.range.finish()),
             doubt_ns,
-            // Operations arrive before their call, which may still be pending.
-            busy_ns: self.busy.length(scales).zip(gpu_ns).map(|(busy, gpu)| busy.min(gpu)),
+            busy_ns: busy_ns.or(self.row.busy_ns).filter(|_| !self.lacks_busy),
             queue_ns: gpu(&self.queue).map(|ns| ns.min(latency_ns - run_ns.unwrap_or(0))),
             run_ns,
             // Scaled as the GPU time is, so that the rates are those that were measured.
             bytes: gpu(&self.bytes),
             flops: gpu(&self.flops),
             quality: self.row.quality.or(quality),
-            kinds_ns: BTreeMap::from_iter(kinds.filter_map(|(kind, sum)| Some((kind, gpu(sum)?)))),
-            first: self.first.as_ref().map(|first| first.call),
+            kinds_ns: kinds.chain(self.row.kinds_ns.clone()).collect(),
+            first: self.first.as_ref().map(|first| first.call).or(self.row.first),
             latency: self.latency.distribution(),
             gpu_per_call: self.gpu_per_call.distribution(),
-            least_gpu_per_call: self.least_gpu_per_call.as_ref().and_then(Recorder::distribution),
+            least_gpu_per_call: least.and_then(Recorder::distribution),
             ..self.row.clone()
         }
     }
@@ -200,11 +259,12 @@ pub(super) struct OpSums {
     doubt: Tally,
     bytes: Tally,
     duration: Recorder,
+    /// For merged rows.
+    range: RangeSum,
 }
 
 impl OpSums {
-    pub(super) fn new(function: &str, name: &str, kind: OpKind, first: &OpEvent) -> Self {
-        let text = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    pub(super) fn new(function: &str, name: &str, kind: OpKind) -> Self {
         let operation = Operation {
             function: function.to_owned(),
             name: name.to_owned(),
@@ -216,21 +276,45 @@ impl OpSums {
             quality: Quality::Measured,
             calibrated: false,
             bytes: None,
-            grid: text(&first.grid),
-            block: text(&first.block),
+            grid: None,
+            block: None,
             duration: Default::default(),
         };
         let [count, gpu, doubt, bytes] = Default::default();
-        Self { operation, count, gpu, doubt, bytes, duration: Recorder::default() }
+        let (duration, range) = Default::default();
+        Self { operation, count, gpu, doubt, bytes, duration, range }
     }
 
     pub(super) fn add(&mut self, op: &OpEvent, weight: Weight) {
-        self.operation.calibrated |= op.calibrated;
+        self.note(op.calibrated, &op.grid, &op.block);
         self.count.add(weight, 1);
         self.gpu.add(weight, op.gpu_ns);
         self.doubt.add(weight, op.doubt_ns);
         self.bytes.add(weight, op.bytes);
         self.duration.record(op.gpu_ns);
+    }
+
+    /// Counts another process's row.
+    pub(super) fn add_operation(&mut self, op: Operation) {
+        self.note(op.calibrated, &op.grid.unwrap_or_default(), &op.block.unwrap_or_default());
+        self.count.add(Weight::ONE, op.count);
+        self.gpu.add(Weight::ONE, op.gpu_ns);
+        self.doubt.add(Weight::ONE, op.doubt_ns);
+        self.bytes.add(Weight::ONE, op.bytes);
+        self.duration.absorb(Some(&op.duration));
+        let sampled = op.quality == Quality::Estimate;
+        self.range.add(Some(op.gpu_ns), op.doubt_ns, op.gpu_range_ns, sampled);
+        // Whether the sum is a bound depends on its own doubt.
+        if sampled || op.quality.is_unknown() {
+            self.operation.quality = self.operation.quality.max(op.quality);
+        }
+    }
+
+    fn note(&mut self, calibrated: bool, grid: &str, block: &str) {
+        self.operation.calibrated |= calibrated;
+        if self.operation.grid.is_none() && !grid.is_empty() {
+            (self.operation.grid, self.operation.block) = (Some(grid.into()), Some(block.into()));
+        }
     }
 
     pub(super) fn to_operation(&self, scales: &Scales) -> Operation {
@@ -239,13 +323,14 @@ impl OpSums {
         let gpu_range_ns = self.gpu.range(scales, doubt_ns);
         let sampled =
             count > self.count.timed() || gpu_range_ns.is_some_and(|[_, high]| high > gpu_ns);
+        let quality = Quality::of(Some(gpu_ns), doubt_ns, sampled, 0);
         Operation {
             count,
             gpu_ns,
-            gpu_range_ns: gpu_range_ns.filter(|_| sampled),
+            gpu_range_ns: gpu_range_ns.filter(|_| sampled).or(self.range.finish()),
             doubt_ns,
             bytes: self.bytes.scaled(scales, By::Gpu),
-            quality: Quality::of(Some(gpu_ns), doubt_ns, sampled, 0).unwrap_or(Quality::Measured),
+            quality: quality.map_or(self.operation.quality, |own| own.max(self.operation.quality)),
             duration: self.duration.distribution().unwrap_or_default(),
             ..self.operation.clone()
         }

@@ -14,6 +14,9 @@ pub(super) struct Weight {
 }
 
 impl Weight {
+    /// For a term that stands only for itself.
+    pub(super) const ONE: Self = Self { root: 0, others: 0 };
+
     pub(super) fn new(root: usize, weight: u64) -> Self {
         Self { root, others: weight.saturating_sub(1) }
     }
@@ -99,5 +102,36 @@ impl Tally {
         let certain = 1.0 - doubt_ns as f64 / estimate.max(1) as f64;
         let high = in_calls + f64::min(in_run, scales.room);
         Some([(low.min(estimate as f64) * certain) as u64, (high.ceil() as u64).max(estimate)])
+    }
+}
+
+/// The range of a sum of finished figures. It has one if some term is an estimate, and each such
+/// term has one.
+#[derive(Clone, Default)]
+pub(super) struct RangeSum {
+    ends: [u64; 2],
+    has_one: bool,
+    lacks_one: bool,
+}
+
+impl RangeSum {
+    pub(super) fn add(
+        &mut self,
+        gpu: Option<u64>,
+        doubt: u64,
+        range: Option<[u64; 2]>,
+        sampled: bool,
+    ) {
+        let Some(gpu) = gpu else {
+            return;
+        };
+        self.has_one |= range.is_some();
+        self.lacks_one |= range.is_none() && sampled;
+        let ends = range.unwrap_or([gpu.saturating_sub(doubt), gpu]);
+        self.ends.iter_mut().zip(ends).for_each(|(sum, end)| add(sum, end));
+    }
+
+    pub(super) fn finish(&self) -> Option<[u64; 2]> {
+        (self.has_one && !self.lacks_one).then_some(self.ends)
     }
 }

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::base::sum::add;
-use crate::schema::{CallEvent, OpEvent};
+use crate::model::schema::{CallEvent, OpEvent};
 
 /// A sync takes up to this long with nothing to wait for, as does waking from one.
 const SHORTEST_NS: u64 = 200_000;

@@ -3,9 +3,8 @@
 #[cfg(test)]
 mod tests;
 
-/// The normal deviates of two-sided 95% and 99% intervals.
-const DEVIATE_95: f64 = 1.96;
-const DEVIATE_99: f64 = 2.576;
+use crate::base::median::Confidence;
+
 /// The step of the event clock on recent devices, and on older ones.
 const FINEST_TICK: u64 = 32;
 const COARSEST_TICK: u64 = 1_024;
@@ -49,14 +48,12 @@ impl Sorted {
 
     /// The median's 95% interval. Under six samples it is their whole range, and less sure.
     pub(super) fn interval(&self) -> (u64, u64) {
-        self.interval_at(DEVIATE_95)
+        self.interval_at(Confidence::USUAL)
     }
 
-    /// How many samples fall below the true median is binomial, whatever their distribution.
-    fn interval_at(&self, deviate: f64) -> (u64, u64) {
-        let n = self.0.len() as f64;
-        let rank = (((n + 1.0 - deviate * n.sqrt()) / 2.0) as usize).max(1);
-        (self.at(rank), self.at(self.0.len() + 1 - rank))
+    fn interval_at(&self, confidence: Confidence) -> (u64, u64) {
+        let (low, high) = confidence.ranks(self.0.len() as u64);
+        (self.at(low as usize), self.at(high as usize))
     }
 
     /// The step of the clock, as far as the samples show it.
@@ -71,7 +68,7 @@ impl Sorted {
     /// To stop as soon as the 95% interval is narrow enough would favour the runs in which it is
     /// narrow by luck. So the wider 99% interval must fit, and is tried only at [`next_look`].
     pub(super) fn is_precise(&self, target: f64) -> bool {
-        let (median, (low, high)) = (self.median(), self.interval_at(DEVIATE_99));
+        let (median, (low, high)) = (self.median(), self.interval_at(Confidence::STRICT));
         let allowed = ((median as f64 * target) as u64).max(self.tick());
         self.0.len() >= FIRST_LOOK && (median - low).max(high - median) <= allowed
     }
@@ -91,10 +88,10 @@ pub(super) fn next_look(samples: usize) -> usize {
 }
 
 /// The change in the median as a share, unless it is negligible or noise could explain it.
-fn change(before: &[u64], after: &[u64], deviate: f64) -> Option<f64> {
+fn change(before: &[u64], after: &[u64], confidence: Confidence) -> Option<f64> {
     let tick = Sorted::new(&[before, after].concat()).tick();
     let (before, after) = (Sorted::new(before), Sorted::new(after));
-    let (old, new) = (before.interval_at(deviate), after.interval_at(deviate));
+    let (old, new) = (before.interval_at(confidence), after.interval_at(confidence));
     let apart = old.1 < new.0 || new.1 < old.0;
     let share = after.median() as f64 / before.median().max(1) as f64 - 1.0;
     let shows = after.median().abs_diff(before.median()) > 2 * tick;
@@ -108,13 +105,13 @@ pub(super) fn has_settled(samples: &[u64]) -> bool {
     };
     // Narrow intervals, because a false alarm costs only a few more runs.
     let last = &recent[2 * WINDOW..];
-    recent.chunks(WINDOW).take(2).all(|earlier| change(earlier, last, 1.0).is_none())
+    recent.chunks(WINDOW).take(2).all(|earlier| change(earlier, last, Confidence::LOOSE).is_none())
 }
 
 /// The change from the first third of the samples to the last, if there is one.
 pub(super) fn drift(samples: &[u64]) -> Option<f64> {
     let third = (samples.len() >= FEWEST_FOR_DRIFT).then_some(samples.len() / 3)?;
-    change(&samples[..third], &samples[samples.len() - third..], DEVIATE_99)
+    change(&samples[..third], &samples[samples.len() - third..], Confidence::STRICT)
 }
 
 /// One bar for the median of each run of samples, and the times of the lowest and highest bars.

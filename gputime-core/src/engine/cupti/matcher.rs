@@ -9,10 +9,12 @@ use super::overlap::{MOST_STREAMS, Overlaps};
 use super::place::place;
 use super::replay;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, warn_once};
-use crate::driver::cupti::{Activity, ApiCall, Content, Delivery, Effect, Replay, SerialRange};
+use crate::cuda::cupti::{Activity, ApiCall, Content, Delivery, Effect, Replay, SerialRange};
 use crate::engine::calibration::FLOOR;
-use crate::engine::{Finished, Outcome, Reading, names};
-use crate::schema::{Loss, OpKind};
+use crate::engine::names::Names;
+use crate::model::reading::{Finished, Outcome, Reading};
+use crate::model::schema::{Loss, OpKind};
+use crate::model::sight::Sight;
 
 /// A record can beat its ticket to the collector, but not by long. The ones that never get a ticket
 /// are those of calls left out of the sample.
@@ -34,16 +36,17 @@ pub(crate) struct Ticket {
 }
 
 impl Ticket {
-    pub(crate) fn new(call: &ApiCall<'_>) -> Self {
+    pub(crate) fn new(call: &ApiCall<'_>, kernel: Option<&'static str>) -> Self {
         let &ApiCall { correlation, function, effect, began, buffers, replay, .. } = call;
-        let name = call.kernel.and_then(names::kernel_name).unwrap_or(function);
+        let name = kernel.unwrap_or(function);
         let is_single = effect == Effect::Launch && !function.ends_with("MultiDevice");
         Self { correlation, name, effect, is_single, began, buffers, replay }
     }
 }
 
 /// How things stand as the collector reads.
-pub(super) struct Pass {
+pub(super) struct Pass<'a> {
+    pub(super) names: &'a Names,
     pub(super) now: Nanos,
     /// How far the records' clock is ahead of the host's.
     pub(super) lead: Nanos,
@@ -124,7 +127,7 @@ impl<T> Matcher<T> {
     pub(super) fn resolve(
         &mut self,
         delivery: &mut Delivery,
-        pass: &Pass,
+        pass: &Pass<'_>,
         mut done: impl FnMut(T, Outcome),
     ) {
         self.take_records(&mut delivery.activities, pass);
@@ -149,7 +152,7 @@ impl<T> Matcher<T> {
         }
     }
 
-    fn take_records(&mut self, activities: &mut Vec<Activity>, pass: &Pass) {
+    fn take_records(&mut self, activities: &mut Vec<Activity>, pass: &Pass<'_>) {
         if pass.now - self.young_since > ORPHAN_LIFE || self.young_count > MOST_ORPHANS {
             self.orphans.swap(0, 1);
             self.orphans[0].clear();
@@ -180,7 +183,7 @@ impl<T> Matcher<T> {
         ticket: &Ticket,
         records: &Records,
         some_missing: bool,
-        pass: &Pass,
+        pass: &Pass<'_>,
     ) -> Outcome {
         let is_traced_whole = records.iter().any(|record| record.activity.kind == OpKind::Graph);
         let is_whole = match ticket.effect {
@@ -215,7 +218,14 @@ impl<T> Matcher<T> {
             return Ok(ops);
         }
         let (name, kind) = (ticket.name, OpKind::Graph);
-        let graph = |reading| Finished { name, kind, bytes: None, launch: None, reading };
+        let graph = |reading| Finished {
+            sight: Sight::OF_RECORDS,
+            name,
+            kind,
+            bytes: None,
+            launch: None,
+            reading,
+        };
         Ok(replay::whole(&replay, &ops, earliest).map(graph).into_iter().collect())
     }
 
@@ -223,14 +233,14 @@ impl<T> Matcher<T> {
         &mut self,
         ticket: &Ticket,
         record: &Record,
-        pass: &Pass,
+        pass: &Pass<'_>,
     ) -> Result<Finished, Loss> {
         let Record { activity, lead, overlap } = *record;
         let (start, end) = place(&activity, lead, ticket.began, pass.now)?;
         let device = activity.device.or(ticket.replay.map(|replay| replay.device));
         let device = device.ok_or(Loss::BadReading)?;
         let device_name =
-            self.device_names.entry(device).or_insert_with(|| names::device_name(device));
+            self.device_names.entry(device).or_insert_with(|| pass.names.device(device));
         let bias = pass.biases.get(&device).filter(|_| activity.kind == OpKind::Kernel);
         let end = bias.map_or(end, |bias| (end - bias).max(end.min(start + FLOOR)));
         let reading = Reading {
@@ -246,7 +256,14 @@ impl<T> Matcher<T> {
             ..Reading::default()
         };
         let Activity { kind, bytes, launch, name, .. } = activity;
-        Ok(Finished { name: name.unwrap_or(ticket.name), kind, bytes, launch, reading })
+        Ok(Finished {
+            sight: Sight::OF_RECORDS,
+            name: name.unwrap_or(ticket.name),
+            kind,
+            bytes,
+            launch,
+            reading,
+        })
     }
 
     /// A replay begins after its call does, and after the replay before it on its stream has ended.

@@ -5,8 +5,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::base::{MICROSECOND, Nanos};
-use crate::driver::cupti::Activity;
-use crate::schema::OpKind;
+use crate::cuda::cupti::Activity;
+use crate::model::schema::OpKind;
 
 /// Less than this is within the error of a reading.
 const LEAST: Nanos = 2 * MICROSECOND;

@@ -1,8 +1,8 @@
 //! Puts a record, whose times are on CUPTI's clock, on the host's monotonic clock.
 
 use crate::base::{MILLISECOND, Nanos};
-use crate::driver::cupti::Activity;
-use crate::schema::Loss;
+use crate::cuda::cupti::Activity;
+use crate::model::schema::Loss;
 
 /// CUPTI maps the GPU's clock to the host's better than this, unless its own clock steps.
 const TOLERANCE: Nanos = MILLISECOND;

@@ -1,8 +1,8 @@
 //! Makes one operation of a replay, from its own record or from those of its nodes.
 
 use crate::base::{MICROSECOND, Nanos};
-use crate::driver::cupti::{Content, Replay};
-use crate::engine::{Finished, Reading};
+use crate::cuda::cupti::{Content, Replay};
+use crate::model::reading::{Finished, Reading};
 
 /// More than a launch, or a step from one branch to another, takes.
 const LONGEST_STEP: Nanos = 50 * MICROSECOND;

@@ -1,22 +1,15 @@
 //! Measures what an event pair reads round an empty kernel, so that it can be taken off.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-
 use super::correct::Bias;
 use super::neighbours::Load;
-use super::stopwatch::{Pair, Shape, Stopwatch};
+use super::stopwatch::{Pair, Shape, Stopwatch, Work};
 use crate::base::{Nanos, lock};
-use crate::driver::{Driver, RawStream, Spin};
-use crate::engine::Miss;
-use crate::engine::calibration::{CalibrateError, SAMPLES, typical};
-use crate::schema::Loss;
-
-/// Long enough to enqueue all the samples behind it.
-const BLOCKER_NS: u64 = 3_000_000;
+use crate::engine::calibration::{CalibrateError, Probe, SAMPLES, typical};
+use crate::engine::{Engines, Local};
+use crate::model::schema::OpKind;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Biases {
+pub(in crate::engine) struct Biases {
     pooled: Bias,
     tracked: Bias,
 }
@@ -31,83 +24,68 @@ impl Biases {
     }
 }
 
-static BY_DEVICE: Mutex<BTreeMap<u32, Biases>> = Mutex::new(BTreeMap::new());
-
-pub(super) fn biases(device: u32) -> Option<Biases> {
-    lock(&BY_DEVICE).get(&device).copied()
-}
-
-/// Gives what is taken off on an idle stream, and on a busy one. The context must be current.
-pub(crate) fn calibrate(
-    driver: &Driver,
-    stream: RawStream<'_>,
-    spin: &Spin<'_>,
+/// Gives what is taken off on an idle stream, and on a busy one.
+pub(in crate::engine) fn calibrate(
+    engines: &'static Engines,
+    probe: &Probe<'_>,
 ) -> Result<[Nanos; 2], CalibrateError> {
-    let rig = Rig { driver, stream, spin };
-    let biases = Biases { pooled: rig.bias(Shape::Launch)?, tracked: rig.bias(Shape::Tracked)? };
-
-    let device = driver.current_device()?;
-    lock(&BY_DEVICE).insert(device, biases);
+    let (rig, busy) = (Rig { engines, local: Local::default(), probe }, probe.queued_bias()?);
+    let biases =
+        Biases { pooled: rig.bias(Shape::Launch, busy)?, tracked: rig.bias(Shape::Tracked, busy)? };
+    lock(&engines.events.biases).insert(probe.device, biases);
     Ok([biases.pooled.since_return, biases.pooled.busy])
 }
 
 struct Rig<'a> {
-    driver: &'a Driver,
-    stream: RawStream<'a>,
-    spin: &'a Spin<'a>,
+    engines: &'static Engines,
+    local: Local,
+    probe: &'a Probe<'a>,
 }
 
 impl Rig<'_> {
-    fn bias(&self, shape: Shape) -> Result<Bias, CalibrateError> {
-        let (driver, stream) = (self.driver, self.stream.handle);
-        self.spin.launch(stream, BLOCKER_NS)?;
-        let queued = (0..SAMPLES).map(|_| self.empty_launch(shape)).collect::<Result<Vec<_>, _>>();
-        driver.synchronize(stream)?;
-        let busy = queued?.iter().filter_map(|pair| self.raw(pair)).collect();
-
-        let (mut since_return, mut since_call) = (Vec::new(), Vec::new());
+    /// Without `busy` no launch queues, so each reads as one on an idle stream does.
+    fn bias(&self, shape: Shape, busy: Option<Nanos>) -> Result<Bias, CalibrateError> {
+        let Probe { driver, stream, .. } = *self.probe;
+        let (mut raw, mut since_return, mut since_call) = (Vec::new(), Vec::new(), Vec::new());
         for sample in 0..SAMPLES {
-            let pair = self.empty_launch(shape)?;
-            driver.synchronize(stream)?;
-            let mut clock = lock(&pair.lease.context.clock);
+            let Pair { lease, enqueue, .. } = self.empty_launch(shape)?;
+            driver.synchronize(stream.handle)?;
+            let mut clock = lock(&lease.context.clock);
             let relaxed = driver.relax_capture_mode()?;
             // Each anchor is a little off, so the samples are spread over many.
             if sample % 10 == 0 {
                 clock.expire();
             }
             while !clock.maintain(driver, &relaxed) {}
-            let end = pair.lease.events.as_ref().and_then(|[_, end]| clock.place(driver, end));
-            since_return.extend(end.map(|end| end.time - pair.enqueue.returned));
-            since_call.extend(end.map(|end| end.time - pair.enqueue.called));
+            let end = lease.events.as_ref().and_then(|[_, end]| clock.place(driver, end));
+            raw.extend(lease.events.as_ref().and_then(|events| driver.duration(events).ok()?));
+            since_return.extend(end.map(|end| end.time - enqueue.returned));
+            since_call.extend(end.map(|end| end.time - enqueue.called));
         }
         Ok(Bias {
-            busy: typical(busy)?,
+            busy: busy.map_or_else(|| typical(raw), Ok)?,
             since_return: typical(since_return)?,
             least_since_call: since_call.iter().copied().min().unwrap_or(0),
             since_call: typical(since_call)?,
         })
     }
 
-    fn raw(&self, pair: &Pair) -> Option<Nanos> {
-        let [start, end] = pair.lease.events.as_ref()?;
-        Some(self.driver.elapsed(start, end).ok()? as Nanos)
-    }
-
     /// Makes the driver calls of a timed launch, in the same order.
     fn empty_launch(&self, shape: Shape) -> Result<Pair, CalibrateError> {
-        let (driver, stream) = (self.driver, self.stream.handle);
-        let mut stopwatch = Stopwatch::start(self.stream, shape, Load::Blocks(1))?;
-        let stopped = if shape == Shape::Launch {
-            self.spin.launch(stream, 0)?;
-            stopwatch.stop()?
+        let Probe { driver, stream, ref spin, .. } = *self.probe;
+        let work = Work { name: "", kind: OpKind::Kernel, shape, load: Load::Blocks(1) };
+        let mut stopwatch = Stopwatch::start(self.engines, &self.local, stream, work)?;
+        if shape == Shape::Launch {
+            spin.launch(stream.handle, 0)?;
+            stopwatch.record_end()?;
         } else {
             let start = driver.create_event()?;
-            driver.record(&start, stream)?;
-            self.spin.launch(stream, 0)?;
+            driver.record(&start, stream.handle)?;
+            spin.launch(stream.handle, 0)?;
             let end = driver.create_event()?;
-            driver.record(&end, stream)?;
-            stopwatch.stop_with([start, end])
-        };
-        Ok(stopped.into_pair().ok_or(Miss::Lost(Loss::DriverError))?)
+            driver.record(&end, stream.handle)?;
+            stopwatch.adopt([start, end]);
+        }
+        Ok(stopwatch.into_pair(&self.local))
     }
 }

@@ -7,7 +7,8 @@
 use std::ops::RangeInclusive;
 
 use crate::base::{MICROSECOND, MILLISECOND, Nanos};
-use crate::driver::{CudaError, Driver, EventHandle, Progress, Relaxed, StreamHandle, os};
+use crate::cuda::{CudaError, Driver, EventHandle, Progress, Relaxed, StreamHandle};
+use crate::sys;
 
 /// Anchors come less and less often, but always soon beside the time over which drift is known.
 const RENEW_AFTER: RangeInclusive<Nanos> = 4 * MILLISECOND..=50 * MILLISECOND;
@@ -45,12 +46,12 @@ impl Clock {
     ///
     /// Returns false if readings would be better for waiting until the next try.
     pub(super) fn maintain(&mut self, driver: &Driver, relaxed: &Relaxed<'_>) -> bool {
-        if os::now() >= self.next_renewal {
+        if sys::now() >= self.next_renewal {
             let precise = self.renew(driver, relaxed).unwrap_or(false);
             self.failures = if precise { 0 } else { self.failures.saturating_add(1) };
             self.pause = (self.pause * 5 / 4).clamp(*RENEW_AFTER.start(), *RENEW_AFTER.end());
             let pause = if precise || self.failures > RETRIES { self.pause } else { RETRY_AFTER };
-            self.next_renewal = os::now() + pause;
+            self.next_renewal = sys::now() + pause;
         }
         !(1..=RETRIES).contains(&self.failures)
     }
@@ -67,8 +68,12 @@ impl Clock {
     }
 
     pub(super) fn destroy(&mut self, driver: &Driver) {
-        self.anchor.take().into_iter().for_each(|(event, _)| driver.destroy_event(event));
-        self.stream.take().into_iter().for_each(|stream| driver.destroy_stream(stream));
+        if let Some((event, _)) = self.anchor.take() {
+            driver.destroy_event(event);
+        }
+        if let Some(stream) = self.stream.take() {
+            driver.destroy_stream(stream);
+        }
     }
 
     fn renew(&mut self, driver: &Driver, relaxed: &Relaxed<'_>) -> Result<bool, CudaError> {
@@ -134,10 +139,10 @@ fn sight(
     stream: StreamHandle,
 ) -> Option<Sighting> {
     driver.record(event, stream).ok()?;
-    let recorded = os::system_now();
+    let recorded = sys::now();
     loop {
         let progress = driver.query(event, relaxed).ok()?;
-        let time = os::system_now();
+        let time = sys::now();
         let window = time - recorded;
         if progress == Progress::Done {
             return Some(Sighting { time, window });

@@ -9,7 +9,7 @@ use super::neighbours::{Company, Neighbours, Stretch};
 use super::sharing::RegionId;
 use super::stopwatch::{Enqueue, Pair};
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, warn_once};
-use crate::engine::Reading;
+use crate::model::reading::Reading;
 
 const OPEN_REGIONS: usize = 1024;
 /// How long the work of each other stream can keep the device from stamping our events.
@@ -31,7 +31,7 @@ pub(super) struct History {
 pub(super) fn stretch(pair: &Pair, fired: Fired, last_end: Nanos) -> Stretch {
     let enqueued = pair.enqueue.began;
     let end = fired.end.map_or(enqueued.max(last_end) + fired.raw, |placed| placed.time);
-    Stretch { enqueued, start: end - fired.raw, end, load: pair.load }
+    Stretch { enqueued, start: end - fired.raw, end, load: pair.work.load }
 }
 
 impl History {
@@ -45,8 +45,8 @@ impl History {
 
     /// Is shown each pair before [`Self::read`] is.
     pub(super) fn foresee(&mut self, pair: &Pair, fired: Fired, biases: Option<Biases>) {
-        let bias = biases.and_then(|biases| biases.of(pair.shape));
-        self.crowd.note(correct(fired, pair.shape, &pair.enqueue, bias, 0).stalled);
+        let bias = biases.and_then(|biases| biases.of(pair.work.shape));
+        self.crowd.note(correct(fired, pair.work.shape, &pair.enqueue, bias, 0).stalled);
     }
 
     pub(super) fn read(
@@ -63,8 +63,8 @@ impl History {
         let mut company =
             neighbours.company(place, stretch, enqueue.closed, context.multiprocessors);
         company.beside = company.beside.max(usize::from(self.crowd.next()));
-        let bias = biases.and_then(|biases| biases.of(pair.shape));
-        let corrected = correct(fired, pair.shape, enqueue, bias, delay(pair, fired, company));
+        let bias = biases.and_then(|biases| biases.of(pair.work.shape));
+        let corrected = correct(fired, pair.work.shape, enqueue, bias, delay(pair, fired, company));
 
         // Whatever the clock says, the work followed its enqueue.
         let end = stretch.end.max(enqueue.began + corrected.duration);

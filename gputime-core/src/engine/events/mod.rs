@@ -15,9 +15,27 @@ mod sharing;
 mod stopwatch;
 mod underway;
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
 pub(super) use self::calibrate::calibrate;
-pub(crate) use self::context::{any_context, release_contexts, trim_pools};
 pub(crate) use self::neighbours::Load;
-pub(crate) use self::reader::Reader;
-pub(crate) use self::sharing::in_region;
-pub(crate) use self::stopwatch::{Pair, Shape, Stopped, Stopwatch};
+pub(super) use self::reader::Reader;
+pub(super) use self::stopwatch::Pair;
+pub(crate) use self::stopwatch::{Shape, Stopwatch, Work};
+
+#[derive(Default)]
+pub(super) struct Shared {
+    pub(super) contexts: context::Contexts,
+    /// By device.
+    pub(super) biases: Mutex<BTreeMap<u32, calibrate::Biases>>,
+    traffic: sharing::Traffic,
+    underway: underway::Regions,
+}
+
+#[derive(Default)]
+pub(super) struct Local {
+    /// Made when the thread first needs events.
+    shares: std::cell::OnceCell<lease::Shares>,
+    pub(super) regions: sharing::OpenRegions,
+}

@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use crate::driver::EventHandle;
+use crate::cuda::EventHandle;
 
 /// A start event and an end event.
 pub(super) type Events = [EventHandle; 2];

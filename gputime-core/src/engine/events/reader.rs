@@ -6,21 +6,21 @@ use std::sync::atomic::Ordering::Relaxed as AnyOrder;
 
 use rustc_hash::FxHashMap;
 
-use super::calibrate;
+use super::Shared;
 use super::clock::Clock;
 use super::context::Context;
 use super::correct::Fired;
 use super::crowd::WINDOW;
 use super::history::{History, stretch};
 use super::neighbours::{Load, Neighbours, Stretch, Track};
-use super::pool::BATCH;
 use super::sharing::StreamId;
-use super::stopwatch::Pair;
-use super::underway;
+use super::stopwatch::{Pair, Work};
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock};
-use crate::driver::{CudaError, Current, Driver, Progress, Relaxed, os};
-use crate::engine::Reading;
-use crate::schema::Loss;
+use crate::cuda::{CudaError, Driver, Progress, Relaxed};
+use crate::model::reading::{Finished, Outcome};
+use crate::model::schema::Loss;
+use crate::model::sight::Sight;
+use crate::sys;
 
 /// How long a stream's queue and its past work are remembered.
 const MEMORY: Nanos = 100 * MILLISECOND;
@@ -30,7 +30,8 @@ const IN_TRANSIT: Nanos = 50 * MICROSECOND;
 const AHEAD: usize = 3;
 
 /// Pending pairs, each with a `T` that says whose it is.
-pub(crate) struct Reader<T> {
+pub(in crate::engine) struct Reader<T> {
+    shared: &'static Shared,
     /// One thread's pairs on one stream finish in the order that they were added.
     queues: FxHashMap<(StreamId, u32), Queue<T>>,
     neighbours: Neighbours,
@@ -53,12 +54,16 @@ struct Device<'a> {
 }
 
 impl<T> Reader<T> {
-    pub(crate) fn new() -> Self {
-        Self { queues: FxHashMap::default(), neighbours: Neighbours::default(), fired: Vec::new() }
+    pub(in crate::engine) fn new(shared: &'static Shared) -> Self {
+        Self {
+            shared,
+            queues: FxHashMap::default(),
+            neighbours: Neighbours::default(),
+            fired: Vec::new(),
+        }
     }
 
-    #[inline]
-    pub(crate) fn add(&mut self, thread: u32, mut pair: Pair, owner: T) {
+    pub(in crate::engine) fn add(&mut self, thread: u32, mut pair: Pair, owner: T) {
         pair.underway = None;
         let new = || Queue { pairs: VecDeque::new(), finished: Ok(0), history: History::default() };
         let queue = self.queues.entry((pair.stream, thread)).or_insert_with(new);
@@ -79,9 +84,9 @@ impl<T> Reader<T> {
         &mut self,
         driver: &Driver,
         added_until: Nanos,
-        mut done: impl FnMut(&T, Result<Reading, Loss>),
+        done: &mut impl FnMut(T, Outcome),
     ) {
-        let Self { queues, neighbours, fired } = self;
+        let Self { shared, queues, neighbours, fired } = self;
         let relaxed = driver.relax_capture_mode();
         let device = Device { driver, relaxed: relaxed.as_ref().map_err(|error| (*error).into()) };
         for queue in queues.values_mut() {
@@ -93,13 +98,13 @@ impl<T> Reader<T> {
             for queue in queues.values_mut() {
                 queue.finished = queue.look(device, cutoff, is_alone, neighbours, fired);
             }
-            underway::each(|stream, device, since| {
+            shared.underway.each(|stream, device, since| {
                 let open =
                     Stretch { enqueued: since, start: since, end: Nanos::MAX, load: Load::Any };
                 neighbours.track(stream, device).add(open);
             });
             let mut rest = fired.as_slice();
-            queues.values_mut().for_each(|queue| queue.read(&mut rest, neighbours, &mut done));
+            queues.values_mut().for_each(|queue| queue.read(shared, &mut rest, neighbours, done));
             fired.clear();
         }
         self.forget_before(added_until - MEMORY);
@@ -117,32 +122,21 @@ impl<T> Reader<T> {
             !is_idle || history.awaits_region()
         });
         if self.queues.is_empty() {
-            *self = Self::new();
+            *self = Self::new(self.shared);
         }
     }
 }
 
-impl<'a> Device<'a> {
-    fn enter(self, context: &Context) -> Result<Current<'a>, Loss> {
-        match self.driver.context_id(context.handle) {
-            Ok(id) if id == context.id => Ok(self.driver.make_current(context.handle)?),
-            Err(error) if error.is_fault() => Err(Loss::DeviceFault),
-            _ => Err(Loss::ContextReset),
-        }
-    }
-
+impl Device<'_> {
     fn has_ended(self, pair: &Pair) -> Result<bool, Loss> {
         let [_, end] = pair.lease.events.as_ref().ok_or(CudaError::NOT_SUPPORTED)?;
         Ok(self.driver.query(end, self.relaxed?)? == Progress::Done)
     }
 
     fn fired(self, clock: &Clock, pair: &Pair) -> Result<Fired, Loss> {
-        let [start, end] = pair.lease.events.as_ref().ok_or(Loss::DriverError)?;
-        let raw = self.driver.elapsed(start, end)?;
-        if !(raw.is_finite() && raw >= 0.0) {
-            return Err(Loss::BadReading);
-        }
-        Ok(Fired { raw: raw.round() as Nanos, end: clock.place(self.driver, end) })
+        let events @ [_, end] = pair.lease.events.as_ref().ok_or(Loss::DriverError)?;
+        let raw = self.driver.duration(events)?.ok_or(Loss::BadReading)?;
+        Ok(Fired { raw, end: clock.place(self.driver, end) })
     }
 
     /// When the start event fired, if it has.
@@ -163,7 +157,7 @@ impl<'a> Device<'a> {
         for pair in pairs {
             let start = self.started(clock, pair).unwrap_or(Nanos::MAX);
             let enqueued = pair.enqueue.began;
-            track.add(Stretch { enqueued, start, end: Nanos::MAX, load: pair.load });
+            track.add(Stretch { enqueued, start, end: Nanos::MAX, load: pair.work.load });
             if start > cutoff {
                 break;
             }
@@ -180,8 +174,8 @@ impl<T> Queue<T> {
         let (Some(context), Some((last, _))) = (self.context(), self.pairs.back()) else {
             return Ok(0);
         };
-        context.last_used.store(os::now(), AnyOrder);
-        let _current = device.enter(&context)?;
+        context.last_used.store(sys::now(), AnyOrder);
+        let _current = context.enter(device.driver)?;
         let finished = match device.has_ended(last)? {
             true => self.pairs.len(),
             false => self.pairs.partition_point(|(pair, _)| device.has_ended(pair) == Ok(true)),
@@ -203,14 +197,16 @@ impl<T> Queue<T> {
         let (finished, Some(context)) = (self.finished?, self.context()) else {
             return Ok(0);
         };
-        let _current = device.enter(&context)?;
+        let _current = context.enter(device.driver)?;
         let clock = lock(&context.clock);
         let track = neighbours.track(self.pairs[0].0.stream, context.device);
         // A time in the future is no reason to wait: it is wrong.
-        let too_recent = cutoff..os::now() + MILLISECOND;
+        let too_recent = cutoff..sys::now() + MILLISECOND;
         let (mut count, mut last_end) = (0, self.history.last_end());
         for (pair, _) in self.pairs.range(..finished) {
-            self.pairs.get(count + AHEAD).into_iter().for_each(|(next, _)| next.lease.prefetch());
+            if let Some((next, _)) = self.pairs.get(count + AHEAD) {
+                next.lease.prefetch();
+            }
             let found = device.fired(&clock, pair);
             if let Ok(found) = found {
                 if found.end.is_some_and(|end| too_recent.contains(&end.time)) {
@@ -230,32 +226,44 @@ impl<T> Queue<T> {
         Ok(count)
     }
 
+    /// Reads the pairs that [`Self::look`] counted. What it learnt of them is at the front of `rest`.
     fn read(
         &mut self,
+        shared: &Shared,
         rest: &mut &[Result<Fired, Loss>],
         neighbours: &Neighbours,
-        done: &mut impl FnMut(&T, Result<Reading, Loss>),
+        done: &mut impl FnMut(T, Outcome),
     ) {
-        let (finished, context) = match (self.finished, self.context()) {
-            (Ok(finished @ 1..), Some(context)) => (finished, context),
-            (Ok(_), _) => return,
+        let (fired, device) = match (self.finished, self.context()) {
+            (Ok(count), Some(context)) => {
+                (rest.split_off(..count).unwrap_or_default(), context.device)
+            }
+            (Ok(_), None) => return,
             (Err(loss), _) => {
-                return self.pairs.drain(..).for_each(|(_, owner)| done(&owner, Err(loss)));
+                return self.pairs.drain(..).for_each(|(_, owner)| done(owner, Err(loss)));
             }
         };
-        let biases = calibrate::biases(context.device);
-        let pairs = self.pairs.iter().zip(rest.split_off(..finished).unwrap_or_default());
-        let mut ahead = pairs.clone().filter_map(|((pair, _), fired)| Some((pair, fired.ok()?)));
-        for (index, ((pair, owner), fired)) in pairs.enumerate() {
-            for (pair, fired) in ahead.by_ref().take(if index == 0 { WINDOW + 1 } else { 1 }) {
-                self.history.foresee(pair, fired, biases);
+        let biases = lock(&shared.biases).get(&device).copied();
+        let mut ahead = fired
+            .iter()
+            .enumerate()
+            .filter_map(|(index, fired)| Some((index, fired.ok()?)))
+            .peekable();
+        for (index, fired) in fired.iter().enumerate() {
+            while let Some((later, fired)) = ahead.next_if(|(later, _)| *later <= index + WINDOW) {
+                self.history.foresee(&self.pairs[later - index].0, fired, biases);
             }
-            done(owner, fired.map(|fired| self.history.read(pair, fired, biases, neighbours)));
+            let Some((pair, owner)) = self.pairs.pop_front() else {
+                return;
+            };
+            let (Work { name, kind, .. }, sight, bytes) = (pair.work, Sight::OF_PAIRS, pair.bytes);
+            let reading = fired.map(|fired| self.history.read(&pair, fired, biases, neighbours));
+            done(
+                owner,
+                reading.map(|reading| {
+                    [Finished { sight, name, kind, bytes, launch: None, reading }].into()
+                }),
+            );
         }
-        for first in (0..finished).step_by(BATCH) {
-            let (mut pool, last) = (context.pool.lock(), finished.min(first + BATCH));
-            self.pairs.range_mut(first..last).for_each(|(pair, _)| pair.lease.return_to(&mut pool));
-        }
-        self.pairs.drain(..finished);
     }
 }

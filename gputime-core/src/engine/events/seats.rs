@@ -8,9 +8,10 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use crate::base::{MILLISECOND, Nanos, lock, warn_once};
-use crate::driver::{Driver, EventHandle, Progress, RawStream, StreamHandle, os};
-use crate::engine::Miss;
-use crate::schema::Loss;
+use crate::cuda::{Driver, EventHandle, Progress, RawStream, StreamHandle};
+use crate::model::reading::Miss;
+use crate::model::schema::Loss;
+use crate::sys;
 
 const DEFAULT_QUEUES: usize = 8;
 const MOST_QUEUES: usize = 32;
@@ -81,7 +82,7 @@ impl Seats {
     }
 
     pub(super) fn note_sharing(&self) {
-        self.shared_at.store(os::now(), Relaxed);
+        self.shared_at.store(sys::now(), Relaxed);
         self.warn();
     }
 
@@ -93,7 +94,7 @@ impl Seats {
 
     #[inline]
     fn are_needed(&self) -> bool {
-        self.has_too_many.load(Relaxed) || is_recent(&self.shared_at, os::now)
+        self.has_too_many.load(Relaxed) || is_recent(&self.shared_at, sys::now)
     }
 
     fn count_streams(&self, stream: RawStream<'_>) {
@@ -111,7 +112,7 @@ impl Seats {
         stream: RawStream<'_>,
         id: u64,
     ) -> Result<Option<Seated>, Miss> {
-        let (mut room, now) = (lock(&self.room), os::now());
+        let (mut room, now) = (lock(&self.room), sys::now());
         let Room { seated, visitors } = &mut *room;
         visitors.retain(|&(visitor, time)| visitor != id && time + LINGER > now);
         visitors.push((id, now));
@@ -167,7 +168,7 @@ impl Seated {
     /// Keeps the seat until what `stream` holds now is over.
     #[cold]
     pub(super) fn keep(self, stream: StreamHandle) {
-        if let Some(driver) = crate::driver::driver() {
+        if let Some(driver) = crate::cuda::driver() {
             let _ = driver.record(&self.0, stream);
         }
     }

@@ -4,14 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// Low half: turns under way. High half: turns ever begun.
-#[repr(align(64))]
-struct Traffic(AtomicU64);
+use crossbeam_utils::CachePadded;
 
+const SLOTS: u64 = 1024;
 const BEGUN: u64 = 1 << 32;
-
-/// Streams that share a slot can only make each other's figures bounds.
-static TRAFFIC: [Traffic; 1024] = [const { Traffic(AtomicU64::new(0)) }; 1024];
 
 /// A stream's identity, which its handle is not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,9 +16,13 @@ pub(super) struct StreamId {
     pub(super) stream: u64,
 }
 
-impl StreamId {
-    fn traffic(self) -> &'static AtomicU64 {
-        &TRAFFIC[(self.stream.wrapping_add(self.context << 7) % 1024) as usize].0
+/// A count for each stream. Its low half is the turns under way, and its high half those ever begun.
+/// Streams that share a slot can only make each other's figures bounds.
+pub(super) struct Traffic(Box<[CachePadded<AtomicU64>]>);
+
+impl Default for Traffic {
+    fn default() -> Self {
+        Self((0..SLOTS).map(|_| CachePadded::default()).collect())
     }
 }
 
@@ -34,30 +34,44 @@ struct OpenRegion {
     stream: StreamId,
     /// Turns that this thread has begun on the stream since.
     inside: u32,
+    /// One of two regions ended before the other, which began inside it: they overlap without nesting.
     crossed: bool,
 }
 
+/// One thread's, oldest first.
 #[derive(Default)]
-struct Regions {
-    open: Vec<OpenRegion>,
-    begun: u64,
+pub(in crate::engine) struct OpenRegions {
+    open: RefCell<Vec<OpenRegion>>,
+    begun: Cell<u64>,
 }
 
-thread_local! {
-    static REGIONS: RefCell<Regions> = RefCell::default();
-    /// How many are open, which is quicker to ask.
-    static OPEN: Cell<usize> = const { Cell::new(0) };
+impl OpenRegions {
+    pub(in crate::engine) fn any(&self) -> bool {
+        !self.open.borrow().is_empty()
+    }
+
+    fn open(&self, stream: StreamId) -> RegionId {
+        self.begun.set(self.begun.get() + 1);
+        let id = RegionId::MIN.saturating_add(self.begun.get());
+        self.open.borrow_mut().push(OpenRegion { id, stream, inside: 0, crossed: false });
+        id
+    }
+
+    fn close(&self, id: RegionId) -> Option<OpenRegion> {
+        let open = &mut *self.open.borrow_mut();
+        let position = open.iter().rposition(|open| open.id == id)?;
+        let mut this = open.remove(position);
+        for later in open[position..].iter_mut().filter(|later| later.stream == this.stream) {
+            (this.crossed, later.crossed) = (true, true);
+        }
+        Some(this)
+    }
 }
 
-/// Whether this thread has a region open, which takes in work that we cannot time by itself.
-pub(crate) fn in_region() -> bool {
-    OPEN.get() > 0
-}
-
-/// This thread's use of a stream, from before the start event until it is dropped.
+/// One thread's use of a stream, from before the start event until after the end event.
 pub(super) struct Turn {
-    pub(super) stream: StreamId,
-    /// This turn's own id, if it is a region.
+    traffic: &'static AtomicU64,
+    /// This turn's own id, if it is a region. Such a turn must be ended, and not only dropped.
     pub(super) region: Option<RegionId>,
     /// The innermost region of this thread round it, on the same stream.
     pub(super) within: Option<RegionId>,
@@ -71,79 +85,35 @@ fn begun(traffic: u64) -> u32 {
     (traffic / BEGUN) as u32
 }
 
-/// Counts a turn in this thread's regions on `stream`. Returns the turn's own id if it is a region,
-/// the innermost region round it, and how many there are.
-fn enter_regions(stream: StreamId, is_region: bool) -> (Option<RegionId>, Option<RegionId>, u64) {
-    let enter = |regions: &RefCell<Regions>| {
-        let regions = &mut *regions.borrow_mut();
-        let (mut within, mut count) = (None, 0);
-        for open in regions.open.iter_mut().filter(|open| open.stream == stream) {
-            open.inside = open.inside.wrapping_add(1);
-            (within, count) = (Some(open.id), count + 1);
-        }
-        let region = is_region.then(|| {
-            regions.begun += 1;
-            let id = RegionId::MIN.saturating_add(regions.begun);
-            regions.open.push(OpenRegion { id, stream, inside: 0, crossed: false });
-            OPEN.set(regions.open.len());
-            id
-        });
-        (region, within, count)
-    };
-    REGIONS.try_with(enter).unwrap_or_default()
-}
-
-/// Returns how many turns began inside a region, and whether it crossed another: a region that ends
-/// before one that began inside it overlaps that one instead of holding it.
-fn close_region(stream: StreamId, id: RegionId) -> Option<(u32, bool)> {
-    let close = |regions: &RefCell<Regions>| {
-        let mut regions = regions.borrow_mut();
-        let on_stream = regions.open.iter_mut().filter(|open| open.stream == stream);
-        let mut this_and_later = on_stream.skip_while(|open| open.id != id);
-        let this = this_and_later.next()?;
-        for later in this_and_later {
-            (this.crossed, later.crossed) = (true, true);
-        }
-        Some((this.inside, this.crossed))
-    };
-    REGIONS.try_with(close).ok()?
-}
-
-fn forget_region(id: RegionId) {
-    let _ = REGIONS.try_with(|regions| {
-        let open = &mut regions.borrow_mut().open;
-        open.retain(|open| open.id != id);
-        OPEN.set(open.len());
-    });
-}
-
 impl Turn {
-    #[inline(always)]
-    pub(super) fn begin(stream: StreamId, is_region: bool) -> Self {
-        let before = stream.traffic().fetch_add(BEGUN + 1, Relaxed);
-        let (region, within, own_open) = if is_region || in_region() {
-            enter_regions(stream, is_region)
-        } else {
-            (None, None, 0)
-        };
-        let joined = before % BEGUN > own_open;
-        Self { stream, region, within, begun_before: begun(before), joined }
+    pub(super) fn begin(
+        all: &'static Traffic,
+        regions: &OpenRegions,
+        stream: StreamId,
+        is_region: bool,
+    ) -> Self {
+        let traffic = &all.0[(stream.stream.wrapping_add(stream.context << 7) % SLOTS) as usize];
+        let before = traffic.fetch_add(BEGUN + 1, Relaxed);
+        let (mut within, mut own) = (None, 0);
+        for open in regions.open.borrow_mut().iter_mut().filter(|open| open.stream == stream) {
+            open.inside = open.inside.wrapping_add(1);
+            (within, own) = (Some(open.id), own + 1);
+        }
+        let region = is_region.then(|| regions.open(stream));
+        Self { traffic, region, within, begun_before: begun(before), joined: before % BEGUN > own }
     }
 
-    /// Whether this turn may hold work that is also in another's figure.
-    #[inline(always)]
-    pub(super) fn was_shared(&self) -> bool {
-        let (inside, crossed) =
-            self.region.and_then(|id| close_region(self.stream, id)).unwrap_or_default();
-        let since = begun(self.stream.traffic().load(Relaxed)).wrapping_sub(self.begun_before);
+    /// Returns whether this turn may hold work that is also in another's figure.
+    pub(super) fn end(self, regions: &OpenRegions) -> bool {
+        let region = self.region.and_then(|id| regions.close(id));
+        let (inside, crossed) = region.map_or((0, false), |region| (region.inside, region.crossed));
+        let since = begun(self.traffic.load(Relaxed)).wrapping_sub(self.begun_before);
         self.joined || crossed || since != inside.wrapping_add(1)
     }
 }
 
 impl Drop for Turn {
-    #[inline(always)]
     fn drop(&mut self) {
-        self.stream.traffic().fetch_sub(1, Relaxed);
-        self.region.into_iter().for_each(forget_region);
+        self.traffic.fetch_sub(1, Relaxed);
     }
 }

@@ -6,11 +6,11 @@ use super::seats::Seated;
 use super::sharing::{RegionId, StreamId, Turn};
 use super::underway::Underway;
 use crate::base::Nanos;
-use crate::driver::{
-    self, ContextHandle, CudaError, Driver, EventHandle, RawStream, StreamHandle, os,
-};
-use crate::engine::Miss;
-use crate::schema::Loss;
+use crate::cuda::{self, ContextHandle, CudaError, EventHandle, RawStream, StreamHandle};
+use crate::engine::{Engines, Local, Pending, Token};
+use crate::model::reading::Miss;
+use crate::model::schema::{Loss, OpKind};
+use crate::sys;
 
 /// What lies between the two events.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,6 +26,15 @@ pub(crate) enum Shape {
     Loose,
     /// Any amount of work.
     Region,
+}
+
+/// What is about to be enqueued.
+#[derive(Clone, Copy)]
+pub(crate) struct Work {
+    pub(crate) name: &'static str,
+    pub(crate) kind: OpKind,
+    pub(crate) shape: Shape,
+    pub(crate) load: Load,
 }
 
 /// What the host saw of an enqueue.
@@ -45,128 +54,126 @@ pub(super) struct Enqueue {
     pub(super) padded: bool,
 }
 
-/// An operation whose start event is recorded. It stays where it was made: to move it from one
-/// step to the next would cost more than the rest of its work.
-pub(crate) struct Stopwatch {
-    /// Until it is handed to the [`Pair`].
-    lease: Option<Lease>,
-    context: ContextHandle,
-    stream: StreamHandle,
-    turn: Turn,
-    seat: Option<Seated>,
-    underway: Option<Underway>,
-    shape: Shape,
-    load: Load,
-    enqueue: Enqueue,
-}
-
-/// Proof that a stopwatch has been stopped.
-pub(crate) struct Stopped<'a>(&'a mut Stopwatch);
-
-/// An operation whose events are both recorded.
-pub(crate) struct Pair {
+/// An operation with its two events.
+pub(in crate::engine) struct Pair {
+    pub(super) work: Work,
+    pub(super) bytes: Option<u64>,
     pub(super) lease: Lease,
     pub(super) stream: StreamId,
-    pub(super) shape: Shape,
-    pub(super) load: Load,
     pub(super) enqueue: Enqueue,
     pub(super) region: Option<RegionId>,
     pub(super) within: Option<RegionId>,
     pub(super) underway: Option<Underway>,
 }
 
+/// An operation whose start event is recorded. It ends on the thread where it began. That of a
+/// region must be stopped or cancelled; any other may just be dropped.
+pub(crate) struct Stopwatch {
+    pair: Pair,
+    context: ContextHandle,
+    stream: StreamHandle,
+    turn: Turn,
+    seat: Option<Seated>,
+}
+
 impl Stopwatch {
-    #[inline(always)]
-    pub(crate) fn start(stream: RawStream<'_>, shape: Shape, load: Load) -> Result<Self, Miss> {
-        let driver = driver::driver().ok_or(Miss::Lost(Loss::NoDriver))?;
-        let context = stream.context(driver)?;
+    pub(in crate::engine) fn start(
+        engines: &'static Engines,
+        local: &Local,
+        stream: RawStream<'_>,
+        work: Work,
+    ) -> Result<Self, Miss> {
+        let driver = cuda::driver().ok_or(Miss::Lost(Loss::NoDriver))?;
+        let (context, handle) = (stream.context(driver)?, stream.handle);
         let _current = driver.make_current(context)?;
-        if driver.is_capturing(stream.handle)? {
+        if driver.is_capturing(handle)? {
             return Err(Miss::Captured);
         }
         let id = StreamId {
             context: driver.context_id(context)?,
-            stream: stream_id(driver, stream.handle)?,
+            stream: match driver.stream_id(handle) {
+                // An old driver has no ids. The address of a thread's own data tells threads apart.
+                Err(CudaError::NOT_SUPPORTED) if handle.is_per_thread() => {
+                    std::ptr::from_ref(local).addr() as u64
+                }
+                Err(CudaError::NOT_SUPPORTED) => handle.address(),
+                result => result?,
+            },
         };
-        let lease = Lease::take(driver, stream, (context, id.context), shape != Shape::Tracked)?;
+        let is_tracked = work.shape == Shape::Tracked;
+        let lease =
+            Lease::take(engines, local, driver, stream, (context, id.context), !is_tracked)?;
         let seat = lease.context.seats.take(driver, stream, id.stream)?;
-        let turn = Turn::begin(id, shape == Shape::Region);
-        let began = os::now();
-        let underway = turn.region.map(|_| Underway::new(id, lease.context.device, began));
-        let padded = seat.is_some() || shape == Shape::Tracked;
+        let (shared, regions) = (&engines.events, &local.events.regions);
+        let turn = Turn::begin(&shared.traffic, regions, id, work.shape == Shape::Region);
+        let Turn { region, within, .. } = turn;
+
+        let began = sys::now();
+        let underway = region.map(|_| shared.underway.add(id, lease.context.device, began));
+        let padded = seat.is_some() || is_tracked;
         let mut enqueue = Enqueue { began, called: began, padded, ..Enqueue::default() };
         if let Some([start, _]) = &lease.events {
-            driver.record(start, stream.handle)?;
-            enqueue.called = os::now();
+            if let Err(error) = driver.record(start, handle) {
+                turn.end(regions);
+                return Err(error.into());
+            }
+            enqueue.called = sys::now();
         }
-        let (lease, stream) = (Some(lease), stream.handle);
-        Ok(Self { lease, context, stream, turn, seat, underway, shape, load, enqueue })
+        let pair = Pair { work, bytes: None, lease, stream: id, enqueue, region, within, underway };
+        Ok(Self { pair, context, stream: handle, turn, seat })
     }
 
-    #[inline(always)]
-    pub(crate) fn stop(&mut self) -> Result<Stopped<'_>, Miss> {
-        let returned = os::now();
-        let driver = driver::driver().ok_or(Miss::Lost(Loss::NoDriver))?;
+    /// Records the end event. `bytes` is what a copy or a fill moved.
+    pub(crate) fn stop(mut self, local: &Local, bytes: Option<u64>) -> Result<Pending, Miss> {
+        if let Err(miss) = self.record_end() {
+            self.cancel(local);
+            return Err(miss);
+        }
+        self.pair.bytes = bytes;
+        Ok(Pending(Token::Pair(self.into_pair(local))))
+    }
+
+    /// Ends a [`Shape::Tracked`] operation with the events that were recorded round it.
+    pub(crate) fn stop_with(mut self, local: &Local, events: [EventHandle; 2]) -> Pending {
+        self.adopt(events);
+        Pending(Token::Pair(self.into_pair(local)))
+    }
+
+    pub(crate) fn cancel(self, local: &Local) {
+        self.turn.end(&local.events.regions);
+    }
+
+    pub(super) fn record_end(&mut self) -> Result<(), Miss> {
+        let Pair { work, lease, stream: id, enqueue, .. } = &mut self.pair;
+        enqueue.returned = sys::now();
+        let driver = cuda::driver().ok_or(Miss::Lost(Loss::NoDriver))?;
         // A launch leaves its context current.
-        let may_differ = self.stream.is_implicit() && self.shape != Shape::Launch;
+        let may_differ = self.stream.is_implicit() && work.shape != Shape::Launch;
         let _current = if may_differ { Some(driver.make_current(self.context)?) } else { None };
-        if self.shape == Shape::Region {
-            if driver.context_id(self.context) != Ok(self.turn.stream.context) {
+        if work.shape == Shape::Region {
+            if driver.context_id(self.context) != Ok(id.context) {
                 return Err(Miss::Lost(Loss::ContextReset));
             } else if driver.is_capturing(self.stream)? {
                 return Err(Miss::Lost(Loss::CaptureBoundary));
             }
         }
-        let Some(Lease { events: Some([_, end]), .. }) = &self.lease else {
-            return Err(Miss::Lost(Loss::DriverError));
-        };
+        let [_, end] = lease.events.as_ref().ok_or(Miss::Lost(Loss::DriverError))?;
         driver.record(end, self.stream)?;
-        Ok(self.stopped(returned, os::now()))
+        enqueue.closed = sys::now();
+        Ok(())
     }
 
-    /// Ends a [`Shape::Tracked`] operation with the events that were recorded round it.
-    #[inline(always)]
-    pub(crate) fn stop_with(&mut self, events: [EventHandle; 2]) -> Stopped<'_> {
-        let returned = os::now();
-        if let Some(lease) = &mut self.lease {
-            lease.events = Some(events);
-        }
-        self.stopped(returned, returned)
+    pub(super) fn adopt(&mut self, events: [EventHandle; 2]) {
+        let (now, pair) = (sys::now(), &mut self.pair);
+        (pair.enqueue.returned, pair.enqueue.closed, pair.lease.events) = (now, now, Some(events));
     }
 
-    #[inline(always)]
-    fn stopped(&mut self, returned: Nanos, closed: Nanos) -> Stopped<'_> {
-        let enqueue = &mut self.enqueue;
-        (enqueue.returned, enqueue.closed) = (returned, closed);
-        enqueue.shared = self.turn.was_shared();
-        if let Some(seat) = self.seat.take() {
+    pub(super) fn into_pair(mut self, local: &Local) -> Pair {
+        self.pair.enqueue.shared = self.turn.end(&local.events.regions);
+        if let Some(seat) = self.seat {
             seat.keep(self.stream);
-            enqueue.closed = os::now();
+            self.pair.enqueue.closed = sys::now();
         }
-        Stopped(self)
-    }
-}
-
-impl Stopped<'_> {
-    /// `None` if the stopwatch has given its pair already.
-    #[inline(always)]
-    pub(crate) fn into_pair(self) -> Option<Pair> {
-        let Stopwatch { ref mut lease, shape, load, enqueue, .. } = *self.0;
-        let Turn { stream, region, within, .. } = self.0.turn;
-        let underway = self.0.underway.take();
-        Some(Pair { lease: lease.take()?, stream, shape, load, enqueue, region, within, underway })
-    }
-}
-
-#[inline]
-fn stream_id(driver: &Driver, stream: StreamHandle) -> Result<u64, CudaError> {
-    thread_local!(static MARK: u8 = const { 0 });
-    match driver.stream_id(stream) {
-        // An old driver has no ids. The address of a thread-local tells the threads apart.
-        Err(CudaError::NOT_SUPPORTED) if stream.is_per_thread() => {
-            Ok(MARK.with(|mark| std::ptr::from_ref(mark).addr()) as u64)
-        }
-        Err(CudaError::NOT_SUPPORTED) => Ok(stream.address()),
-        result => result,
+        self.pair
     }
 }

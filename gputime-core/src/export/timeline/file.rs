@@ -1,8 +1,7 @@
 //! A JSON array in a file that is whole after every write.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
 
 const CLOSE: &[u8] = b"\n]\n";
@@ -28,12 +27,15 @@ impl ArrayFile {
         };
         let length = text.len() as u64;
         text.extend_from_slice(CLOSE);
-        let written = self.file.write_all_at(text, *end);
+        let mut file = &self.file;
+        let mut write_at =
+            |text, at| file.seek(SeekFrom::Start(at)).and_then(|_| file.write_all(text));
+        let written = write_at(&text[..], *end);
         if written.is_ok() {
             *end += length;
         } else {
             // The disk may have filled part-way. What came before is still worth opening.
-            let _ = self.file.set_len(*end).and_then(|()| self.file.write_all_at(CLOSE, *end));
+            let _ = self.file.set_len(*end).and_then(|()| write_at(CLOSE, *end));
         }
         written
     }

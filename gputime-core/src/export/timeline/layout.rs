@@ -8,7 +8,7 @@ use super::lane::Lane;
 use super::record::Arg::{Number, Text};
 use super::record::{Arrow, Records, Slice, Track};
 use crate::base::text::printable;
-use crate::schema::{CallEvent, OpEvent, OpKind, Quality, SkippedEvent, function_of};
+use crate::model::schema::{CallEvent, OpEvent, OpKind, Quality, SkippedEvent, function_of};
 
 /// Past these limits operations float, and have no arrows.
 const MOST_TRACKS: u64 = 512;

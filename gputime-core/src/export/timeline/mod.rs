@@ -14,9 +14,9 @@ use tracing_subscriber::layer::{Context, Layer};
 
 use self::file::ArrayFile;
 use self::layout::Layout;
-use crate::base::{lock, settings, warn};
-use crate::driver::os;
-use crate::schema::Event;
+use crate::base::{lock, warn};
+use crate::model::schema::Event;
+use crate::sys;
 
 /// `GPUTIME_TRACE` gives every layer the same path, and two writers would ruin the file.
 static TRACES: Mutex<Vec<(PathBuf, Weak<Mutex<Trace>>)>> = Mutex::new(Vec::new());
@@ -45,7 +45,7 @@ impl Timeline {
         if let Some(mut trace) = self.0.as_deref().map(lock) {
             // Opening a pipe waits for its reader, which is for the collector to do, not the program.
             let may_block = trace.path.exists() && !trace.path.is_file();
-            if settings::is_enabled() && !may_block && trace.file.is_none() && !trace.failed {
+            if !may_block && trace.file.is_none() && !trace.failed {
                 trace.write();
             }
         }
@@ -69,7 +69,7 @@ struct Trace {
 
 impl Trace {
     fn new(path: PathBuf) -> Self {
-        Self { path, layout: Layout::new(os::unix_time(os::now())), file: None, failed: false }
+        Self { path, layout: Layout::new(sys::unix_time(sys::now())), file: None, failed: false }
     }
 
     fn add(&mut self, event: Event<'_>) {

@@ -1,7 +1,7 @@
 //! The hooks for a receiver that is one of cudarc's types.
 
-mod buffer;
-mod builder;
+mod copy;
+mod launch;
 
 use std::cell::{Ref, RefMut};
 use std::rc::Rc;
@@ -12,13 +12,13 @@ use cudarc::driver::{
     PinnedHostSlice, UnifiedSlice,
 };
 
-use self::buffer::{Buffer, Outcome};
-use self::builder::{Builder, Follow, Kernel};
-use super::transfer::Memory;
+use self::copy::Outcome;
+use self::launch::{Follow, Kernel};
 use super::{OpSite, Receiver, Transfer};
 use crate::call::{self, Wait};
-use crate::driver::AsStream;
-use crate::driver::cudarc::{Origin, function_handle};
+use crate::cuda::cudarc::{Buffer, Builder, Origin, function_handle};
+use crate::cuda::{AsStream, BufferWatcher, Memory};
+use crate::process::runtime;
 
 /// One of cudarc's types, or a pointer to one that has no methods of the same names.
 pub trait Points {
@@ -69,12 +69,12 @@ impl Launches for CudaGraph {}
 pub struct Open;
 
 impl Open {
-    #[inline(always)]
+    #[inline]
     pub fn is_open(&self) -> bool {
         true
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn pass(&self) {}
 }
 
@@ -104,7 +104,7 @@ impl<R: Points<To = CudaStream>> Receiver<R> {
     /// Notes the receiver's stream, unless nothing is being timed.
     #[inline]
     pub fn origin(&self, receiver: &R, origin: &mut Option<Origin>) {
-        *origin = call::may_time().then(|| Origin::of(receiver.target()));
+        *origin = call::may_time(runtime()).then(|| Origin::of(receiver.target()));
     }
 
     /// On the argument of `launch_builder`.
@@ -127,7 +127,7 @@ impl<R: Points<To = CudaStream>> Receiver<R> {
         site: OpSite,
         escapes: bool,
     ) -> Follow {
-        Follow { origin, kernel, site, escapes }
+        Follow::new(origin, kernel, site, escapes)
     }
 
     /// Before a copy whose buffers cannot be hooked.
@@ -152,7 +152,7 @@ impl<R: Points<To = CudaStream>> Receiver<R> {
         transfer: &'b Transfer,
         slot: &'a mut Option<Buffer<'b, &'b B>>,
     ) -> &'a Buffer<'b, &'b B> {
-        slot.insert(Buffer { buffer, transfer })
+        slot.insert(Buffer { buffer, watcher: transfer })
     }
 
     /// On the destination of a copy or a fill.
@@ -163,7 +163,7 @@ impl<R: Points<To = CudaStream>> Receiver<R> {
         transfer: &'b Transfer,
         slot: &'a mut Option<Buffer<'b, &'b mut B>>,
     ) -> &'a mut Buffer<'b, &'b mut B> {
-        slot.insert(Buffer { buffer, transfer })
+        slot.insert(Buffer { buffer, watcher: transfer })
     }
 
     /// On the result of a copy or a fill.
@@ -199,18 +199,18 @@ impl<T, R: Points<To = CudaSlice<T>>> Receiver<R> {
     }
 }
 
-impl<'a, 'b> Receiver<&'a mut Builder<'b>> {
+impl<'a, 'b> Receiver<&'a mut Builder<'b, Follow>> {
     /// Where a followed builder is lent out.
     #[inline]
-    pub fn lends(&self, builder: &'a mut Builder<'b>) -> &'a mut LaunchArgs<'b> {
+    pub fn lends(&self, builder: &'a mut Builder<'b, Follow>) -> &'a mut LaunchArgs<'b> {
         builder
     }
 }
 
-impl<'a, 'b> Receiver<&'a Builder<'b>> {
+impl<'a, 'b> Receiver<&'a Builder<'b, Follow>> {
     /// Where a followed builder is lent out.
     #[inline]
-    pub fn lends(&self, builder: &'a Builder<'b>) -> &'a LaunchArgs<'b> {
+    pub fn lends(&self, builder: &'a Builder<'b, Follow>) -> &'a LaunchArgs<'b> {
         builder
     }
 }

@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 
 use self::gaps::Gaps;
 use crate::base::sum::add;
-use crate::schema::{CallEvent, OpEvent};
+use crate::model::schema::{CallEvent, OpEvent};
 
 /// How many operations, and how many calls, may wait.
 const WINDOW: usize = 32_768;

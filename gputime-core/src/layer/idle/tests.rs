@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::layer::Aggregator;
-use crate::schema::{Event, OpKind};
+use crate::model::schema::{Event, OpKind};
 
 /// A time since the epoch, so that a gap that is wrongly taken from zero shows.
 const T: u64 = 1_700_000_000_000_000_000;
@@ -150,9 +150,9 @@ fn the_work_grows_in_step_with_the_number_of_threads() {
     let cost = |threads: u64| {
         let one = |thread| OpEvent { thread, ..op(10 * thread, 10 * thread + 4) };
         let sums = sums(&Vec::from_iter((0..threads).map(one)), &[]);
-        let began = crate::driver::os::thread_cpu_time();
+        let began = crate::sys::thread_cpu_time();
         assert_idle(&sums, &[("(untimed)", 6 * (threads - 1))]);
-        crate::driver::os::thread_cpu_time() - began
+        crate::sys::thread_cpu_time() - began
     };
     // Sixteen times the threads would cost 256 times as much, were it quadratic.
     let (few, many) = (cost(1000), cost(16_000));

@@ -11,7 +11,7 @@ mod tests;
 use rustc_hash::FxHashSet;
 
 use crate::base::sum::add;
-use crate::schema::{CallEvent, OpEvent, SkippedEvent};
+use crate::model::schema::{CallEvent, OpEvent, SkippedEvent};
 
 /// Each end of a range is wrong about once in a thousand times. These are the normal deviate for
 /// that, and how many calls of some sort a sample may then be expected to hold and yet hold none.
@@ -204,6 +204,16 @@ pub(super) struct Scales {
 }
 
 impl Scales {
+    /// For sums that are whole already.
+    pub(super) const NONE: Self = Self {
+        roots: Vec::new(),
+        wall_ns: u64::MAX,
+        has_ranges: false,
+        is_whole: true,
+        lanes: 1.0,
+        room: 0.0,
+    };
+
     pub(super) fn of(&self, root: usize) -> &Scale {
         self.roots.get(root).unwrap_or(&Scale::BY_WEIGHT)
     }

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 
 use crate::layer::Aggregator;
-use crate::report::Report;
-use crate::schema::{CallEvent, Event, OpEvent, OpKind, SkippedEvent};
+use crate::model::report::Report;
+use crate::model::schema::{CallEvent, Event, OpEvent, OpKind, SkippedEvent};
 
 const US: u64 = 1000;
 

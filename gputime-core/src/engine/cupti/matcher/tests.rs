@@ -59,7 +59,15 @@ impl Rig {
         let Self { now, fault_seen, split, .. } = *self;
         self.matcher.resolve(
             &mut self.delivery,
-            &Pass { now, lead: LEAD, fault_seen, stopped: false, split, biases: BTreeMap::new() },
+            &Pass {
+                names: &Names::default(),
+                now,
+                lead: LEAD,
+                fault_seen,
+                stopped: false,
+                split,
+                biases: BTreeMap::new(),
+            },
             |id, outcome| {
                 results.push((id, outcome.map(|ops| ops.iter().map(times).collect())));
             },

@@ -1,0 +1,96 @@
+//! All that one thread keeps.
+
+use std::cell::{Cell, OnceCell};
+
+use rustc_hash::FxHashSet;
+
+use super::future::Task;
+use super::region::Region;
+use super::spares::Spares;
+use super::stack::Stack;
+use crate::base::Nanos;
+use crate::model::site::Steps;
+use crate::queue::Lane;
+use crate::runtime::Runtime;
+use crate::{engine, sys};
+
+pub(super) struct Local {
+    /// The first that the thread met.
+    pub(super) runtime: &'static Runtime,
+    pub(super) stack: Stack,
+    pub(super) lane: Lane,
+    pub(super) engine: engine::Local,
+    pub(super) steps: Steps,
+    /// All the time that this thread has spent blocked on the GPU.
+    pub(super) waited: Cell<Nanos>,
+    /// It is inside [`untimed`].
+    is_untimed: Cell<bool>,
+    /// A buffer for a group's value, and the values that it has met.
+    pub(super) groups: Cell<(String, FxHashSet<&'static str>)>,
+    pub(super) spare_tasks: Spares<Box<Task>, 256>,
+    pub(super) spare_regions: Spares<Vec<Region>, 64>,
+}
+
+thread_local! {
+    static LOCAL: OnceCell<Local> = const { OnceCell::new() };
+}
+
+impl Local {
+    #[cold]
+    fn new(runtime: &'static Runtime) -> Self {
+        Self {
+            runtime,
+            stack: Stack::default(),
+            lane: Lane::new(&runtime.queue),
+            engine: engine::Local::default(),
+            steps: Steps::default(),
+            waited: Cell::new(0),
+            is_untimed: Cell::new(false),
+            groups: Cell::default(),
+            spare_tasks: Spares::new(&runtime.spares),
+            spare_regions: Spares::new(&runtime.spares),
+        }
+    }
+
+    /// `None` where no call can be active: on a thread that has none of this yet or is being torn
+    /// down, and in a forked child.
+    pub(super) fn with<T>(work: impl FnOnce(&Self) -> T) -> Option<T> {
+        let local =
+            |local: &OnceCell<Self>| local.get().filter(|_| !sys::is_forked_child()).map(work);
+        LOCAL.try_with(local).ok()?
+    }
+
+    /// Makes the thread's own if need be, and returns whether it has one.
+    pub(super) fn prepare(runtime: &'static Runtime) -> bool {
+        !sys::is_forked_child()
+            && LOCAL.try_with(|local| _ = local.get_or_init(|| Self::new(runtime))).is_ok()
+    }
+
+    /// For news that must reach the collector from any thread. One that is being torn down is lent a
+    /// passing `Local`. Only in a forked child is nothing done.
+    pub(super) fn anywhere(runtime: &'static Runtime, work: impl FnOnce(&Self)) {
+        if Self::prepare(runtime) {
+            Self::with(work);
+        } else if !sys::is_forked_child() {
+            work(&Self::new(runtime));
+        }
+    }
+
+    /// Whether what begins on this thread now is to go untimed and uncounted.
+    pub(super) fn is_muted(&self) -> bool {
+        self.is_untimed.get() || self.stack.is_skipping()
+    }
+}
+
+/// Runs `work` with timed functions off on this thread.
+pub(crate) fn untimed<T>(runtime: &'static Runtime, work: impl FnOnce() -> T) -> T {
+    struct Restore(Option<bool>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            Local::with(|local| local.is_untimed.set(self.0 == Some(true)));
+        }
+    }
+    Local::prepare(runtime);
+    let _restore = Restore(Local::with(|local| local.is_untimed.replace(true)));
+    work()
+}

@@ -1,0 +1,128 @@
+//! One pass of the collector: from the lanes to the events.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::emit::Emitter;
+use super::tree::Tree;
+use crate::base::{Nanos, lock};
+use crate::engine::Reader;
+use crate::model::reading::Outcome;
+use crate::queue::{Batches, Queue, SkippedSums, Source};
+use crate::runtime::Runtime;
+use crate::sys;
+
+/// How many finished operations there is always room for.
+const SPARE_FINISHED: usize = 4096;
+
+pub(super) struct Collector {
+    queue: &'static Queue,
+    /// Each operation with its source, and the thread that enqueued it.
+    pub(super) reader: Reader<(Source, u32)>,
+    pub(super) finished: Vec<((Source, u32), Outcome)>,
+    taken: Vec<Arc<Batches>>,
+    tree: Tree,
+    emitter: Emitter,
+    skipped: SkippedSums,
+}
+
+impl Collector {
+    pub(super) fn new(runtime: &'static Runtime) -> Self {
+        Self {
+            queue: &runtime.queue,
+            reader: Reader::new(&runtime.engines),
+            finished: Vec::new(),
+            taken: Vec::new(),
+            tree: Tree::new(&runtime.queue.calls),
+            emitter: Emitter::new(runtime),
+            skipped: SkippedSums::default(),
+        }
+    }
+
+    /// Takes what the lanes hold and emits what has finished. Returns whether there was any.
+    pub(super) fn pass(&mut self, hurry: bool) -> bool {
+        self.read(hurry);
+        let progress = !self.taken.is_empty() || !self.finished.is_empty();
+        // Subscribers may block, so the driver is left before any of them is called.
+        self.emit_operations();
+        self.emit_calls();
+        self.tree.repay();
+        self.emitter.rest();
+        progress
+    }
+
+    fn read(&mut self, hurry: bool) {
+        let Self { queue, reader, finished, taken, .. } = self;
+        let began = sys::now();
+        queue.take_all(taken);
+        for lane in taken {
+            for (source, thread, op) in lock(&lane.emptying).ops.drain(..) {
+                reader.add(thread, op, (source, thread));
+            }
+        }
+        let is_half_full =
+            |ops: usize| queue.pending_calls().max(ops as u64) as i64 > queue.ops.limit() / 2;
+        reader.read(began, hurry, is_half_full, |whose, outcome| finished.push((whose, outcome)));
+        queue.ops.repay(finished.len());
+    }
+
+    /// In the order in which they ended.
+    fn emit_operations(&mut self) {
+        let Self { finished, tree, emitter, .. } = self;
+        let end =
+            |(_, outcome): &(_, Outcome)| outcome.as_ref().ok()?.last().map(|op| op.reading.end);
+        if !finished.is_sorted_by_key(end) {
+            finished.sort_by_cached_key(end);
+        }
+        for ((source, thread), outcome) in finished.iter() {
+            for op in outcome.as_deref().unwrap_or_default() {
+                emitter.op(source, *thread, op);
+            }
+            match (source, outcome) {
+                (Source::Call(owner), _) => tree.add_work(owner.node, outcome, emitter),
+                (Source::Untimed(dispatch), Err(loss)) => emitter.lost_untimed(dispatch, *loss),
+                (Source::Untimed(_), Ok(_)) => {}
+            }
+        }
+        finished.clear();
+    }
+
+    fn emit_calls(&mut self) {
+        let Self { taken, tree, emitter, skipped, .. } = self;
+        for lane in taken.drain(..) {
+            let mut batch = lock(&lane.emptying);
+            for (call, span) in batch.calls.drain(..) {
+                tree.add_call(call, span, &lane.waiting, emitter);
+            }
+            lane.being_emptied.store(0, Relaxed);
+            batch.dropped.drain(..).for_each(|dropped| emitter.dropped(&dropped));
+            for (calls, subscriber, dispatch) in batch.skipped.drain() {
+                if skipped.is_full() {
+                    emitter.skipped(&calls, &dispatch);
+                } else {
+                    skipped.add(&calls, subscriber, &dispatch);
+                }
+            }
+        }
+    }
+
+    pub(super) fn emit_skipped(&mut self) {
+        for (calls, _, dispatch) in self.skipped.drain() {
+            self.emitter.skipped(&calls, &dispatch);
+        }
+        self.emitter.rest();
+    }
+
+    /// Takes back the budget that stands for no backlog. All work from before `clear_before` is in.
+    pub(super) fn reclaim(&mut self, clear_before: Nanos) {
+        self.queue.take_stocks_back();
+        self.tree.excuse(clear_before);
+    }
+
+    /// Frees what a backlog has left behind.
+    pub(super) fn trim(&mut self) {
+        self.tree.trim();
+        sys::shrink(&mut self.finished, SPARE_FINISHED);
+        self.reader.trim();
+    }
+}

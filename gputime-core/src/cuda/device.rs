@@ -1,0 +1,58 @@
+//! Facts about a device, and a way to empty its cache.
+
+use std::ffi::c_int;
+
+use super::driver::text;
+use super::{CudaError, Driver, StreamHandle};
+
+impl Driver {
+    /// Unlike the ordinal, this does not depend on `CUDA_VISIBLE_DEVICES`.
+    pub(crate) fn pci_bus_id(&self, device: u32) -> Result<String, CudaError> {
+        // SAFETY: it writes at most `length` bytes.
+        text(|id, length| unsafe { self.symbols.cuDeviceGetPCIBusId(id, length, device as c_int) })
+    }
+
+    pub(crate) fn multiprocessors(&self, device: u32) -> Result<u32, CudaError> {
+        const MULTIPROCESSOR_COUNT: u32 = 16;
+        self.attribute(device, MULTIPROCESSOR_COUNT).map(|count| count.max(1))
+    }
+
+    pub(super) fn attribute(&self, device: u32, attribute: u32) -> Result<u32, CudaError> {
+        let mut value = 0;
+        // SAFETY: it writes one integer.
+        unsafe { self.symbols.cuDeviceGetAttribute(&mut value, attribute, device as c_int) }?;
+        Ok(value.unsigned_abs())
+    }
+}
+
+/// A buffer in the current context that is too large for the L2 cache.
+pub(crate) struct CacheFlusher<'a> {
+    driver: &'a Driver,
+    address: u64,
+    bytes: usize,
+}
+
+impl<'a> CacheFlusher<'a> {
+    pub(crate) fn new(driver: &'a Driver, device: u32) -> Result<Self, CudaError> {
+        const L2_CACHE_SIZE: u32 = 38;
+        // Twice the size, because the cache does not always evict its oldest line.
+        let bytes = 2 * driver.attribute(device, L2_CACHE_SIZE)?.max(1) as usize;
+        let mut address = 0;
+        // SAFETY: it writes one address.
+        unsafe { driver.symbols.cuMemAlloc_v2(&mut address, bytes) }?;
+        Ok(Self { driver, address, bytes })
+    }
+
+    /// Enqueues a fill of the buffer, which pushes everything else out of the cache.
+    pub(crate) fn flush(&self, stream: StreamHandle) -> Result<(), CudaError> {
+        // SAFETY: the stream is alive, and the buffer is ours and of that length.
+        unsafe { self.driver.symbols.cuMemsetD8Async(self.address, 0, self.bytes, stream) }
+    }
+}
+
+impl Drop for CacheFlusher<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the buffer is ours, and this call waits for the work that uses it.
+        let _ = unsafe { self.driver.symbols.cuMemFree_v2(self.address) };
+    }
+}

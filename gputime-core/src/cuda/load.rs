@@ -1,0 +1,158 @@
+//! Finds the driver that the program has loaded. We load one ourselves only where CUPTI would.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::sync::OnceLock;
+
+use libloading::Library;
+
+use super::{ContextHandle, CudaError, Driver, FunctionHandle, StreamHandle};
+use crate::base::warn_once;
+use crate::model::schema::DriverStatus;
+use crate::sys;
+
+type Pointer = *mut c_void;
+
+macro_rules! symbols {
+    ($($name:ident $(| $older:ident)? ($($arg:ident: $ty:ty),*);)*) => {
+        /// The driver's functions. One that it lacks gives `NOT_SUPPORTED`.
+        #[allow(non_snake_case)]
+        pub(super) struct Symbols {
+            $($name: Option<unsafe extern "system" fn($($ty),*) -> u32>,)*
+        }
+
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        impl Symbols {
+            fn find(library: &'static Library) -> Self {
+                Self {$(
+                    // SAFETY: the type is that of cuda.h, and the library is never closed.
+                    $name: unsafe {
+                        library.get(stringify!($name))
+                            $(.or_else(|_| library.get(stringify!($older))))?
+                            .ok()
+                            .map(|symbol| *symbol)
+                    },
+                )*}
+            }
+
+            $(
+                #[inline]
+                pub(super) unsafe fn $name(&self, $($arg: $ty),*) -> Result<(), CudaError> {
+                    let function = self.$name.ok_or(CudaError::NOT_SUPPORTED)?;
+                    // SAFETY: the caller vouches for the arguments.
+                    match unsafe { function($($arg),*) } {
+                        0 => Ok(()),
+                        code => Err(CudaError(code)),
+                    }
+                }
+            )*
+        }
+    };
+}
+
+symbols! {
+    cuInit(flags: c_uint);
+    cuGetErrorString(code: u32, text: &mut *const c_char);
+    cuDriverGetVersion(version: &mut c_int);
+    cuDeviceGetCount(count: &mut c_int);
+    cuDeviceTotalMem_v2(bytes: &mut usize, device: c_int);
+    cuDeviceGetName(name: *mut c_char, length: c_int, device: c_int);
+    cuDeviceGetAttribute(value: &mut c_int, attribute: c_uint, device: c_int);
+    cuDeviceGetPCIBusId(id: *mut c_char, length: c_int, device: c_int);
+    cuCtxGetCurrent(context: &mut Pointer);
+    cuCtxPushCurrent_v2(context: ContextHandle);
+    cuCtxPopCurrent_v2(context: &mut Pointer);
+    cuCtxGetId(context: ContextHandle, id: &mut u64);
+    cuCtxGetDevice(device: &mut c_int);
+    cuThreadExchangeStreamCaptureMode(mode: &mut c_int);
+    cuStreamCreate(stream: &mut Pointer, flags: c_uint);
+    cuStreamDestroy_v2(stream: StreamHandle);
+    cuStreamGetCtx(stream: StreamHandle, context: &mut Pointer);
+    cuStreamGetId(stream: StreamHandle, id: &mut u64);
+    cuStreamIsCapturing(stream: StreamHandle, status: &mut c_int);
+    cuStreamSynchronize(stream: StreamHandle);
+    cuEventCreate(event: &mut Pointer, flags: c_uint);
+    cuEventDestroy_v2(event: Pointer);
+    cuEventRecord(event: Pointer, stream: StreamHandle);
+    cuEventQuery(event: Pointer);
+    cuEventElapsedTime_v2 | cuEventElapsedTime(milliseconds: &mut f32, start: Pointer, end: Pointer);
+    cuMemAlloc_v2(address: &mut u64, bytes: usize);
+    cuMemFree_v2(address: u64);
+    cuMemsetD8Async(address: u64, byte: u8, count: usize, stream: StreamHandle);
+    cuFuncGetName(name: &mut *const c_char, function: FunctionHandle);
+    cuModuleLoadData(module: &mut Pointer, image: *const c_char);
+    cuModuleUnload(module: Pointer);
+    cuModuleGetFunction(function: &mut Pointer, module: Pointer, name: *const c_char);
+    cuLaunchKernel(
+        function: FunctionHandle,
+        grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint,
+        shared_bytes: c_uint, stream: StreamHandle, parameters: *mut Pointer, extra: *mut Pointer
+    );
+}
+
+pub(super) static FOUND: OnceLock<(Driver, DriverStatus)> = OnceLock::new();
+
+/// The driver, if the program has loaded a working one and may still call it.
+#[inline]
+pub(crate) fn driver() -> Option<&'static Driver> {
+    if !sys::may_call_driver() {
+        return None;
+    }
+    let (driver, status) = FOUND.get().or_else(find)?;
+    (*status != DriverStatus::Stub).then_some(driver)
+}
+
+pub(crate) fn status() -> DriverStatus {
+    let found = FOUND.get().or_else(|| sys::may_call_driver().then(find)?);
+    found.map_or(DriverStatus::Missing, |(_, status)| *status)
+}
+
+/// Loads the machine's driver, unless the program has loaded one. It is not initialised.
+pub(super) fn load_installed() -> DriverStatus {
+    if status() == DriverStatus::Missing {
+        // SAFETY: this is the library that any CUDA program on this machine would load.
+        std::mem::forget(sys::DRIVER_NAMES.last().map(|name| unsafe { Library::new(*name) }));
+    }
+    status()
+}
+
+/// Whether the program has called `cuInit`, and so may have a context.
+pub(crate) fn is_initialised() -> bool {
+    let mut context = std::ptr::null_mut();
+    // SAFETY: it writes one handle, or fails.
+    driver().is_some_and(|driver| unsafe { driver.symbols.cuCtxGetCurrent(&mut context) }.is_ok())
+}
+
+fn library() -> Option<Library> {
+    sys::DRIVER_NAMES.iter().find_map(|name| sys::loaded_library(name))
+}
+
+/// The address of one of the driver's functions, if it has it.
+pub(super) fn function(name: &str) -> Option<Pointer> {
+    let library = library()?;
+    // SAFETY: the address is not called.
+    unsafe { library.get::<Pointer>(name) }.ok().map(|symbol| *symbol)
+}
+
+/// A miss is not remembered, because the program may load the driver later.
+#[cold]
+fn find() -> Option<&'static (Driver, DriverStatus)> {
+    let library = library()?;
+    Some(FOUND.get_or_init(|| {
+        let symbols = Symbols::find(Box::leak(Box::new(library)));
+        let mut version = 0;
+        // SAFETY: it writes one integer, and may be called before `cuInit`.
+        let status = match unsafe { symbols.cuDriverGetVersion(&mut version) } {
+            Err(CudaError::STUB_LIBRARY) => DriverStatus::Stub,
+            Ok(()) if version < 12_000 => DriverStatus::Old,
+            _ => DriverStatus::Ready,
+        };
+        if status == DriverStatus::Old {
+            warn_once!(
+                "this driver is older than CUDA 12.0: kernels are named by source text, and a \
+                 device reset cannot be detected, so flush before one"
+            );
+        }
+        (Driver { symbols }, status)
+    }))
+}

@@ -1,0 +1,51 @@
+//! Which engine the program has asked for.
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use crate::cuda::cupti;
+
+/// How GPU work is measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Engine {
+    /// CUDA events round the launches and copies that the attribute can see.
+    #[default]
+    Events,
+    /// CUPTI's records of every launch and copy. Without CUPTI it says why and uses events.
+    Cupti,
+    /// As `Cupti`, but falls back without a message.
+    Auto,
+}
+
+impl Engine {
+    /// What [`Self::parse`] takes.
+    pub(crate) const WORDS: &str = "events, cupti or auto";
+
+    pub(crate) fn parse(word: &str) -> Option<Self> {
+        match word {
+            "events" => Some(Self::Events),
+            "cupti" => Some(Self::Cupti),
+            "auto" => Some(Self::Auto),
+            _ => None,
+        }
+    }
+}
+
+/// Each is fixed once it is set, or once its default has been used.
+#[derive(Default)]
+pub(crate) struct Choice {
+    pub(crate) engine: OnceLock<Engine>,
+    pub(crate) cupti_path: OnceLock<PathBuf>,
+    pub(crate) split_graphs: OnceLock<bool>,
+}
+
+impl Choice {
+    pub(super) fn splits_graphs(&self) -> bool {
+        *self.split_graphs.get_or_init(|| false)
+    }
+
+    pub(crate) fn find_cupti(&self) -> Result<(String, u32), String> {
+        cupti::find(self.cupti_path.get().map(PathBuf::as_path))
+    }
+}

@@ -1,0 +1,125 @@
+//! The collector's side: has CUPTI give its buffers back, and shows their records to the matcher.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::matcher::{Matcher, Pass, Ticket};
+use crate::base::{MILLISECOND, Nanos, lock, warn_once};
+use crate::cuda::cupti::{Cupti, Delivery};
+use crate::engine::Engines;
+use crate::model::reading::Outcome;
+use crate::sys;
+
+/// Each flush takes a quarter of a millisecond, and makes CUPTI start new buffers.
+const FLUSH_EVERY: Nanos = 10 * MILLISECOND;
+/// When no record is wanted, a flush only brings memory back.
+const FLUSH_AT_LEAST_EVERY: Nanos = 100 * MILLISECOND;
+/// Work that has been the oldest for this long is holding up the records behind it.
+const STUCK: Nanos = 50 * MILLISECOND;
+/// Well over what a stream can queue. With fewer pending, they may all be waiting their turn.
+const LEAST_WITHHELD: usize = 4096;
+
+/// Each ticket has a `T` that says whose it is.
+pub(crate) struct Reader<T> {
+    engines: &'static Engines,
+    matcher: Matcher<T>,
+    delivery: Delivery,
+    flushed: Nanos,
+    /// How far the records' clock was ahead of the host's when that was last asked.
+    lead: Nanos,
+    /// When the oldest pending operation was enqueued, and since when it has been the oldest.
+    oldest_since: (Option<Nanos>, Nanos),
+}
+
+impl<T> Reader<T> {
+    pub(crate) fn new(engines: &'static Engines) -> Self {
+        Self {
+            engines,
+            matcher: Matcher::new(),
+            delivery: Delivery::default(),
+            flushed: 0,
+            lead: 0,
+            oldest_since: (None, 0),
+        }
+    }
+
+    pub(crate) fn add(&mut self, ticket: Ticket, owner: T) {
+        self.matcher.add(ticket, owner);
+    }
+
+    /// When the oldest pending operation was enqueued.
+    pub(crate) fn oldest(&self) -> Option<Nanos> {
+        self.matcher.oldest()
+    }
+
+    /// Hands `done` each driver call whose records are all in.
+    pub(crate) fn read(
+        &mut self,
+        hurry: bool,
+        is_half_full: impl Fn(usize) -> bool,
+        mut done: impl FnMut(T, Outcome),
+    ) {
+        let Some(cupti) = self.engines.cupti.attached() else {
+            return;
+        };
+        let (oldest, fault_seen) = (self.oldest(), self.engines.cupti.fault_seen.load(Relaxed));
+        let period = match oldest {
+            Some(_) if hurry => 0,
+            // A long queue keeps buffers out, and frequent flushes would then only add to them.
+            Some(_) => FLUSH_EVERY * (1 + self.delivery.outstanding.len() as Nanos / 8),
+            None => FLUSH_AT_LEAST_EVERY,
+        };
+        let is_due = sys::now() - self.flushed >= period.min(FLUSH_AT_LEAST_EVERY)
+            && (oldest.is_some() || !self.delivery.outstanding.is_empty());
+        sys::unless_exiting(|| {
+            if is_due {
+                cupti.flush(oldest.is_some_and(|oldest| oldest < fault_seen));
+                self.flushed = sys::now();
+            }
+            self.resolve(cupti, fault_seen, &mut done);
+            if is_due && !cupti.has_stopped() && self.is_jammed(is_half_full) {
+                warn_once!(
+                    "CUPTI withholds a thread's records while earlier work of that thread runs; to \
+                     free them, the work that was still running is counted as lost. Launch long \
+                     kernels from a thread of their own, or raise GPUTIME_MAX_PENDING"
+                );
+                cupti.flush(true);
+                self.resolve(cupti, fault_seen, &mut done);
+            }
+        });
+    }
+
+    /// Gives back the memory that a busy spell took.
+    pub(crate) fn shrink(&mut self) {
+        if let Some(cupti) = self.engines.cupti.attached() {
+            self.matcher.shrink();
+            self.delivery.shrink(cupti);
+        }
+    }
+
+    fn resolve(&mut self, cupti: &Cupti, fault_seen: Nanos, done: impl FnMut(T, Outcome)) {
+        let stopped = cupti.has_stopped();
+        self.delivery.refresh(cupti);
+        if self.lead == 0 || !self.delivery.activities.is_empty() {
+            self.lead = cupti.clock_lead().unwrap_or(self.lead);
+        }
+        let Engines { choice, names, cupti: shared, .. } = self.engines;
+        shared.calibrator.note(&self.delivery.activities);
+        let (split, biases) = (choice.splits_graphs(), lock(&shared.calibrator.biases).clone());
+        let pass =
+            Pass { names, now: sys::now(), lead: self.lead, fault_seen, stopped, split, biases };
+        self.matcher.resolve(&mut self.delivery, &pass, done);
+    }
+
+    /// Whether a cap will soon be reached, behind work that is not ending. Call it after a flush.
+    fn is_jammed(&mut self, is_half_full: impl Fn(usize) -> bool) -> bool {
+        let (oldest, now) = (self.oldest(), sys::now());
+        if self.oldest_since.0 != oldest {
+            self.oldest_since = (oldest, now);
+        }
+        let tickets = self.matcher.pending();
+        self.delivery.is_overdrawn
+            || tickets >= LEAST_WITHHELD
+                && now - self.oldest_since.1 > STUCK
+                && is_half_full(tickets)
+    }
+}

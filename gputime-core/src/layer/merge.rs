@@ -1,0 +1,195 @@
+//! Joins the reports of many processes into one.
+//!
+//! A report holds no clock readings and no identities of cards, so nothing here takes a union
+//! across processes, or takes two devices for the same one.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::sample::Scales;
+use super::sums::{OpSums, RowSums};
+use super::tally::RangeSum;
+use crate::base::sum::{add, add_some};
+use crate::model::report::{Idle, OTHER, Operation, Report, Row, VERSION};
+use crate::model::schema::OpKind;
+use crate::model::sight::Sight;
+
+const MOST_ROWS: usize = 4096;
+const MOST_DEVICES: usize = 1024;
+
+impl Report {
+    /// Joins the reports of processes that ran side by side, holding one at a time.
+    ///
+    /// Rows are summed and their distributions pooled. The wall time, the overhead and each first
+    /// call are the largest of any process, and each process's devices are listed apart.
+    #[doc(hidden)]
+    pub fn merge(reports: impl IntoIterator<Item = Self>) -> Self {
+        let mut merger = Merger::default();
+        reports.into_iter().for_each(|report| merger.add(report));
+        merger.finish()
+    }
+}
+
+#[derive(Default)]
+struct Merger {
+    /// The figures that are not in rows.
+    totals: Report,
+    started: bool,
+    range: RangeSum,
+    lacks_skipped: bool,
+    functions: BTreeMap<String, RowSums>,
+    paths: BTreeMap<Vec<String>, RowSums>,
+    /// By value, then function.
+    groups: BTreeMap<(Option<String>, String), RowSums>,
+    /// By function, name and kind.
+    operations: BTreeMap<(String, String, OpKind), OpSums>,
+    lacks_operations: bool,
+    idle: BTreeMap<String, u64>,
+}
+
+impl Merger {
+    fn add(&mut self, report: Report) {
+        self.add_totals(&report);
+        for row in &report.functions {
+            let id = self.function(&row.id);
+            self.functions.entry(id.clone()).or_insert_with(|| named(id, row)).add_row(row);
+        }
+        report.paths.iter().for_each(|row| self.add_path(row));
+        for row in &report.groups {
+            let mut key = (row.group.clone(), self.function(&row.id));
+            if !has_room(&self.groups, &key) {
+                key.0 = Some(OTHER.to_owned());
+            }
+            self.groups.entry(key.clone()).or_insert_with(|| named(key.1, row)).add_row(row);
+        }
+        for row in &report.idle {
+            let function = if has_room(&self.idle, &row.function) { &row.function } else { OTHER };
+            add(self.idle.entry(function.to_owned()).or_default(), row.idle_ns);
+        }
+        self.lacks_operations |= report.operations.is_none();
+        report.operations.into_iter().flatten().for_each(|op| self.add_operation(op));
+    }
+
+    fn add_totals(&mut self, report: &Report) {
+        let totals = &mut self.totals;
+        if !std::mem::replace(&mut self.started, true) {
+            (totals.engine, totals.driver) = (report.engine.clone(), report.driver);
+            (totals.off, totals.unmatched_group_by) = (true, report.unmatched_group_by.clone());
+        }
+        totals.off &= report.off;
+        totals.unmatched_group_by.take_if(|_| report.unmatched_group_by.is_none());
+        if totals.engine != report.engine {
+            Sight::MIXED.name.clone_into(&mut totals.engine);
+        }
+        totals.driver = totals.driver.filter(|driver| Some(*driver) == report.driver);
+        add_some(&mut totals.processes, report.processes.or(Some(1)));
+        add_some(&mut totals.gpu_ns, report.gpu_ns);
+        add(&mut totals.doubt_ns, report.doubt_ns);
+        self.range.add(report.gpu_ns, report.doubt_ns, report.gpu_range_ns, report.sample > 1);
+        add_some(&mut totals.skipped, report.skipped);
+        self.lacks_skipped |= report.sample > 1 && report.skipped.is_none();
+        add(&mut totals.lost, report.lost);
+        add(&mut totals.pending, report.pending);
+        for (loss, count) in &report.losses {
+            add(totals.losses.entry(*loss).or_default(), *count);
+        }
+        // The overhead is read as a share of the wall time, so it is no more summed than that is.
+        let (ours, theirs) = (&mut totals.overhead, report.overhead);
+        ours.blocked_ns = ours.blocked_ns.max(theirs.blocked_ns);
+        for (largest, figure) in [
+            (&mut totals.wall_ns, report.wall_ns),
+            (&mut totals.sample, report.sample),
+            (&mut ours.host_ns, theirs.host_ns),
+            (&mut ours.device_ns, theirs.device_ns),
+            (&mut ours.sample_for_one_percent, theirs.sample_for_one_percent),
+        ] {
+            *largest = figure.max(*largest);
+        }
+        let room = MOST_DEVICES - totals.devices.len();
+        totals.devices.extend(report.devices.iter().take(room).cloned());
+    }
+
+    /// The id under which a function is counted.
+    fn function(&self, id: &str) -> String {
+        let id = id.to_owned();
+        if has_room(&self.functions, &id) { id } else { OTHER.to_owned() }
+    }
+
+    fn add_path(&mut self, row: &Row) {
+        let id = self.function(&row.id);
+        let mut path: Vec<_> = row.path.iter().map(|id| self.function(id)).collect();
+        // Callers come before their callees, so no path that is kept loses its caller.
+        if !has_room(&self.paths, &path) {
+            path = vec![OTHER.to_owned()];
+            self.paths.entry(path.clone()).or_insert_with(|| named(OTHER.to_owned(), row));
+            path.extend((id != OTHER).then(|| id.clone()));
+        }
+        self.paths.entry(path).or_insert_with(|| named(id, row)).add_row(row);
+    }
+
+    fn add_operation(&mut self, op: Operation) {
+        let mut key = (self.function(&op.function), op.name.clone(), op.kind);
+        if !has_room(&self.operations, &key) {
+            OTHER.clone_into(&mut key.1);
+        }
+        let new = |(function, name, kind): &(String, String, _)| OpSums::new(function, name, *kind);
+        self.operations.entry(key).or_insert_with_key(new).add_operation(op);
+    }
+
+    fn finish(self) -> Report {
+        let scales = &Scales::NONE;
+        let mut functions: Vec<_> = self.functions.values().map(|sum| sum.to_row(scales)).collect();
+        functions.sort_by(Row::most_gpu_first);
+        let paths = self.paths.into_iter().map(|(path, sum)| Row { path, ..sum.to_row(scales) });
+        let mut paths: Vec<_> = paths.collect();
+        Row::sort_tree(&mut paths, Row::most_gpu_first);
+        let groups =
+            self.groups.into_iter().map(|((group, _), sum)| Row { group, ..sum.to_row(scales) });
+        let mut groups: Vec<_> = groups.collect();
+        groups.sort_by(Row::most_gpu_first);
+        let mut operations: Vec<_> =
+            self.operations.values().map(|sum| sum.to_operation(scales)).collect();
+        operations.sort_by_key(|op| Reverse(op.gpu_ns));
+        // The operations of only some processes would pass for those of all.
+        let operations = (!self.lacks_operations).then_some(operations);
+        let idle = self.idle.into_iter().map(|(function, idle_ns)| Idle { function, idle_ns });
+        let mut idle: Vec<_> = idle.collect();
+        idle.sort_by_key(|row| Reverse(row.idle_ns));
+        let processes = self.totals.processes.filter(|count| *count > 1);
+        Report {
+            version: VERSION,
+            processes,
+            gpu_range_ns: self.range.finish(),
+            skipped: self.totals.skipped.filter(|_| !self.lacks_skipped),
+            functions,
+            paths,
+            groups,
+            operations,
+            idle,
+            ..self.totals
+        }
+    }
+}
+
+/// Empty sums for the function of `row`, which is counted under `id`.
+fn named(id: String, row: &Row) -> RowSums {
+    let name = if id == row.id { &row.name } else { &id }.clone();
+    RowSums::new(Row { id, name, ..Row::default() })
+}
+
+fn has_room<K: Ord, V>(table: &BTreeMap<K, V>, key: &K) -> bool {
+    table.len() < MOST_ROWS || table.contains_key(key)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn idle_time_is_summed_and_processes_are_counted_through_merges_of_merges() {
+        let idle = |idle_ns| vec![Idle { function: "app::f".to_owned(), idle_ns }];
+        let one = || Report { idle: idle(5), ..Report::default() };
+        let merged = Report::merge([Report::merge([one(), one()]), one()]);
+        assert_eq!((merged.processes, merged.idle), (Some(3), idle(15)));
+    }
+}

@@ -1,0 +1,7 @@
+//! The data that the stages hand on: sites, readings, events and reports.
+
+pub(crate) mod reading;
+pub(crate) mod report;
+pub(crate) mod schema;
+pub(crate) mod sight;
+pub(crate) mod site;

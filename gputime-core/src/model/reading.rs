@@ -1,0 +1,48 @@
+//! What an engine learns of an operation.
+
+use super::schema::{Loss, OpKind};
+use super::sight::Sight;
+use crate::base::Nanos;
+
+/// When and where an operation ran. Times are on the host's clock.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Reading {
+    pub(crate) enqueued: Nanos,
+    pub(crate) start: Nanos,
+    pub(crate) end: Nanos,
+    /// `end - start`, less the operations inside if this is a region.
+    pub(crate) duration: Nanos,
+    /// How much of `duration` may be something else.
+    pub(crate) doubt: Nanos,
+    pub(crate) raw: Option<Nanos>,
+    pub(crate) calibrated: bool,
+    /// How long its enqueue waited for room in the stream.
+    pub(crate) blocked: Nanos,
+    pub(crate) device: u32,
+    pub(crate) device_name: &'static str,
+    pub(crate) stream: u64,
+}
+
+/// An operation that has run.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Finished {
+    /// That of the engine that timed it.
+    pub(crate) sight: &'static Sight,
+    pub(crate) name: &'static str,
+    pub(crate) kind: OpKind,
+    pub(crate) bytes: Option<u64>,
+    /// A kernel's grid and block.
+    pub(crate) launch: Option<[[u32; 3]; 2]>,
+    pub(crate) reading: Reading,
+}
+
+/// What came of one enqueue. A graph replay may be many operations, and an empty copy none.
+pub(crate) type Outcome = Result<smallvec::SmallVec<[Finished; 1]>, Loss>;
+
+/// Why an operation will have no reading.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Miss {
+    /// It went into a graph, and did not run.
+    Captured,
+    Lost(Loss),
+}

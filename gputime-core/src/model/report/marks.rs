@@ -1,0 +1,150 @@
+//! The marks that stand before a figure, and before whatever is derived from it.
+
+use std::fmt;
+
+use super::{Device, Operation, Report, Row, UNTIMED};
+use crate::base::units::{Time, percent};
+use crate::model::schema::Quality;
+
+/// What is wrong with a figure. Unlike a [`Quality`], it can be several things at once.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Marks {
+    /// A later release gave it a quality that this one does not know.
+    pub unknown: bool,
+    /// It lacks work that was lost.
+    pub partial: bool,
+    /// It comes from a sample.
+    pub estimate: bool,
+    /// It may be too high.
+    pub bound: bool,
+    /// It may be too low.
+    pub floor: bool,
+}
+
+impl Marks {
+    fn of(gpu_ns: Option<u64>, doubt_ns: u64, quality: Option<Quality>) -> Self {
+        Self {
+            unknown: quality.as_ref().is_some_and(Quality::is_unknown),
+            partial: quality == Some(Quality::Partial),
+            estimate: quality == Some(Quality::Estimate),
+            bound: quality == Some(Quality::Bound)
+                || gpu_ns.is_some_and(|ns| Quality::is_bound(ns, doubt_ns)),
+            floor: false,
+        }
+    }
+
+    /// A quality names only the last thing that applies, so the report must say what was sampled.
+    fn in_function(self, id: &str, lost: u64, report: &Report) -> Self {
+        let estimate = self.estimate || report.sample > 1 && id != UNTIMED;
+        Self { partial: self.partial || lost > 0, estimate, ..self }
+    }
+
+    /// For the GPU figures of a row.
+    pub fn of_row(row: &Row, report: &Report) -> Self {
+        Self::of(row.gpu_ns, row.doubt_ns, row.quality).in_function(&row.id, row.lost, report)
+    }
+
+    /// For a part of a row's GPU time, which may hold all its doubt.
+    pub fn of_part(part_ns: Option<u64>, row: &Row, report: &Report) -> Self {
+        let marks = Self::of_row(row, report);
+        let bound = part_ns.is_some_and(|ns| Quality::is_bound(ns, row.doubt_ns));
+        Self { bound: marks.bound || bound, ..marks }
+    }
+
+    /// For the GPU figures of an operation.
+    pub fn of_operation(op: &Operation, report: &Report) -> Self {
+        let owner = report.functions.iter().find(|row| report.lost > 0 && row.id == op.function);
+        let lost = owner.map_or(0, |row| row.lost);
+        Self::of(Some(op.gpu_ns), op.doubt_ns, Some(op.quality)).in_function(
+            &op.function,
+            lost,
+            report,
+        )
+    }
+
+    /// For the GPU time of a whole report.
+    pub fn of_report(report: &Report) -> Self {
+        let marks = Self::of(report.gpu_ns, report.doubt_ns, None);
+        let unknown = report.functions.iter().flat_map(|row| &row.quality).any(Quality::is_unknown);
+        Self { unknown, partial: report.lost > 0, estimate: report.sample > 1, ..marks }
+    }
+
+    /// For the wall time of a report, and so for any figure that is cut off at it.
+    pub fn of_wall(report: &Report) -> Self {
+        Self { floor: report.sample > 1 && report.skipped.is_none(), ..Self::default() }
+    }
+
+    /// For a row's `total`.
+    pub fn of_total(row: &Row, report: &Report) -> Self {
+        let floor = Self::of_wall(report).floor && row.total_ns == report.wall_ns;
+        Self { floor, ..Self::of_row(row, report).on_latency() }
+    }
+
+    pub(super) fn of_device(device: &Device, report: &Report) -> Self {
+        // Earlier releases gave the doubt of all the devices together.
+        let is_shared_out = report.devices.iter().any(|device| device.doubt_ns > 0);
+        let doubt_ns = if is_shared_out { device.doubt_ns } else { report.doubt_ns };
+        Self { bound: Quality::is_bound(device.busy_ns, doubt_ns), ..Self::of_report(report) }
+    }
+
+    /// Those that also apply to the same calls' count and host time.
+    pub fn on_host(self) -> Self {
+        Self { estimate: self.estimate, ..Self::default() }
+    }
+
+    /// Those that also apply to latency. When work ended is known, even if its duration is in doubt.
+    pub fn on_latency(self) -> Self {
+        Self { bound: false, floor: false, ..self }
+    }
+
+    /// For the longest of some durations: that of a sample may not be that of all.
+    pub fn on_longest(self) -> Self {
+        Self { floor: self.estimate, estimate: false, ..self }
+    }
+
+    /// For a figure with these marks, divided by one with those of `divisor`.
+    pub fn over(self, divisor: Self) -> Self {
+        Self {
+            unknown: self.unknown || divisor.unknown,
+            partial: self.partial || divisor.partial,
+            estimate: self.estimate || divisor.estimate,
+            bound: self.bound || divisor.floor,
+            floor: self.floor || divisor.bound,
+        }
+    }
+
+    /// For the share of a report's GPU time that has these marks, and this much of its doubt.
+    pub(super) fn on_share(self, doubt_ns: u64, report: &Report) -> Self {
+        let elsewhere = report.doubt_ns.saturating_sub(doubt_ns);
+        let bound = Quality::is_bound(report.gpu_ns.unwrap_or(0), elsewhere);
+        self.over(Self { bound, ..Self::of_report(report) })
+    }
+
+    /// A duration, behind these marks.
+    pub fn time(self, ns: u64) -> String {
+        format!("{self}{}", Time(ns))
+    }
+
+    pub(super) fn percent(self, part: u64, whole: u64) -> String {
+        format!("{self}{}", percent(part, whole)).replace("≥<0.1", "≥0")
+    }
+
+    /// Each mark that applies, with its meaning.
+    pub fn each(self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let all = [
+            (self.unknown, ("?", "has a quality that only a newer gputime knows")),
+            (self.partial, ("*", "lacks work that was lost")),
+            (self.estimate, ("~", "is estimated from a sample")),
+            (self.bound && !self.floor, ("≤", "is an upper bound")),
+            (self.floor && !self.bound, ("≥", "is a lower bound")),
+            (self.bound && self.floor, ("≈", "comes from bounds, and may be off either way")),
+        ];
+        all.into_iter().filter_map(|(applies, mark)| applies.then_some(mark))
+    }
+}
+
+impl fmt::Display for Marks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.each().try_for_each(|(mark, _)| f.write_str(mark))
+    }
+}

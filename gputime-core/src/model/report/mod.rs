@@ -1,0 +1,29 @@
+//! The report: plain data, and the ways to show it.
+
+mod distribution;
+mod file;
+mod findings;
+mod kernel_name;
+mod label;
+mod marks;
+mod model;
+mod notes;
+mod order;
+mod table;
+mod unseen;
+
+pub use self::distribution::Distribution;
+pub(crate) use self::distribution::Recorder;
+pub use self::file::ReadError;
+pub use self::label::Labels;
+pub use self::marks::Marks;
+pub use self::model::{Device, FirstCall, Idle, Operation, Overhead, Report, Row};
+pub use self::table::{Table, headline};
+pub use self::unseen::unseen_work;
+
+/// The version of the saved format.
+pub(crate) const VERSION: u32 = 1;
+/// The row that takes whatever comes after a table is full.
+pub(crate) const OTHER: &str = "(other)";
+/// The row of the work that no timed function enqueued.
+pub(crate) const UNTIMED: &str = "(untimed)";

@@ -1,0 +1,304 @@
+//! What a report holds. The field names are those of the saved JSON.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Distribution;
+use crate::base::sum::add;
+use crate::model::schema::{DriverStatus, Loss, OpKind, Quality};
+use crate::model::sight::Sight;
+
+/// The totals of a run. It displays as the table.
+///
+/// Durations are whole nanoseconds. A GPU figure is `None` where nothing was measured.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of the saved format.
+    pub version: u32,
+    /// `events` or `cupti`, or `mixed` for a merge of both.
+    pub engine: String,
+    /// How many processes' reports were merged into this one, if it is a merge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub processes: Option<u64>,
+    /// What driver the program had loaded. A report rebuilt from a log does not know.
+    #[serde(default)]
+    pub driver: Option<DriverStatus>,
+    /// From the first call to the end of the last call or timed work.
+    #[serde(default)]
+    pub wall_ns: u64,
+    /// GPU-only time: every operation, counted once.
+    #[serde(default)]
+    pub gpu_ns: Option<u64>,
+    /// Under sampling, the least and the most that `gpu_ns` can be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_range_ns: Option<[u64; 2]>,
+    /// How much of `gpu_ns` is in doubt.
+    #[serde(default)]
+    pub doubt_ns: u64,
+    /// How many operations and calls have no figure.
+    pub lost: u64,
+    /// `lost`, by reason.
+    #[serde(default)]
+    pub losses: BTreeMap<Loss, u64>,
+    /// How many calls, in the whole process, had returned and were not yet in the report.
+    pub pending: u64,
+    /// One in how many outermost calls was timed: 1 if all were.
+    #[serde(default)]
+    pub sample: u64,
+    /// How many outermost calls the sample left out. Without it, a sampled report's wall time is
+    /// only that of the timed calls, and it has no ranges.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<u64>,
+    /// What timing cost, by estimate.
+    #[serde(default)]
+    pub overhead: Overhead,
+    /// The devices that did timed work. Empty without operation events.
+    #[serde(default)]
+    pub devices: Vec<Device>,
+    /// A row for each function, most GPU time first.
+    pub functions: Vec<Row>,
+    /// A row for each call path, callers before their callees.
+    #[serde(default)]
+    pub paths: Vec<Row>,
+    /// A row for each function under each value of the field that calls were grouped by.
+    #[serde(default)]
+    pub groups: Vec<Row>,
+    /// The operations, most GPU time first. `None` if operation events did not reach the layer.
+    #[serde(default)]
+    pub operations: Option<Vec<Operation>>,
+    /// Where the host was while a device had nothing to do, longest first. Empty unless the CUPTI
+    /// engine timed every call, since nothing else sees all the work.
+    #[serde(default)]
+    pub idle: Vec<Idle>,
+    /// Timing was turned off when the report was made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub off: bool,
+    /// The field to group by, if no timed call has had it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmatched_group_by: Option<String>,
+}
+
+impl Report {
+    /// The function with this id, or else the first with this name or whose id ends in `::name`.
+    pub fn function(&self, name: &str) -> Option<&Row> {
+        let is_named = |row: &&Row| {
+            row.name == name || row.id.strip_suffix(name).is_some_and(|rest| rest.ends_with("::"))
+        };
+        let by_id = self.functions.iter().find(|row| row.id == name);
+        by_id.or_else(|| self.functions.iter().find(is_named))
+    }
+
+    /// By function, the part of a figure that is not its callees'.
+    pub(super) fn own(&self, figure: impl Fn(&Row) -> u64) -> BTreeMap<&str, u64> {
+        let mut in_callees = BTreeMap::<&[String], u64>::new();
+        for row in &self.paths {
+            if let Some((_, callers)) = row.path.split_last() {
+                add(in_callees.entry(callers).or_default(), figure(row));
+            }
+        }
+        let mut own = BTreeMap::new();
+        for row in &self.paths {
+            let callees = in_callees.get(row.path.as_slice()).copied().unwrap_or(0);
+            add(own.entry(row.id.as_str()).or_default(), figure(row).saturating_sub(callees));
+        }
+        own
+    }
+
+    pub(crate) fn sight(&self) -> &'static Sight {
+        Sight::of(&self.engine)
+    }
+
+    /// Whether some figures come from pairs of CUDA events.
+    #[doc(hidden)]
+    pub fn is_by_events(&self) -> bool {
+        self.sight().has_pairs
+    }
+}
+
+/// The figures of a function: in all, on one call path, or in one group.
+///
+/// `calls` and `gpu_self_ns` count every call. The other figures include callees, and so leave out
+/// a call that is inside another of the same function.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Row {
+    /// Module, type and name.
+    pub id: String,
+    /// The name of its span.
+    pub name: String,
+    /// In [`Report::paths`], the ids of its callers and then its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub path: Vec<String>,
+    /// In [`Report::groups`], the value of the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// How many calls, scaled up if they were sampled.
+    pub calls: u64,
+    /// From entry to return.
+    pub host_ns: u64,
+    /// The part of `host_ns` spent blocked on the GPU.
+    pub wait_ns: u64,
+    /// GPU-only: the summed duration of its operations and its callees'.
+    pub gpu_ns: Option<u64>,
+    /// The operations that it owns. Only this figure adds up across functions.
+    pub gpu_self_ns: Option<u64>,
+    /// The union of its operations' intervals. It needs operation events, and groups have none.
+    pub busy_ns: Option<u64>,
+    /// Host-inclusive: the union, over its calls, of entry to the end of the last work.
+    pub total_ns: u64,
+    /// How far `gpu_ns` can be trusted. `None` if no GPU work was seen.
+    pub quality: Option<Quality>,
+    /// How many operations went into a graph instead of running.
+    pub captured: u64,
+    /// How many operations and calls have no figure.
+    pub lost: u64,
+    /// How much of `gpu_ns` is in doubt.
+    #[serde(default)]
+    pub doubt_ns: u64,
+    /// Under sampling, the least and the most that `gpu_ns` can be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_range_ns: Option<[u64; 2]>,
+    /// The part of `wait_ns` in which no timed work ran, if that is enough to show unseen work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unexplained_wait_ns: Option<u64>,
+    /// `gpu_ns`, by kind of operation.
+    #[serde(default)]
+    pub kinds_ns: BTreeMap<OpKind, u64>,
+    /// Thread CPU time, under the `cpu` argument.
+    #[serde(default)]
+    pub cpu_ns: Option<u64>,
+    /// The sum of its calls' latencies. It exceeds `total_ns` where calls overlap.
+    #[serde(default)]
+    pub latency_ns: u64,
+    /// The part of `latency_ns` in which a call had work enqueued and none of it ran.
+    #[serde(default)]
+    pub queue_ns: Option<u64>,
+    /// The part of `latency_ns` in which some of a call's work ran.
+    #[serde(default)]
+    pub run_ns: Option<u64>,
+    /// The sum of the `bytes` argument.
+    #[serde(default)]
+    pub bytes: Option<u64>,
+    /// The sum of the `flops` argument.
+    #[serde(default)]
+    pub flops: Option<u64>,
+    /// The first call, which is in the sums but not in the distributions.
+    #[serde(default)]
+    pub first: Option<FirstCall>,
+    /// The latency of each later call.
+    #[serde(default)]
+    pub latency: Option<Distribution>,
+    /// The GPU time of each later call that lost no work.
+    #[serde(default)]
+    pub gpu_per_call: Option<Distribution>,
+    /// The same with each call's doubt taken off, if any had some.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub least_gpu_per_call: Option<Distribution>,
+}
+
+/// A function's first call, which often pays for start-up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FirstCall {
+    /// Its latency.
+    pub total_ns: u64,
+    /// From entry to return.
+    pub host_ns: u64,
+    /// Its GPU time.
+    pub gpu_ns: Option<u64>,
+}
+
+/// The operations of one name and kind that one function owns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Operation {
+    /// The id of the function.
+    pub function: String,
+    /// The kernel's whole name, or else source text.
+    pub name: String,
+    /// What they did.
+    pub kind: OpKind,
+    /// How many, scaled up if they were sampled.
+    pub count: u64,
+    /// Their summed duration.
+    pub gpu_ns: u64,
+    /// Under sampling, the least and the most that `gpu_ns` can be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_range_ns: Option<[u64; 2]>,
+    /// How much of `gpu_ns` is in doubt.
+    pub doubt_ns: u64,
+    /// How far `gpu_ns` can be trusted.
+    pub quality: Quality,
+    /// Whether the fixed bias of an event pair was taken off any of them.
+    pub calibrated: bool,
+    /// What copies and fills moved.
+    pub bytes: Option<u64>,
+    /// The grid of the first launch, as `XxYxZ`. Only the CUPTI engine knows it.
+    pub grid: Option<String>,
+    /// The block of the first launch.
+    pub block: Option<String>,
+    /// The duration of each.
+    pub duration: Distribution,
+}
+
+/// One GPU.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Device {
+    /// Its ordinal.
+    pub index: u64,
+    /// Its name.
+    pub name: String,
+    /// The summed duration of its operations.
+    pub gpu_ns: u64,
+    /// How much of `gpu_ns` is in doubt.
+    #[serde(default)]
+    pub doubt_ns: u64,
+    /// The union of their intervals.
+    pub busy_ns: u64,
+    /// Under sampling, the least and the most that `busy_ns` can be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub busy_range_ns: Option<[u64; 2]>,
+}
+
+/// The time for which devices were idle while the host was in one function.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Idle {
+    /// The id of the innermost timed function, or `(untimed)` if there was none.
+    pub function: String,
+    /// Summed over the devices.
+    pub idle_ns: u64,
+}
+
+/// What timing added: the numbers of timed calls and operations, times their typical costs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Overhead {
+    /// On the threads that made the calls.
+    pub host_ns: u64,
+    /// On the streams.
+    pub device_ns: u64,
+    /// The `GPUTIME_SAMPLE` that would bring both under 1% of the wall time.
+    pub sample_for_one_percent: u64,
+    /// How long launches were seen to wait for room in a stream that timing had helped to fill.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blocked_ns: Option<u64>,
+}
+
+impl Overhead {
+    pub(crate) fn estimate(sight: &Sight, calls: u64, ops: u64, wall_ns: u64, sample: u64) -> Self {
+        // Nanoseconds on an H100, from the benchmarks in the repository.
+        const PER_CALL: u64 = 300;
+        let (host_per_op, device_per_op) = sight.cost;
+        let (host_ns, device_ns) = (
+            calls.saturating_mul(PER_CALL).saturating_add(ops.saturating_mul(host_per_op)),
+            ops.saturating_mul(device_per_op),
+        );
+        let unsampled = host_ns.max(device_ns).saturating_mul(sample);
+        let sample_for_one_percent = unsampled.saturating_mul(100).div_ceil(wall_ns.max(1)).max(1);
+        Self { host_ns, device_ns, sample_for_one_percent, blocked_ns: None }
+    }
+}

@@ -1,0 +1,189 @@
+//! What the reader must know to trust the figures, and what to do about it.
+
+use super::{Labels, Marks, Report, unseen_work};
+use crate::base::text::printable;
+use crate::base::units::{Time, counted, percent};
+use crate::model::schema::{DriverStatus, Loss, OpKind, Quality};
+
+/// A kernel this short reads over 5% high without calibration.
+const SHORT_KERNEL_NS: u64 = 100_000;
+
+pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
+    let mut notes = Vec::new();
+    notes.extend(driver(report));
+    if report.functions.is_empty() && report.off {
+        notes.push(
+            "Timing is off, by GPUTIME=off, `enabled(false)` or `set_enabled(false)`.".to_owned(),
+        );
+    } else if report.functions.is_empty() && report.pending == 0 {
+        notes.push(format!(
+            "No timed call reached the layer. If any ran, a filter hid them: {FILTER_REMEDY}"
+        ));
+    }
+    if let Some(field) = &report.unmatched_group_by {
+        notes.push(format!(
+            "No timed call had the field `{}`, so there are no groups. GPUTIME_GROUP_BY takes a name \
+             from the attribute's `fields(..)`.",
+            printable(field)
+        ));
+    }
+    if report.pending > 0 {
+        let calls = counted(report.pending, "call");
+        notes.push(format!(
+            "{calls} pending: returned, but with GPU work to finish, and not counted yet."
+        ));
+    }
+    notes.extend(report.losses.iter().map(|(loss, count)| lost(*loss, *count)));
+    if report.functions.iter().any(|row| row.captured > 0) {
+        notes.push(
+            "Work that was captured into a graph is timed where the graph is replayed.".to_owned(),
+        );
+    }
+    notes.extend(bounds(report));
+    notes.extend(sampling(report));
+    if Marks::of_report(report).unknown {
+        notes.push("? marks a quality that only a newer gputime knows.".to_owned());
+    }
+    notes.extend(unseen_work(report, labels));
+    if report.is_by_events() {
+        notes.extend(calibration(report));
+    }
+    if report.operations.is_none() {
+        notes.push(format!(
+            "`busy` and the operations are absent, because `gputime::op` events at TRACE did not arrive: \
+             {FILTER_REMEDY}"
+        ));
+    }
+    notes.extend(full_streams(report));
+    notes.extend(overhead(report));
+    notes
+}
+
+const FILTER_REMEDY: &str = "filter the other layers with `.with_filter(..)` instead of the whole \
+    subscriber, or add `info,gputime::op=trace` to the filter.";
+
+fn driver(report: &Report) -> Option<String> {
+    let note = match report.driver? {
+        DriverStatus::Old => {
+            "The driver is older than CUDA 12.0, so kernels are named by source text."
+        }
+        DriverStatus::Stub => {
+            "The CUDA library in use is the toolkit's stub, so only the host was timed."
+        }
+        DriverStatus::Missing => "No CUDA driver is loaded, so only the host was timed.",
+        _ => return None,
+    };
+    (!report.functions.is_empty()).then(|| note.to_owned())
+}
+
+fn lost(loss: Loss, count: u64) -> String {
+    let why = match loss {
+        Loss::UnknownStream => {
+            "the attribute cannot tell the stream of a graph, or of a builder made elsewhere. Set \
+             GPUTIME_ENGINE=cupti, or add `stream = ..`"
+        }
+        Loss::NoDriver => "no usable CUDA driver was loaded",
+        Loss::DriverError => "a driver call that timing needs failed",
+        Loss::DeviceFault => "a kernel faulted, which ends all work in its context",
+        Loss::BadReading => "the driver gave an impossible time",
+        Loss::CaptureBoundary => "a graph capture began or ended inside a region",
+        Loss::ContextReset => "the device was reset first. Call `gputime::flush` before a reset",
+        Loss::NoRecord => "CUPTI delivered no record",
+        Loss::BorrowedStream => {
+            "a region cannot keep a bare `&CudaStream` alive. Give it the `Arc<CudaStream>`"
+        }
+        Loss::EngineFailed => "CUPTI met a fatal error and stopped. Set GPUTIME_ENGINE=events",
+        Loss::SharedQueue => {
+            "more streams were at work than can be timed without holding each other up. Set \
+             CUDA_DEVICE_MAX_CONNECTIONS=32, or GPUTIME_ENGINE=cupti"
+        }
+        Loss::Backlog | Loss::DroppedCall => {
+            "too many were pending. Check for a slow subscriber or a long kernel, or set \
+             GPUTIME_SAMPLE or GPUTIME_MAX_PENDING"
+        }
+        _ => &format!("`{loss}`, which a newer gputime can explain"),
+    };
+    let what = counted(count, if loss == Loss::DroppedCall { "call" } else { "operation" });
+    format!("{what} lost (* marks the figures that lack them): {why}.")
+}
+
+fn bounds(report: &Report) -> Option<String> {
+    let mut rows = report
+        .functions
+        .iter()
+        .map(|row| Marks::of_part(row.gpu_self_ns.filter(|ns| *ns > 0), row, report));
+    let mut operations = report.operations.iter().flatten();
+    let in_doubt = rows.any(|marks| marks.bound)
+        || operations.any(|op| Quality::is_bound(op.gpu_ns, op.doubt_ns));
+    let why = if report.is_by_events() {
+        ": the events may also hold host time (a slow launch, a region, a copy of pageable memory) or \
+         other streams' work. GPUTIME_ENGINE=cupti measures it exactly"
+    } else {
+        ""
+    };
+    in_doubt.then(|| {
+        format!(
+            "≤ marks an upper bound on the work that was seen{why}. A share or a rate from a bound is \
+             marked ≤, ≥, or ≈ if it may be off either way."
+        )
+    })
+}
+
+fn sampling(report: &Report) -> Option<String> {
+    let rest = if report.skipped.is_some() {
+        "A range allows for rare long calls that the sample missed, and narrows as more are timed."
+    } else {
+        "Nothing is known of the calls that were left out, so the wall time lacks them, and there are \
+         no ranges."
+    };
+    let one_in = report.sample;
+    (one_in > 1)
+        .then(|| format!("~ marks an estimate: 1 in {one_in} outermost calls was timed. {rest}"))
+}
+
+fn calibration(report: &Report) -> Option<String> {
+    let kernels = report.operations.as_ref()?.iter().filter(|op| op.kind == OpKind::Kernel);
+    let short = kernels.filter(|op| {
+        !op.calibrated && op.doubt_ns < op.gpu_ns / 4 && op.duration.p50_ns < SHORT_KERNEL_NS
+    });
+    (short.map(|op| op.gpu_ns).fold(0, u64::saturating_add) > report.gpu_ns? / 20).then(|| {
+        "Short kernels read about 4 to 7 µs high. Call `gputime::calibrate(&stream)` once to remove that.".to_owned()
+    })
+}
+
+fn full_streams(report: &Report) -> Option<String> {
+    report.overhead.blocked_ns.map(|ns| {
+        format!(
+            "Launches waited {} for room in their stream, which holds a third as many when they are \
+             timed. Set CUDA_SCALE_LAUNCH_QUEUES=4x, or GPUTIME_ENGINE=cupti.",
+            Time(ns)
+        )
+    })
+}
+
+fn overhead(report: &Report) -> Option<String> {
+    let cost = report.overhead;
+    let share = |ns| format!("{} ({})", Time(ns), percent(ns, report.wall_ns));
+    let mut note = format!("Timing cost about {} on the host", share(cost.host_ns));
+    if cost.device_ns > 0 {
+        note += &format!(" and {} on the GPU", share(cost.device_ns));
+    }
+    if cost.sample_for_one_percent > report.sample {
+        note +=
+            &format!("; GPUTIME_SAMPLE={} would bring that under 1%", cost.sample_for_one_percent);
+    }
+    (cost.host_ns > 0).then(|| note + ".")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The spare variants need a wildcard, so the compiler does not check this.
+    #[test]
+    fn every_known_loss_has_its_own_explanation() {
+        for loss in Loss::ALL {
+            assert!(!lost(loss, 1).contains("newer gputime"), "{loss}");
+        }
+    }
+}

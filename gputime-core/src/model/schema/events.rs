@@ -1,0 +1,363 @@
+//! The events, field by field. A field that is `None`, empty or false is left out.
+
+use std::fmt;
+
+use scoped_tls::ScopedKey;
+use tracing::field::{Field, Visit};
+
+use super::column::{Column, FieldRule, Text, schema};
+use super::{Loss, Losses, MARKER, OpKind, Quality, Scalar, Schema};
+use crate::base::text::printable;
+use crate::base::units::{Time, counted};
+
+schema! {
+    /// One call of a timed function, sent when its work has finished.
+    CallEvent = "call" {
+        /// The summed duration of the operations of the call and its callees.
+        gpu_ns: Option<u64>,
+        /// From entry to the later of the return and the end of the last operation.
+        total_ns: u64 as needed,
+        /// From entry to return.
+        host_ns: u64 as needed,
+        /// The part of `host_ns` spent blocked on the GPU.
+        wait_ns: u64,
+        /// The summed duration of the call's own operations.
+        gpu_self_ns: Option<u64>,
+        /// The union of the operations' intervals.
+        busy_ns: Option<u64>,
+        /// The time for which the call had work enqueued and none of it ran.
+        queue_ns: Option<u64>,
+        /// Thread CPU time, under the `cpu` argument.
+        cpu_ns: Option<u64>,
+        /// The part of `gpu_ns` in kernels.
+        kernel_ns: Option<u64>,
+        /// The part of `gpu_ns` in copies to the device.
+        h2d_ns: Option<u64>,
+        /// The part of `gpu_ns` in copies to the host.
+        d2h_ns: Option<u64>,
+        /// The part of `gpu_ns` in copies between device buffers.
+        d2d_ns: Option<u64>,
+        /// The part of `gpu_ns` in fills.
+        memset_ns: Option<u64>,
+        /// The part of `gpu_ns` in graph replays.
+        graph_ns: Option<u64>,
+        /// The part of `gpu_ns` that regions add.
+        region_ns: Option<u64>,
+        /// How much of `gpu_ns` may not be the call's GPU work.
+        doubt_ns: Option<u64>,
+        /// How far `gpu_ns` can be trusted.
+        quality: Option<Quality>,
+        /// How many operations of its own were measured.
+        ops: Option<u64>,
+        /// How many operations, its callees' included, went into a graph.
+        captured: Option<u64>,
+        /// How many operations and callees, at any depth, have no figure.
+        lost: u64,
+        /// The call's own lost operations, by reason.
+        losses: Text,
+        /// The `bytes` argument.
+        bytes: Option<u64>,
+        /// The `flops` argument.
+        flops: Option<u64>,
+        /// How many calls this one stands for.
+        weight: u64,
+        /// One in how many outermost calls is timed, if not all.
+        sample: Option<u64>,
+        /// A call of the same function encloses it.
+        recursive: bool,
+        /// The value of the field that reports are grouped by.
+        group: Text,
+        /// The device of all its operations, if they share one.
+        device: Option<u64>,
+        /// Unique in the process.
+        id: u64 as id,
+        /// The id of the enclosing timed call.
+        parent_id: Option<u64> as id,
+        /// The span's name.
+        name: Text,
+        /// The ids of the enclosing functions and of this one.
+        path: Text as needed,
+        /// Entry, since the Unix epoch.
+        start_ns: u64 as needed,
+        /// The thread on which it began.
+        thread: u64 as id,
+        /// It ran as a future, so it need not nest within the other calls of its thread.
+        future: bool,
+        /// `events` or `cupti`.
+        engine: Text,
+    }
+}
+
+schema! {
+    /// One kernel, copy, fill, graph replay or region.
+    OpEvent = "op" {
+        /// The kernel's name, or else source text.
+        name: Text,
+        /// What it did.
+        kind: Option<OpKind> as needed,
+        /// Its duration. For a region, less the operations seen inside it.
+        gpu_ns: u64 as needed,
+        /// The time between the two CUDA events, before any correction.
+        raw_ns: Option<u64>,
+        /// How much of `gpu_ns` may not be this operation.
+        doubt_ns: Option<u64>,
+        /// What an empty kernel reads has been taken off.
+        calibrated: bool,
+        /// How long its enqueue waited for room in the stream, if over a millisecond.
+        blocked_ns: Option<u64>,
+        /// When the host began to enqueue it, since the Unix epoch.
+        enqueue_ns: u64,
+        /// When it began to run, since the Unix epoch.
+        start_ns: u64 as needed,
+        /// When it ended, since the Unix epoch.
+        end_ns: u64 as needed,
+        /// What a copy or fill moved.
+        bytes: Option<u64>,
+        /// A kernel's grid, as `XxYxZ`.
+        grid: Text,
+        /// A kernel's block, as `XxYxZ`.
+        block: Text,
+        /// The device's ordinal.
+        device: u64,
+        /// The device's name.
+        device_name: Text,
+        /// The stream's id, which unlike its handle is not reused.
+        stream: u64 as id,
+        /// The id of the call that owns it.
+        call_id: Option<u64> as id,
+        /// The owner's path. Work outside any timed function has none.
+        path: Text,
+        /// The thread that enqueued it.
+        thread: u64 as id,
+        /// How many operations this one stands for.
+        weight: u64,
+        /// `events` or `cupti`.
+        engine: Text,
+    }
+}
+
+schema! {
+    /// Calls that were not timed because too many were pending.
+    DroppedEvent = "dropped" {
+        /// How many, since the last such event for the path.
+        calls: u64 as needed,
+        /// When the last of them began, since the Unix epoch.
+        last_ns: Option<u64>,
+        /// A timed call of the same function encloses them, and counts them as lost.
+        recursive: bool,
+        /// The span's name.
+        name: Text,
+        /// The path that they would have had. Driver calls outside any timed function have none.
+        path: Text,
+        /// Why such driver calls have no figure, if it is not that too many were pending.
+        loss: Text,
+    }
+}
+
+schema! {
+    /// Outermost calls of one function that the sample left out.
+    SkippedEvent = "skipped" {
+        /// How many, since the last such event for the function.
+        calls: u64 as needed,
+        /// The entry of the first, since the Unix epoch.
+        start_ns: u64 as needed,
+        /// The return of the last, since the Unix epoch.
+        end_ns: u64 as needed,
+        /// The sum of their times from entry to return.
+        host_ns: u64 as needed,
+        /// The longest of those times.
+        max_host_ns: u64 as needed,
+        /// One in how many outermost calls is timed.
+        sample: u64,
+        /// The span's name.
+        name: Text,
+        /// The function's id.
+        path: Text as needed,
+    }
+}
+
+impl CallEvent {
+    /// The parts of `gpu_ns`, in the order of [`OpKind`].
+    pub(crate) fn by_kind(&self) -> [Option<u64>; OpKind::ALL.len()] {
+        [
+            self.kernel_ns,
+            self.h2d_ns,
+            self.d2h_ns,
+            self.d2d_ns,
+            self.memset_ns,
+            self.graph_ns,
+            self.region_ns,
+        ]
+    }
+
+    pub(crate) fn is_sampled(&self) -> bool {
+        self.weight > 1 || self.sample.is_some()
+    }
+
+    /// The `losses` field, parsed.
+    #[inline]
+    pub fn own_losses(&self) -> impl Iterator<Item = (Loss, u32)> {
+        (!self.losses.is_empty()).then(|| Losses::parse(&self.losses)).into_iter().flatten()
+    }
+}
+
+impl OpEvent {
+    /// Of this one operation, whatever it stands for.
+    pub(crate) fn quality(&self) -> Quality {
+        let is_bound = Quality::is_bound(self.gpu_ns, self.doubt_ns.unwrap_or(0));
+        if is_bound { Quality::Bound } else { Quality::Measured }
+    }
+}
+
+impl DroppedEvent {
+    pub(crate) fn loss(&self) -> Loss {
+        let usual = if self.path.is_empty() { Loss::Backlog } else { Loss::DroppedCall };
+        if self.loss.is_empty() { usual } else { Loss::parse(&self.loss) }
+    }
+}
+
+fn write_gpu(f: &mut fmt::Formatter<'_>, gpu_ns: u64, doubt_ns: Option<u64>) -> fmt::Result {
+    let bound = Quality::is_bound(gpu_ns, doubt_ns.unwrap_or(0));
+    write!(f, "gpu {}{}", if bound { "≤" } else { "" }, Time(gpu_ns))
+}
+
+impl fmt::Display for CallEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.gpu_ns {
+            Some(gpu_ns) => write_gpu(f, gpu_ns, self.doubt_ns)?,
+            None => f.write_str("gpu -")?,
+        }
+        write!(f, ", total {}, host {}", Time(self.total_ns), Time(self.host_ns))?;
+        if self.wait_ns > 0 {
+            write!(f, ", wait {}", Time(self.wait_ns))?;
+        }
+        if self.lost > 0 {
+            write!(f, ", {} lost", self.lost)?;
+        }
+        match self.captured {
+            Some(captured) => write!(f, ", {captured} captured"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for OpEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: ", printable(&self.name))?;
+        write_gpu(f, self.gpu_ns, self.doubt_ns)
+    }
+}
+
+impl fmt::Display for DroppedEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (calls, name) = (counted(self.calls, "call"), printable(&self.name));
+        let why = if self.loss.is_empty() { "too many were pending" } else { &self.loss };
+        write!(f, "{calls} of {name} not timed: {}", printable(why))
+    }
+}
+
+impl fmt::Display for SkippedEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (calls, name) = (counted(self.calls, "call"), printable(&self.name));
+        write!(f, "{calls} of {name} left out of the sample, host {}", Time(self.host_ns))
+    }
+}
+
+/// Any of the events.
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    /// A finished call.
+    Call(&'a CallEvent),
+    /// A finished operation.
+    Op(&'a OpEvent),
+    /// Calls that were not timed.
+    Dropped(&'a DroppedEvent),
+    /// Calls that the sample left out.
+    Skipped(&'a SkippedEvent),
+}
+
+impl Event<'_> {
+    /// Shows `visit` the event as a struct, unless it is not gputime's.
+    #[inline]
+    pub(crate) fn read(event: &tracing::Event<'_>, mut visit: impl FnMut(Event<'_>)) {
+        #[inline]
+        fn read_as<S: Schema>(event: &tracing::Event<'_>, mut visit: impl FnMut(&S)) {
+            let address = std::ptr::from_ref(event.metadata()).addr();
+            let visit_own =
+                |(sent_at, sent): &(usize, S)| (*sent_at == address).then(|| visit(sent));
+            // Otherwise another copy of gputime in the program sent it.
+            if !S::in_flight().is_set() || S::in_flight().with(visit_own).is_none() {
+                let mut copy = S::default();
+                event.record(&mut Filler(&mut copy));
+                visit(&copy);
+            }
+        }
+        match event.metadata().name() {
+            CallEvent::NAME => read_as(event, |call| visit(Event::Call(call))),
+            OpEvent::NAME => read_as(event, |op| visit(Event::Op(op))),
+            DroppedEvent::NAME => read_as(event, |dropped| visit(Event::Dropped(dropped))),
+            SkippedEvent::NAME => read_as(event, |skipped| visit(Event::Skipped(skipped))),
+            _ => {}
+        }
+    }
+}
+
+/// Turns the fields in a log back into structs, reusing its memory.
+#[derive(Default)]
+pub struct EventReader {
+    call: CallEvent,
+    op: OpEvent,
+    dropped: DroppedEvent,
+    skipped: SkippedEvent,
+}
+
+impl EventReader {
+    /// The kinds of event, each with the rules for its fields.
+    pub const KINDS: [(&str, &[FieldRule]); 4] = [
+        (CallEvent::KIND, CallEvent::RULES),
+        (OpEvent::KIND, OpEvent::RULES),
+        (DroppedEvent::KIND, DroppedEvent::RULES),
+        (SkippedEvent::KIND, SkippedEvent::RULES),
+    ];
+
+    /// Reads an event from a log. `kind` is the value of its marker field.
+    pub fn read_fields<'f>(
+        &mut self,
+        kind: &str,
+        fields: impl Iterator<Item = (&'f str, Scalar<'f>)>,
+    ) -> Option<Event<'_>> {
+        fn fill<'a, 'f, S: Schema>(
+            target: &'a mut S,
+            fields: impl Iterator<Item = (&'f str, Scalar<'f>)>,
+        ) -> &'a S {
+            target.clear();
+            fields.for_each(|(name, value)| target.set(name, value));
+            target
+        }
+        match kind {
+            CallEvent::KIND => Some(Event::Call(fill(&mut self.call, fields))),
+            OpEvent::KIND => Some(Event::Op(fill(&mut self.op, fields))),
+            DroppedEvent::KIND => Some(Event::Dropped(fill(&mut self.dropped, fields))),
+            SkippedEvent::KIND => Some(Event::Skipped(fill(&mut self.skipped, fields))),
+            _ => None,
+        }
+    }
+}
+
+struct Filler<'a, S>(&'a mut S);
+
+impl<S: Schema> Visit for Filler<'_, S> {
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.0.set(field.name(), Scalar::Number(value));
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.0.set(field.name(), Scalar::Flag(value));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.0.set(field.name(), Scalar::Text(value));
+    }
+
+    fn record_debug(&mut self, _: &Field, _: &dyn fmt::Debug) {}
+}

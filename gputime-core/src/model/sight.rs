@@ -1,0 +1,34 @@
+//! What each engine can see. Code outside `engine/` asks this, and never which engine it is.
+//!
+//! Events and reports carry only the engine's name, so this is also where those names are kept.
+
+/// What can be concluded from an engine's figures.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Sight {
+    /// As events and reports give it.
+    pub(crate) name: &'static str,
+    /// It sees every launch, copy and sync by itself. So the attribute's hooks have nothing to do,
+    /// and a device with no work is idle.
+    pub(crate) sees_all: bool,
+    /// Some figures come from pairs of CUDA events, round only the work that the attribute saw.
+    pub(crate) has_pairs: bool,
+    /// What an operation costs the host and the device, in nanoseconds on an H100.
+    pub(crate) cost: (u64, u64),
+}
+
+impl Sight {
+    /// That of the default engine, and of a benchmark.
+    pub(crate) const OF_PAIRS: &Self =
+        &Self { name: "events", sees_all: false, has_pairs: true, cost: (3_000, 3_300) };
+    pub(crate) const OF_RECORDS: &Self =
+        &Self { name: "cupti", sees_all: true, has_pairs: false, cost: (1_200, 100) };
+    /// That of a report with figures from several engines.
+    pub(crate) const MIXED: &Self = &Self { name: "mixed", ..*Self::OF_PAIRS };
+    const UNKNOWN: &Self = &Self { name: "", has_pairs: false, ..*Self::OF_PAIRS };
+
+    /// Nothing is assumed of an engine from a later release.
+    pub(crate) fn of(name: &str) -> &'static Self {
+        let known = [Self::OF_PAIRS, Self::OF_RECORDS, Self::MIXED];
+        known.into_iter().find(|sight| sight.name == name).unwrap_or(Self::UNKNOWN)
+    }
+}

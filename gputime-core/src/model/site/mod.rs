@@ -1,0 +1,153 @@
+//! Names a timed function, and the paths by which it is called.
+
+mod path;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
+
+pub(crate) use self::path::{Path, Paths, Steps};
+use crate::base::text::unqualified;
+use crate::model::schema::{CallEvent, DroppedEvent, EventSite, PATH_SEPARATOR, SkippedEvent};
+
+/// Whether a site is a whole function or a named part of one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    /// Its name replaces the function's.
+    Function,
+    /// Its name follows the function's.
+    Part,
+}
+
+/// The static data of one timed function.
+pub struct Site {
+    pub(crate) name: &'static str,
+    module: &'static str,
+    extent: Extent,
+    /// The type name of an item inside the function. The attribute cannot see the `impl` round a
+    /// method, but the compiler can.
+    marker: fn() -> &'static str,
+    id: OnceLock<String>,
+    outermost_calls: AtomicU64,
+    pub(crate) calls: EventSite<CallEvent>,
+    pub(crate) drops: EventSite<DroppedEvent>,
+    pub(crate) skips: EventSite<SkippedEvent>,
+}
+
+impl Site {
+    /// Used by `site!`.
+    pub const fn new(
+        extent: Extent,
+        name: &'static str,
+        module: &'static str,
+        marker: fn() -> &'static str,
+    ) -> Self {
+        Self {
+            name,
+            module,
+            extent,
+            marker,
+            id: OnceLock::new(),
+            outermost_calls: AtomicU64::new(0),
+            calls: EventSite::new(),
+            drops: EventSite::new(),
+            skips: EventSite::new(),
+        }
+    }
+
+    /// Module, type and name.
+    pub(crate) fn id(&self) -> &str {
+        self.id.get_or_init(|| id(self.extent, self.name, self.module, (self.marker)()))
+    }
+
+    /// How many calls this outermost call stands for, or `None` to leave it out of the sample.
+    ///
+    /// One call is drawn at random from each run of `one_in`. Unlike a coin for each call, that
+    /// keeps the estimated count within `one_in` of the truth; unlike a fixed stride, it cannot
+    /// fall in step with the program. The cold first call is always timed, and stands for itself.
+    pub(crate) fn sample(&self, one_in: u32) -> Option<u32> {
+        static SEED: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
+        let Some(call) = self.outermost_calls.fetch_add(1, Relaxed).checked_sub(1) else {
+            return Some(1);
+        };
+        let (run, position) = (call / u64::from(one_in), call % u64::from(one_in));
+        let drawn = fastrand::Rng::with_seed(SEED.wrapping_add(run)).fork().u32(..one_in);
+        (position == u64::from(drawn)).then_some(one_in)
+    }
+}
+
+fn id(extent: Extent, name: &str, module: &str, marker: &str) -> String {
+    let marker = marker.replace("::{{closure}}", "");
+    let function = marker.split("::__gputime").next().unwrap_or_default();
+    let scope = match extent {
+        Extent::Function => function.rsplit_once("::").map_or("", |(scope, _)| scope),
+        Extent::Part => function,
+    };
+    let scope = scope.strip_prefix(module).map_or(scope, |rest| rest.trim_start_matches("::"));
+    let parts = [module, &tidy(scope), name];
+    let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+    parts.join("::").replace(PATH_SEPARATOR, ",")
+}
+
+/// Writes the scope of a method as `Type` or `<Type as Trait>`, wherever its `impl` stands.
+fn tidy(scope: &str) -> String {
+    let (head, tail) = scope.rfind('>').map_or(("", scope), |end| scope.split_at(end + 1));
+    let mut head = unqualified(head);
+    if let Some(inner) = head.strip_prefix("<impl ").and_then(|rest| rest.strip_suffix('>')) {
+        head = match inner.split_once(" for ") {
+            Some((implemented, ty)) => format!("<{ty} as {implemented}>"),
+            None => inner.to_owned(),
+        };
+    }
+    for placeholder in ["'_, ", "<_, _, _>", "<_, _>", "<_>", "<'_>"] {
+        head = head.replace(placeholder, "");
+    }
+    head + tail
+}
+
+/// The `&'static Site` of the function that this is written in.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __site {
+    (function, $name:expr) => {
+        $crate::__site!(@ Function, $name)
+    };
+    (part, $name:expr) => {
+        $crate::__site!(@ Part, $name)
+    };
+    (@ $extent:ident, $name:expr) => {{
+        fn __gputime_marker() -> &'static $crate::hooks::Str {
+            $crate::hooks::type_name_of_val(&__gputime_marker)
+        }
+        static __GPUTIME_SITE: $crate::hooks::Site = $crate::hooks::Site::new(
+            $crate::hooks::Extent::$extent,
+            $name,
+            $crate::hooks::module_path!(),
+            __gputime_marker,
+        );
+        &__GPUTIME_SITE
+    }};
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_is_module_type_and_name() {
+        let cases = [
+            ("app::m::run", "app::m::run"),
+            ("app::m::run::{{closure}}", "app::m::run"),
+            ("app::m::Net<_>::run", "app::m::Net::run"),
+            ("app::m::Net<f32>::run", "app::m::Net<f32>::run"),
+            ("app::m::<impl app::Net>::run", "app::m::Net::run"),
+            ("<app::m::Net as nn::Module>::run", "app::m::<Net as Module>::run"),
+            ("app::m::<impl nn::Module for app::Net<'_>>::run", "app::m::<Net as Module>::run"),
+            ("app::m::main::Local::run", "app::m::main::Local::run"),
+        ];
+        for (function, expected) in cases {
+            let marker = format!("{function}::__gputime_marker");
+            assert_eq!(id(Extent::Function, "run", "app::m", &marker), expected);
+        }
+        assert_eq!(id(Extent::Part, "a;b", "app", "app::f::__gputime_marker"), "app::f::a,b");
+    }
+}

@@ -1,0 +1,179 @@
+//! The process-wide settings, from code and from the environment.
+
+use std::ffi::OsString;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{LazyLock, OnceLock};
+
+use crate::base::warn;
+use crate::engine::Engine;
+use crate::runtime::Runtime;
+
+/// Settings from one source. `None` leaves a setting as it is.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub(crate) enabled: Option<bool>,
+    pub(crate) engine: Option<Engine>,
+    pub(crate) sample: Option<NonZeroU32>,
+    pub(crate) detach: Option<bool>,
+    pub(crate) max_pending: Option<NonZeroU32>,
+    pub(crate) group_by: Option<String>,
+    pub(crate) cupti_path: Option<PathBuf>,
+    pub(crate) split_graphs: Option<bool>,
+    pub(crate) json: Option<PathBuf>,
+    pub(crate) trace: Option<PathBuf>,
+}
+
+impl Settings {
+    /// They are read once, and a bad value is named then.
+    pub(super) fn of_environment() -> &'static Self {
+        static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
+            let mut complaints = Vec::new();
+            let settings = Settings::read(|name| std::env::var_os(name), &mut complaints);
+            complaints.iter().for_each(|complaint| warn(format_args!("{complaint}")));
+            settings
+        });
+        &SETTINGS
+    }
+
+    /// These settings, except where the environment speaks.
+    pub(crate) fn under_environment(&self) -> Self {
+        let (code, environment) = (self.clone(), Self::of_environment().clone());
+        Self {
+            // The variable is in force already, unless `set_enabled` has overridden it.
+            enabled: code.enabled.filter(|_| environment.enabled.is_none()),
+            engine: environment.engine.or(code.engine),
+            sample: environment.sample.or(code.sample),
+            detach: environment.detach.or(code.detach),
+            max_pending: environment.max_pending.or(code.max_pending),
+            group_by: environment.group_by.or(code.group_by),
+            cupti_path: environment.cupti_path.or(code.cupti_path),
+            split_graphs: environment.split_graphs.or(code.split_graphs),
+            json: environment.json.or(code.json),
+            trace: environment.trace.or(code.trace),
+        }
+    }
+
+    /// Puts these settings into force.
+    pub(crate) fn store(&self, runtime: &Runtime) {
+        let choice = &runtime.engines.choice;
+        if let Some(sample) = self.sample {
+            runtime.sample.store(sample.get(), Relaxed);
+        }
+        if let Some(detach) = self.detach {
+            runtime.detach.store(detach, Relaxed);
+        }
+        if let Some(limit) = self.max_pending {
+            runtime.queue.calls.set_limit(limit.get());
+            runtime.queue.ops.set_limit(limit.get());
+        }
+        fix(&choice.engine, "the engine", self.engine.as_ref());
+        fix(&runtime.group_by, "the field to group by", self.group_by.as_ref());
+        fix(&choice.cupti_path, "the path of CUPTI", self.cupti_path.as_ref());
+        fix(&choice.split_graphs, "graph splitting", self.split_graphs.as_ref());
+        if let Some(enabled) = self.enabled {
+            runtime.enabled.store(enabled, Relaxed);
+        }
+    }
+
+    fn read(variable: impl Fn(&str) -> Option<OsString>, complaints: &mut Vec<String>) -> Self {
+        let mut source = Source { variable, complaints };
+        Self {
+            enabled: source.switch("GPUTIME"),
+            engine: source.parsed("GPUTIME_ENGINE", Engine::WORDS, Engine::parse),
+            sample: source.count("GPUTIME_SAMPLE"),
+            detach: source.switch("GPUTIME_DETACH"),
+            max_pending: source.count("GPUTIME_MAX_PENDING"),
+            group_by: source.text("GPUTIME_GROUP_BY"),
+            cupti_path: source.path("GPUTIME_CUPTI"),
+            split_graphs: source.switch("GPUTIME_SPLIT_GRAPHS"),
+            json: source.path("GPUTIME_JSON"),
+            trace: source.path("GPUTIME_TRACE"),
+        }
+    }
+}
+
+/// Sets a setting that cannot change once it is set or used.
+fn fix<T: Clone + PartialEq>(cell: &OnceLock<T>, what: &str, value: Option<&T>) {
+    if value.is_some_and(|value| cell.get_or_init(|| value.clone()) != value) {
+        warn(format_args!("{what} is already fixed: choose it once, before the first timed call"));
+    }
+}
+
+struct Source<'a, F> {
+    variable: F,
+    complaints: &'a mut Vec<String>,
+}
+
+impl<F: Fn(&str) -> Option<OsString>> Source<'_, F> {
+    fn text(&self, name: &str) -> Option<String> {
+        let text = (self.variable)(name)?.to_string_lossy().trim().to_owned();
+        (!text.is_empty()).then_some(text)
+    }
+
+    fn path(&self, name: &str) -> Option<PathBuf> {
+        match (self.variable)(name)?.into_string() {
+            Ok(_) => self.text(name).map(PathBuf::from),
+            Err(not_unicode) => Some(not_unicode.into()),
+        }
+    }
+
+    fn parsed<T>(&mut self, name: &str, allowed: &str, parse: fn(&str) -> Option<T>) -> Option<T> {
+        let text = self.text(name)?;
+        let value = parse(&text.to_lowercase());
+        if value.is_none() {
+            self.complaints.push(format!("ignoring {name}={text:?}: expected {allowed}"));
+        }
+        value
+    }
+
+    fn switch(&mut self, name: &str) -> Option<bool> {
+        self.parsed(name, "on or off", |word| match word {
+            "on" | "1" | "true" | "yes" => Some(true),
+            "off" | "0" | "false" | "no" => Some(false),
+            _ => None,
+        })
+    }
+
+    fn count(&mut self, name: &str) -> Option<NonZeroU32> {
+        self.parsed(name, "a whole number from 1 to 4294967295", |word| word.parse().ok())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(variables: &[(&str, &str)]) -> (Settings, Vec<String>) {
+        let lookup =
+            |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, v)| v.into());
+        let mut complaints = Vec::new();
+        (Settings::read(lookup, &mut complaints), complaints)
+    }
+
+    #[test]
+    fn case_and_surrounding_spaces_do_not_matter() {
+        let (settings, complaints) = read(&[
+            ("GPUTIME", " OFF "),
+            ("GPUTIME_ENGINE", "Cupti\n"),
+            ("GPUTIME_SAMPLE", " 64"),
+            ("GPUTIME_JSON", " Out File.json "),
+            ("GPUTIME_TRACE", "  "),
+        ]);
+        assert_eq!(complaints, [""; 0]);
+        assert_eq!(settings.enabled, Some(false));
+        assert_eq!(settings.engine, Some(Engine::Cupti));
+        assert_eq!(settings.sample, NonZeroU32::new(64));
+        assert_eq!(settings.json, Some("Out File.json".into()));
+        assert_eq!(settings.trace, None);
+    }
+
+    #[test]
+    fn a_bad_value_is_named_and_ignored() {
+        let (settings, complaints) = read(&[("GPUTIME", "maybe"), ("GPUTIME_SAMPLE", "0")]);
+        assert_eq!((settings.enabled, settings.sample), (None, None));
+        assert_eq!(complaints[0], r#"ignoring GPUTIME="maybe": expected on or off"#);
+        assert_eq!(complaints.len(), 2);
+    }
+}

@@ -1,0 +1,81 @@
+//! What a thread hands to the collector at a time.
+
+use tracing::{Dispatch, Span};
+
+use super::record::{CallRecord, Source};
+use super::skipped::SkippedSums;
+use super::subscriber::SubscriberId;
+use crate::base::Nanos;
+use crate::engine::Pending;
+use crate::model::site::Path;
+use crate::sys;
+
+/// The fewest records that a list has room for.
+const FEW: usize = 4;
+
+/// Records on their way. The collector swaps a full batch for an empty one, so in a steady state
+/// nothing is allocated, and the lock is held for a few instructions.
+#[derive(Default)]
+pub(crate) struct Batch {
+    /// Each with the span that it holds open.
+    pub(crate) calls: Vec<(CallRecord, Span)>,
+    /// Each with the thread that enqueued it. A lane may have had several.
+    pub(crate) ops: Vec<(Source, u32, Pending)>,
+    pub(crate) dropped: Vec<Dropped>,
+    pub(crate) skipped: SkippedSums,
+    /// How many of `calls` are calls and not handles.
+    pub(super) call_count: u64,
+}
+
+/// Calls by one path that found the budget spent.
+pub(crate) struct Dropped {
+    /// `None` for driver calls outside any timed function.
+    pub(crate) path: Option<&'static Path>,
+    pub(crate) recursive: bool,
+    pub(super) subscriber: SubscriberId,
+    pub(crate) dispatch: Dispatch,
+    pub(crate) calls: u64,
+    pub(crate) last: Nanos,
+}
+
+impl Batch {
+    pub(super) fn is_empty(&self) -> bool {
+        self.calls.is_empty()
+            && self.ops.is_empty()
+            && self.dropped.is_empty()
+            && self.skipped.is_empty()
+    }
+
+    /// The bytes that its lists use, and those that they have room for.
+    pub(super) fn bytes(&self) -> (usize, usize) {
+        fn of<T>(items: &Vec<T>) -> (usize, usize) {
+            (items.len() * size_of::<T>(), items.capacity() * size_of::<T>())
+        }
+        let lists = [of(&self.calls), of(&self.ops), of(&self.dropped)];
+        lists.iter().fold((0, 0), |sum, list| (sum.0 + list.0, sum.1 + list.1))
+    }
+
+    pub(super) fn shrink(&mut self) {
+        sys::shrink(&mut self.calls, FEW);
+        sys::shrink(&mut self.ops, FEW);
+        sys::shrink(&mut self.dropped, FEW);
+    }
+}
+
+pub(super) fn push<T>(records: &mut Vec<T>, record: T) {
+    if records.len() == records.capacity() {
+        grow(records);
+    }
+    records.push(record);
+    // The collector read the next slot last, so it is fetched ahead of the next push.
+    sys::prefetch(records.as_ptr_range().end, size_of::<T>());
+}
+
+/// If the allocator moved the list, it would keep the old pages for this thread. After long
+/// backlogs on 32 threads, that was over 300 MiB.
+#[cold]
+fn grow<T>(records: &mut Vec<T>) {
+    let mut old = std::mem::replace(records, Vec::with_capacity(FEW.max(2 * records.len())));
+    records.append(&mut old);
+    sys::shrink(&mut old, FEW);
+}

@@ -1,0 +1,94 @@
+//! What a caller's thread tells the collector.
+
+use tracing::{Dispatch, span};
+
+use crate::base::Nanos;
+use crate::model::schema::Losses;
+use crate::model::sight::Sight;
+use crate::model::site::Path;
+
+/// The call that work belongs to.
+#[derive(Clone)]
+pub(crate) struct Owner {
+    /// Where the work is added up: the call, or a handle that carries it to other threads.
+    pub(crate) node: u64,
+    pub(crate) call: u64,
+    pub(crate) path: &'static Path,
+    pub(crate) weight: u32,
+    pub(crate) group: Option<&'static str>,
+    pub(crate) dispatch: Dispatch,
+    /// Open until the call's event is sent, which is after all its work. `None` if detached.
+    pub(crate) span: Option<span::Id>,
+}
+
+/// What a call counts as it runs.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    /// The operations, callees and handles that will report to it.
+    pub(crate) children: u64,
+    pub(crate) captured: u64,
+    pub(crate) dropped_callees: u64,
+    pub(crate) losses: Losses,
+}
+
+impl Tally {
+    pub(crate) fn extend(&mut self, other: &Self) {
+        self.children += other.children;
+        self.captured += other.captured;
+        self.dropped_callees += other.dropped_callees;
+        self.losses.extend(&other.losses);
+    }
+}
+
+/// A call that has returned, or a handle that has been dropped.
+pub(crate) struct CallRecord {
+    pub(crate) owner: Owner,
+    /// The node that it reports to, and that node's call.
+    pub(crate) parent: Option<(u64, u64)>,
+    /// The span of that call, which stays open for longer than this one's.
+    pub(crate) parent_span: Option<span::Id>,
+    /// That of the engine that was in use as it began.
+    pub(crate) sight: &'static Sight,
+    pub(crate) tally: Tally,
+    pub(crate) thread: u32,
+    pub(crate) start: Nanos,
+    pub(crate) end: Nanos,
+    pub(crate) wait: Nanos,
+    pub(crate) cpu: Option<Nanos>,
+    pub(crate) bytes: Option<u64>,
+    pub(crate) flops: Option<u64>,
+    pub(crate) recursive: bool,
+    pub(crate) future: bool,
+}
+
+impl CallRecord {
+    pub(crate) fn new(owner: Owner, parent: Option<&Owner>, sight: &'static Sight) -> Self {
+        Self {
+            owner,
+            parent: parent.map(|parent| (parent.node, parent.call)),
+            parent_span: parent.and_then(|parent| parent.span.clone()),
+            sight,
+            tally: Tally::default(),
+            thread: 0,
+            start: 0,
+            end: 0,
+            wait: 0,
+            cpu: None,
+            bytes: None,
+            flops: None,
+            recursive: false,
+            future: false,
+        }
+    }
+
+    pub(crate) fn is_call(&self) -> bool {
+        self.owner.node == self.owner.call
+    }
+}
+
+/// Whose work an operation is.
+pub(crate) enum Source {
+    Call(Owner),
+    /// No timed call was active. This was the thread's subscriber.
+    Untimed(Dispatch),
+}

@@ -1,0 +1,186 @@
+//! Puts the stages together for a program.
+
+mod handle;
+
+use std::io::Write;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use tracing::Subscriber;
+use tracing_subscriber::layer::{Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
+
+pub use self::handle::Handle;
+use crate::base::terminal::takes_colour;
+use crate::base::warn_once;
+use crate::engine::Engine;
+use crate::export::Timeline;
+use crate::layer::{Totals, only_ours};
+use crate::model::report::Table;
+use crate::process::{self, Settings, is_enabled};
+
+/// Sets up a subscriber that only times, and prints the table when the result is dropped.
+///
+/// If the program has a subscriber already, this says so on standard error and does nothing: add
+/// [`layer`] to that subscriber instead.
+pub fn init() -> ReportGuard {
+    builder().init()
+}
+
+/// A layer that adds up timed calls, and a handle to its reports.
+///
+/// The layer has a filter of its own, and asks for gputime's spans and events only. So give the
+/// other layers their filters with `.with_filter(..)`: a filter on the whole subscriber would hide
+/// events from this layer too.
+pub fn layer<S>() -> (impl Layer<S> + Send + Sync, Handle)
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    builder().layer()
+}
+
+/// Gives settings in code.
+pub fn builder() -> Builder {
+    Builder::default()
+}
+
+/// Settings given in code. Each has an environment variable, which wins where it is set.
+///
+/// All but the two files apply to the whole process.
+#[derive(Clone, Debug, Default)]
+#[must_use = "settings take effect in `init`, `layer` or `apply`"]
+pub struct Builder(Settings);
+
+impl Builder {
+    /// Whether to time at all (`GPUTIME`). See also [`set_enabled`](crate::set_enabled).
+    pub fn enabled(self, enabled: bool) -> Self {
+        Self(Settings { enabled: Some(enabled), ..self.0 })
+    }
+
+    /// How to measure (`GPUTIME_ENGINE`). It cannot change after the first timed call.
+    pub fn engine(self, engine: Engine) -> Self {
+        Self(Settings { engine: Some(engine), ..self.0 })
+    }
+
+    /// The CUPTI library, or its folder, in place of the usual search (`GPUTIME_CUPTI`).
+    pub fn cupti_path(self, path: impl Into<PathBuf>) -> Self {
+        Self(Settings { cupti_path: Some(path.into()), ..self.0 })
+    }
+
+    /// Under the CUPTI engine, reports each kernel of a graph replay instead of the whole
+    /// (`GPUTIME_SPLIT_GRAPHS`). That makes replays slower to launch.
+    pub fn split_graphs(self, split: bool) -> Self {
+        Self(Settings { split_graphs: Some(split), ..self.0 })
+    }
+
+    /// Times a random one in `one_in` outermost calls, with their callees, and scales the totals
+    /// (`GPUTIME_SAMPLE`). Zero counts as one.
+    pub fn sample(self, one_in: u32) -> Self {
+        Self(Settings { sample: NonZeroU32::new(one_in.max(1)), ..self.0 })
+    }
+
+    /// Closes a call's span when the call returns, not when its work ends (`GPUTIME_DETACH`). Its
+    /// event then has no parent, and so lacks the fields of the spans round it.
+    pub fn detach(self, detach: bool) -> Self {
+        Self(Settings { detach: Some(detach), ..self.0 })
+    }
+
+    /// How many calls, and how many operations, may be pending before the newest are dropped and
+    /// counted (`GPUTIME_MAX_PENDING`). The default is 80,000. Zero counts as one.
+    pub fn max_pending(self, limit: u32) -> Self {
+        Self(Settings { max_pending: NonZeroU32::new(limit.max(1)), ..self.0 })
+    }
+
+    /// Breaks the report down by this field of `fields(..)`, which callees inherit
+    /// (`GPUTIME_GROUP_BY`). It can be set once.
+    pub fn group_by(self, field: impl Into<String>) -> Self {
+        Self(Settings { group_by: Some(field.into()), ..self.0 })
+    }
+
+    /// Saves the report in this file (`GPUTIME_JSON`).
+    pub fn json(self, path: impl Into<PathBuf>) -> Self {
+        Self(Settings { json: Some(path.into()), ..self.0 })
+    }
+
+    /// Streams a timeline to this file, in the Chrome trace format that Perfetto opens
+    /// (`GPUTIME_TRACE`).
+    pub fn trace(self, path: impl Into<PathBuf>) -> Self {
+        Self(Settings { trace: Some(path.into()), ..self.0 })
+    }
+
+    /// Puts the settings into force, for a program that has no gputime layer.
+    pub fn apply(self) {
+        self.0.under_environment().store(process::runtime());
+        process::start_chosen_engine();
+    }
+
+    /// As [`layer`], with these settings.
+    pub fn layer<S>(self) -> (impl Layer<S> + Send + Sync, Handle)
+    where
+        S: Subscriber + for<'a> LookupSpan<'a>,
+    {
+        let (layer, handle, timeline) = self.parts();
+        self.begin(&timeline);
+        (layer, handle)
+    }
+
+    /// To make these changes no setting and no file.
+    fn parts<S>(&self) -> (impl Layer<S> + Send + Sync + use<S>, Handle, Timeline)
+    where
+        S: Subscriber + for<'a> LookupSpan<'a>,
+    {
+        let settings = self.0.under_environment();
+        let (totals, timeline) = (Totals::default(), Timeline::new(settings.trace));
+        let handle = Handle::new(totals.clone(), settings.json);
+        (only_ours(totals.and_then(timeline.clone())), handle, timeline)
+    }
+
+    fn begin(self, timeline: &Timeline) {
+        self.apply();
+        if is_enabled() {
+            timeline.open();
+        }
+    }
+
+    /// As [`init`], with these settings.
+    pub fn init(self) -> ReportGuard {
+        let (layer, handle, timeline) = self.parts();
+        let subscriber = tracing_subscriber::registry().with(layer);
+        if tracing::subscriber::set_global_default(subscriber).is_err() {
+            warn_once!(
+                "`init()` does nothing, because a tracing subscriber is already set: add \
+                 `gputime::layer()` to that subscriber instead"
+            );
+            // To drop the handle would save its empty report over a real one.
+            std::mem::forget(handle);
+            return ReportGuard(None);
+        }
+        self.begin(&timeline);
+        ReportGuard(Some(handle))
+    }
+}
+
+/// When dropped, waits at most a second for pending work and prints the table to standard error.
+#[derive(Debug)]
+#[must_use = "the table is printed when this is dropped: bind it with `let _report = ..`"]
+pub struct ReportGuard(Option<Handle>);
+
+impl ReportGuard {
+    /// For reports while the program runs. `None` if another subscriber was already set.
+    pub fn handle(&self) -> Option<&Handle> {
+        self.0.as_ref()
+    }
+}
+
+impl Drop for ReportGuard {
+    fn drop(&mut self) {
+        let Some(report) = self.0.take().map(Handle::into_report) else {
+            return;
+        };
+        if is_enabled() || !report.functions.is_empty() {
+            let mut stderr = std::io::stderr();
+            let table = Table::new(&report).with_colour(takes_colour(&stderr)).to_string();
+            let _ = stderr.write_all(table.as_bytes());
+        }
+    }
+}

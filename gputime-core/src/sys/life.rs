@@ -1,0 +1,66 @@
+//! Keeps our driver calls out of a process that is exiting, or is a forked child.
+
+use std::sync::Once;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::time::{Duration, Instant};
+
+const RUNNING: u8 = 0;
+const EXITING: u8 = 1;
+const FORKED: u8 = 2;
+
+/// How long an exit waits for the collector to leave the driver. Releasing a context is slow.
+const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+
+static STATE: AtomicU8 = AtomicU8::new(RUNNING);
+/// How many threads are inside [`unless_exiting`].
+static IN_DRIVER: AtomicUsize = AtomicUsize::new(0);
+
+#[inline]
+pub(crate) fn may_call_driver() -> bool {
+    STATE.load(Relaxed) == RUNNING
+}
+
+/// A forked child has no collector, and any of our locks may be held for ever.
+#[inline]
+pub(crate) fn is_forked_child() -> bool {
+    STATE.load(Relaxed) == FORKED
+}
+
+/// Call before the collector starts.
+pub(crate) fn watch_for_fork() {
+    extern "C" fn in_child() {
+        STATE.store(FORKED, Relaxed);
+    }
+    super::on_fork(in_child);
+}
+
+/// Call once the driver is initialised: exit handlers run newest first, so ours precedes its own.
+pub(crate) fn watch_for_exit() {
+    extern "C" fn at_exit() {
+        if STATE.compare_exchange(RUNNING, EXITING, SeqCst, SeqCst).is_ok() {
+            let began = Instant::now();
+            while IN_DRIVER.load(SeqCst) > 0 && began.elapsed() < EXIT_PATIENCE {
+                std::thread::sleep(Duration::from_micros(100));
+            }
+        }
+    }
+    static REGISTERED: Once = Once::new();
+    // SAFETY: the handler is a plain function that does not unwind.
+    REGISTERED.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+}
+
+/// Runs the collector's driver calls, holding up any exit until they are done.
+pub(crate) fn unless_exiting(work: impl FnOnce()) {
+    struct Leave;
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            IN_DRIVER.fetch_sub(1, SeqCst);
+        }
+    }
+    IN_DRIVER.fetch_add(1, SeqCst);
+    let _leave = Leave;
+    if STATE.load(SeqCst) == RUNNING {
+        work();
+    }
+}
