@@ -20,7 +20,7 @@ pub(crate) struct Runtime {
     pub(crate) group_by: OnceLock<String>,
     pub(crate) groups: Interner<100>,
     pub(crate) paths: Paths,
-    /// How many spare allocations all threads together keep, beyond the few that each may.
+    /// How many spare frames all threads together keep, beyond the few that each may.
     pub(crate) spares: AtomicUsize,
     pub(crate) engines: Engines,
     pub(crate) queue: Queue,

@@ -44,7 +44,6 @@ pub(crate) struct IntervalSet {
 }
 
 impl IntervalSet {
-    #[inline]
     pub(crate) fn insert(&mut self, start: u64, end: u64) {
         if start < end {
             let covered = end - start;
@@ -65,7 +64,6 @@ impl IntervalSet {
         self.segments.last().map(|segment| segment.end)
     }
 
-    #[inline]
     fn add(&mut self, new: Segment) {
         match self.segments.last_mut() {
             Some(last) if new.start < last.end => {

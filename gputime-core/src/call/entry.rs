@@ -2,58 +2,48 @@
 
 use tracing::Span;
 
-use super::region::Regions;
+use super::frame::Frame;
+use super::region::Region;
 use crate::base::unsigned;
 use crate::cuda::Streams;
 use crate::model::site::Site;
 use crate::runtime::Runtime;
 
 /// A call that some subscriber wants, about to begin.
-pub struct Entry {
-    pub(super) runtime: &'static Runtime,
-    pub(super) site: &'static Site,
-    pub(super) span: Span,
-    pub(super) regions: Regions,
-    pub(super) group: Option<&'static str>,
-    pub(super) cpu: bool,
-    pub(super) bytes: Option<u64>,
-    pub(super) flops: Option<u64>,
-}
+pub struct Entry(pub(super) Box<Frame>);
 
 impl Entry {
-    #[inline]
     pub(crate) fn new(runtime: &'static Runtime, site: &'static Site, span: Span) -> Self {
-        let regions = Regions::default();
-        Self { runtime, site, span, regions, group: None, cpu: false, bytes: None, flops: None }
+        Self(Frame::new(runtime, Some(site), span))
     }
 
     /// The value of the field that reports are grouped by.
     pub fn group(mut self, group: Option<&'static str>) -> Self {
-        self.group = group;
+        self.0.arguments.group = group;
         self
     }
 
     /// The `cpu` argument.
     pub fn cpu(mut self) -> Self {
-        self.cpu = true;
+        self.0.arguments.cpu = true;
         self
     }
 
     /// The `bytes` argument.
     pub fn bytes(mut self, bytes: impl Amount) -> Self {
-        self.bytes = Some(bytes.amount());
+        self.0.arguments.bytes = Some(bytes.amount());
         self
     }
 
     /// The `flops` argument.
     pub fn flops(mut self, flops: impl Amount) -> Self {
-        self.flops = Some(flops.amount());
+        self.0.arguments.flops = Some(flops.amount());
         self
     }
 
     /// The `stream` argument. `lasts` is the attribute's word that what it borrows outlives the call.
     pub fn streams(mut self, streams: &(impl Streams + ?Sized), lasts: bool) -> Self {
-        streams.each(&mut |stream| self.regions.add(stream, lasts));
+        streams.each(&mut |stream| self.0.regions.push(Region::new(stream, lasts)));
         self
     }
 }

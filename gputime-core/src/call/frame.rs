@@ -4,16 +4,18 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tracing::Span;
 
-use super::entry::Entry;
 use super::local::Local;
-use super::region::Regions;
+use super::region::Region;
 use crate::model::schema::Loss;
-use crate::model::site::Path;
+use crate::model::site::{Path, Site};
 use crate::queue::{CallRecord, Owner, Skipped};
+use crate::runtime::Runtime;
 use crate::sys;
 
 #[allow(clippy::large_enum_variant, reason = "a box would allocate on every call")]
 pub(super) enum State {
+    /// It has not begun.
+    New,
     Timed(CallRecord),
     /// Too many calls were pending. It is counted as lost, and so are its callees.
     Dropped(&'static Path),
@@ -21,17 +23,49 @@ pub(super) enum State {
     Skipped(Option<Skipped>),
 }
 
+/// A frame is large, so it stays in one box from its entry to its end, and the box is used again.
 pub(super) struct Frame {
+    pub(super) runtime: &'static Runtime,
     /// Tells it from every other frame.
     pub(super) id: u64,
     pub(super) span: Span,
+    pub(super) arguments: Arguments,
+    pub(super) regions: Vec<Region>,
     pub(super) state: State,
-    regions: Regions,
+    /// Between the polls of a future: the next frame in, which is open across an `.await`.
+    pub(super) inner: Option<Box<Self>>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Arguments {
+    /// A visit to another thread's call has none.
+    pub(super) site: Option<&'static Site>,
+    pub(super) group: Option<&'static str>,
+    pub(super) cpu: bool,
+    pub(super) bytes: Option<u64>,
+    pub(super) flops: Option<u64>,
 }
 
 impl Frame {
-    pub(super) fn new(id: u64, span: Span, state: State, regions: Regions) -> Self {
-        Self { id, span, state, regions }
+    pub(super) fn new(
+        runtime: &'static Runtime,
+        site: Option<&'static Site>,
+        span: Span,
+    ) -> Box<Self> {
+        let mut frame = Local::with(|local| local.spares.take()).flatten().unwrap_or_else(|| {
+            let (arguments, regions, inner) = Default::default();
+            Box::new(Self {
+                runtime,
+                id: 0,
+                span: Span::none(),
+                arguments,
+                regions,
+                state: State::New,
+                inner,
+            })
+        });
+        (frame.span, frame.arguments) = (span, Arguments { site, ..Arguments::default() });
+        frame
     }
 
     pub(super) fn record(&mut self) -> Option<&mut CallRecord> {
@@ -45,7 +79,7 @@ impl Frame {
         match &self.state {
             State::Timed(record) => Some(record.owner.path),
             State::Dropped(path) => Some(path),
-            State::Skipped(_) => None,
+            State::New | State::Skipped(_) => None,
         }
     }
 
@@ -59,13 +93,13 @@ impl Frame {
             if let Some(cpu) = &mut record.cpu {
                 *cpu -= sys::thread_cpu_time();
             }
-            self.regions.open(record, local);
+            self.regions.iter_mut().for_each(|region| region.open(record, local));
         }
     }
 
     pub(super) fn suspend(&mut self, local: &Local) {
         if let State::Timed(record) = &mut self.state {
-            self.regions.close(record, local);
+            self.regions.iter_mut().rev().for_each(|region| region.close(record, local));
             record.wait += local.waited.get();
             if let Some(cpu) = &mut record.cpu {
                 *cpu += sys::thread_cpu_time();
@@ -75,95 +109,94 @@ impl Frame {
     }
 
     /// Hands a suspended call to the collector.
-    pub(super) fn end(self, local: &Local) {
-        match self.state {
-            State::Timed(mut record) => {
+    pub(super) fn end(mut self: Box<Self>, local: &Local) {
+        match &mut self.state {
+            State::Timed(record) => {
                 // There is no telling what work it had.
                 if local.runtime.engines.has_stopped() {
                     record.tally.losses.add(Loss::EngineFailed, 1);
                 }
-                local.lane.send_call(record, self.span);
+                local.lane.send_call(record, &mut self.span);
             }
             State::Skipped(Some(call)) => {
                 let call = call.returned(sys::now());
                 self.span.with_subscriber(|(_, dispatch)| local.lane.send_skipped(&call, dispatch));
             }
-            State::Skipped(None) | State::Dropped(_) => {}
+            State::New | State::Skipped(None) | State::Dropped(_) => {}
         }
+        self.recycle(local);
     }
-}
 
-impl State {
-    /// What becomes of a call that begins on top of the `active` ones. `None` if its span is off.
-    pub(super) fn decide(
-        entry: &Entry,
-        id: u64,
-        active: &mut [Frame],
-        local: &Local,
-    ) -> Option<Self> {
-        let (Local { runtime, lane, .. }, site) = (local, entry.site);
-        let metadata = entry.span.metadata()?;
-        let weight = match (active.last_mut().map(Frame::record), runtime.sample.load(Relaxed)) {
-            (Some(parent), _) => parent.map_or(1, |parent| parent.owner.weight),
+    pub(super) fn recycle(mut self: Box<Self>, local: &Local) {
+        self.span = Span::none();
+        self.state = State::New;
+        self.regions.clear();
+        local.spares.keep(self);
+    }
+
+    /// Decides what becomes of a call that begins on top of the `active` ones. It stays skipped
+    /// unless this says otherwise.
+    pub(super) fn admit(&mut self, active: &mut [Box<Self>], local: &Local) -> Option<()> {
+        let (Local { runtime, lane, .. }, Arguments { site, group, cpu, bytes, flops }) =
+            (local, self.arguments);
+        let (site, metadata) = (site?, self.span.metadata()?);
+        let weight = match (active.last_mut(), runtime.sample.load(Relaxed)) {
+            (Some(parent), _) => parent.record().map_or(1, |parent| parent.owner.weight),
             (None, 1) => 1,
-            (None, one_in) => match site.sample(one_in) {
-                Some(weight) => weight,
-                None => {
-                    return Some(Self::Skipped(Some(Skipped::begin(
-                        site,
-                        metadata,
-                        one_in,
-                        sys::now(),
-                    ))));
-                }
-            },
+            (None, one_in) => site.sample(one_in).or_else(|| {
+                self.state =
+                    State::Skipped(Some(Skipped::begin(site, metadata, one_in, sys::now())));
+                None
+            })?,
         };
-        let caller = active.last().and_then(Frame::path);
+        let caller = active.last().and_then(|parent| parent.path());
         let (path, recursive) = runtime.paths.step(&local.steps, caller, site, metadata);
         let in_dropped_call =
-            active.last().is_some_and(|parent| matches!(parent.state, Self::Dropped(_)));
+            active.last().is_some_and(|parent| matches!(parent.state, State::Dropped(_)));
         if in_dropped_call || !lane.has_room_for_call(active.len()) {
-            return Some(Self::dropped(&entry.span, path, active, local));
+            self.drop_call(path, active, local);
+            return None;
         }
         let (span, dispatch) =
-            entry.span.with_subscriber(|(id, dispatch)| (id.clone(), dispatch.clone()))?;
+            self.span.with_subscriber(|(id, dispatch)| (id.clone(), dispatch.clone()))?;
 
         let recursive = recursive.unwrap_or_else(|| {
-            active.iter().filter_map(Frame::path).any(|caller| std::ptr::eq(caller.site, site))
+            active
+                .iter()
+                .filter_map(|caller| caller.path())
+                .any(|caller| std::ptr::eq(caller.site, site))
         });
-        let parent = active.last_mut().and_then(Frame::record).map(|parent| {
+        let parent = active.last_mut().and_then(|parent| parent.record()).map(|parent| {
             parent.tally.children += 1;
             &parent.owner
         });
         let owner = Owner {
-            node: id,
-            call: id,
+            node: self.id,
+            call: self.id,
             path,
             weight,
-            group: entry.group.or_else(|| parent?.group),
+            group: group.or_else(|| parent?.group),
             dispatch,
             span: (!runtime.detach.load(Relaxed) && lane.has_room_for_span()).then_some(span),
         };
-        Some(Self::Timed(CallRecord {
-            thread: lane.thread,
-            cpu: entry.cpu.then_some(0),
-            bytes: entry.bytes,
-            flops: entry.flops,
-            recursive,
-            ..CallRecord::new(owner, parent, runtime.engines.sight())
-        }))
+        let record = CallRecord::new(owner, parent, runtime.engines.sight());
+        let (thread, cpu) = (lane.thread, cpu.then_some(0));
+        self.state = State::Timed(CallRecord { thread, cpu, bytes, flops, recursive, ..record });
+        Some(())
     }
 
     #[cold]
-    fn dropped(span: &Span, path: &'static Path, active: &mut [Frame], local: &Local) -> Self {
-        if let Some(caller) = active.iter_mut().rev().find_map(Frame::record) {
-            caller.tally.dropped_callees += 1;
+    fn drop_call(&mut self, path: &'static Path, active: &mut [Box<Self>], local: &Local) {
+        let mut recursive = false;
+        for (position, caller) in
+            active.iter_mut().rev().filter_map(|frame| frame.record()).enumerate()
+        {
+            caller.tally.dropped_callees += u64::from(position == 0);
+            recursive |= std::ptr::eq(caller.owner.path.site, path.site);
         }
-        let is_same = |caller: &mut CallRecord| std::ptr::eq(caller.owner.path.site, path.site);
-        let recursive = active.iter_mut().filter_map(Frame::record).any(is_same);
-        span.with_subscriber(|(_, dispatch)| {
+        self.span.with_subscriber(|(_, dispatch)| {
             local.lane.send_dropped(Some(path), recursive, dispatch)
         });
-        Self::Dropped(path)
+        self.state = State::Dropped(path);
     }
 }

@@ -3,23 +3,13 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use smallvec::SmallVec;
-
-use super::frame::Frame;
+use super::frame::{Frame, State};
 use super::local::Local;
 use super::{CallGuard, Entry, admission};
 use crate::model::schema::Loss;
-use crate::runtime::Runtime;
 
-/// A call between polls. One that has ended is kept, so that an async call allocates nothing.
-#[derive(Default)]
-pub(super) struct Task {
-    runtime: Option<&'static Runtime>,
-    /// Until the first poll.
-    entry: Option<Entry>,
-    /// Innermost first: any regions that are open across an `.await`, then the call itself.
-    frames: SmallVec<[Frame; 1]>,
-}
+/// A call between polls: its frame, and within that any that are open across an `.await`.
+struct Task(Option<Box<Frame>>);
 
 /// Takes the task's frames off the thread again, even if the poll panics.
 struct Running<'a> {
@@ -30,47 +20,37 @@ struct Running<'a> {
 }
 
 impl Task {
-    fn new(runtime: &'static Runtime, entry: Option<Entry>, frame: Option<Frame>) -> Box<Self> {
-        let mut task = Local::with(|local| local.spare_tasks.take()).flatten().unwrap_or_default();
-        (task.runtime, task.entry) = (Some(runtime), entry);
-        task.frames.extend(frame);
-        task
+    fn has_begun(&self) -> bool {
+        self.0.as_ref().is_some_and(|frame| !matches!(frame.state, State::New))
     }
 
-    fn end(mut self: Box<Self>) {
-        self.entry = None;
-        self.end_frames();
-        Local::with(|local| local.spare_tasks.keep(self));
+    /// Outermost first.
+    fn take_frames(&mut self) -> impl Iterator<Item = Box<Frame>> {
+        std::iter::from_fn(|| {
+            let mut frame = self.0.take()?;
+            self.0 = frame.inner.take();
+            Some(frame)
+        })
     }
 
-    fn end_frames(&mut self) {
-        if let Some(runtime) = self.runtime.filter(|_| !self.frames.is_empty()) {
-            Local::anywhere(runtime, |local| {
-                self.frames.drain(..).for_each(|frame| frame.end(local))
-            });
-        }
-    }
-
-    /// `None` on a thread that cannot enter spans.
+    /// `None` if there is no call, or this thread cannot enter spans.
     fn run(&mut self) -> Option<Running<'_>> {
-        let entry = self.entry.take();
-        if !admission::is_admitted(self.runtime?) {
+        let (has_begun, frame) = (self.has_begun(), self.0.as_mut()?);
+        if !admission::is_admitted(frame.runtime) {
+            // The call cannot know what it did in a poll that was not timed.
+            if let Some(record) = frame.record() {
+                record.tally.losses.add(Loss::Backlog, 1);
+            }
+            self.0.take_if(|_| !has_begun);
             return None;
         }
         Local::with(|local| {
             let depth = local.stack.depth();
-            entry.and_then(|entry| local.begin(entry));
-            self.frames.drain(..).rev().for_each(|frame| local.push(frame));
+            for frame in self.take_frames() {
+                if has_begun { local.push(frame) } else { _ = local.begin(frame) }
+            }
             Running { task: self, depth, outermost: local.stack.id_at(depth) }
         })
-    }
-
-    /// The call cannot know what it did in a poll that was not timed.
-    #[cold]
-    fn miss_poll(&mut self) {
-        if let Some(record) = self.frames.first_mut().and_then(Frame::record) {
-            record.tally.losses.add(Loss::Backlog, 1);
-        }
     }
 }
 
@@ -83,7 +63,8 @@ impl Drop for Running<'_> {
                 if let Some(record) = frame.record() {
                     record.future = true;
                 }
-                self.task.frames.push(frame);
+                frame.inner = self.task.0.take();
+                self.task.0 = Some(frame);
             }
         });
     }
@@ -91,7 +72,9 @@ impl Drop for Running<'_> {
 
 impl Drop for Task {
     fn drop(&mut self) {
-        self.end_frames();
+        if let Some(runtime) = self.0.as_ref().map(|frame| frame.runtime) {
+            Local::anywhere(runtime, |local| self.take_frames().for_each(|frame| frame.end(local)));
+        }
     }
 }
 
@@ -102,16 +85,14 @@ pin_project_lite::pin_project! {
         // `None` only while this is being dropped.
         #[pin]
         future: Option<F>,
-        // Boxed, so that a future that nobody times grows by one pointer.
-        task: Option<Box<Task>>,
+        task: Task,
     }
 
     impl<F> PinnedDrop for Timed<F> {
         fn drop(this: Pin<&mut Self>) {
             let mut this = this.project();
             // What a cancelled future does as it is dropped is still the call's work.
-            let begun = this.task.as_mut().filter(|task| task.entry.is_none());
-            let _running = begun.and_then(|task| task.run());
+            let _running = if this.task.has_begun() { this.task.run() } else { None };
             this.future.set(None);
         }
     }
@@ -119,20 +100,13 @@ pin_project_lite::pin_project! {
 
 impl<F: Future> Timed<F> {
     /// The call begins at the first poll.
-    #[inline]
     pub fn new(entry: Option<Entry>, future: F) -> Self {
-        Self {
-            future: Some(future),
-            task: entry.map(|entry| Task::new(entry.runtime, Some(entry), None)),
-        }
+        Self { future: Some(future), task: Task(entry.map(|entry| entry.0)) }
     }
 
     /// The call has begun, and goes on in `future`.
     pub fn resume(call: CallGuard, future: F) -> Self {
-        Self {
-            future: Some(future),
-            task: call.suspend().map(|(runtime, frame)| Task::new(runtime, None, Some(frame))),
-        }
+        Self { future: Some(future), task: Task(call.suspend()) }
     }
 }
 
@@ -141,15 +115,11 @@ impl<F: Future> Future for Timed<F> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let running = this.task.as_mut().and_then(|task| task.run());
+        let running = this.task.run();
         let poll = this.future.as_pin_mut().map_or(Poll::Pending, |future| future.poll(context));
-        let was_timed = running.is_some();
         drop(running);
-        if !was_timed && let Some(task) = this.task {
-            task.miss_poll();
-        }
-        if let Some(task) = this.task.take_if(|_| poll.is_ready()) {
-            task.end();
+        if poll.is_ready() {
+            *this.task = Task(None);
         }
         poll
     }

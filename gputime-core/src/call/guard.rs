@@ -7,7 +7,6 @@ use std::num::NonZeroU64;
 use super::Entry;
 use super::frame::Frame;
 use super::local::Local;
-use crate::runtime::Runtime;
 
 /// Times until it is dropped. Made by `region!`.
 ///
@@ -25,18 +24,18 @@ pub fn enter(entry: Option<Entry>) -> CallGuard {
 }
 
 pub(super) fn begin(entry: Entry) -> Option<NonZeroU64> {
-    Local::with(|local| local.begin(entry))?
+    Local::with(|local| local.begin(entry.0))?
 }
 
 pub(super) fn end(frame: NonZeroU64) {
-    Local::with(|local| local.end(frame));
+    Local::with(|local| local.remove(frame.get()).map(|frame| frame.end(local)));
 }
 
 impl CallGuard {
     /// Takes the call off this thread without ending it.
-    pub(super) fn suspend(mut self) -> Option<(&'static Runtime, Frame)> {
+    pub(super) fn suspend(mut self) -> Option<Box<Frame>> {
         let frame = self.frame.take()?;
-        Local::with(|local| Some((local.runtime, local.remove(frame.get())?)))?
+        Local::with(|local| local.remove(frame.get()))?
     }
 }
 

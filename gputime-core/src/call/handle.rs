@@ -8,7 +8,6 @@ use tracing::Span;
 use super::admission;
 use super::frame::{Frame, State};
 use super::local::Local;
-use super::region::Regions;
 use crate::base::lock;
 use crate::model::schema::Loss;
 use crate::model::site::Path;
@@ -74,24 +73,23 @@ impl Carried {
                 Call::Timed { owner, parent: record.owner.clone(), tally: Mutex::default() }
             }
             State::Dropped(path) => Call::Dropped(path),
-            State::Skipped(_) => Call::Skipped,
+            State::New | State::Skipped(_) => Call::Skipped,
         };
         Self { runtime, span: frame.span.clone(), call }
-    }
-
-    fn record(&self, owner: &Owner, parent: Option<&Owner>) -> CallRecord {
-        CallRecord::new(owner.clone(), parent, self.runtime.engines.sight())
     }
 }
 
 impl Drop for Carried {
     fn drop(&mut self) {
-        // This may be the last hold on the span, and this thread may have another subscriber.
-        let span = std::mem::replace(&mut self.span, Span::none());
         if let Call::Timed { owner, parent, tally } = &self.call {
+            let sight = self.runtime.engines.sight();
             Local::anywhere(self.runtime, |local| {
-                let record = CallRecord { tally: *lock(tally), ..self.record(owner, Some(parent)) };
-                local.lane.send_call(record, span);
+                let record = CallRecord {
+                    tally: *lock(tally),
+                    ..CallRecord::new(owner.clone(), Some(parent), sight)
+                };
+                // This may be the last hold on the span, and this thread may have another subscriber.
+                local.lane.send_call(&record, &mut self.span);
             });
         }
     }
@@ -111,25 +109,33 @@ impl<'a> Visit<'a> {
             }
             return None;
         }
-        let state = match &carried.call {
-            Call::Timed { owner, .. } => State::Timed(carried.record(owner, None)),
+        let mut frame = Frame::new(carried.runtime, None, carried.span.clone());
+        frame.state = match &carried.call {
+            Call::Timed { owner, .. } => {
+                State::Timed(CallRecord::new(owner.clone(), None, carried.runtime.engines.sight()))
+            }
             Call::Dropped(path) => State::Dropped(path),
             Call::Skipped => State::Skipped(None),
         };
         Local::with(|local| {
-            let frame = local.lane.new_id();
-            local.push(Frame::new(frame, carried.span.clone(), state, Regions::default()));
-            Self { carried, frame }
+            let id = local.lane.new_id();
+            frame.id = id;
+            local.push(frame);
+            Self { carried, frame: id }
         })
     }
 }
 
 impl Drop for Visit<'_> {
     fn drop(&mut self) {
-        if let Some(mut frame) = Local::with(|local| local.remove(self.frame)).flatten()
-            && let (Some(record), Call::Timed { tally, .. }) = (frame.record(), &self.carried.call)
-        {
-            lock(tally).extend(&record.tally);
-        }
+        Local::with(|local| {
+            let mut frame = local.remove(self.frame)?;
+            if let (Some(record), Call::Timed { tally, .. }) = (frame.record(), &self.carried.call)
+            {
+                lock(tally).extend(&record.tally);
+            }
+            frame.recycle(local);
+            Some(())
+        });
     }
 }

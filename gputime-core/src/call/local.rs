@@ -4,8 +4,6 @@ use std::cell::{Cell, OnceCell};
 
 use rustc_hash::FxHashSet;
 
-use super::future::Task;
-use super::region::Region;
 use super::spares::Spares;
 use super::stack::Stack;
 use crate::base::Nanos;
@@ -27,8 +25,7 @@ pub(super) struct Local {
     is_untimed: Cell<bool>,
     /// A buffer for a group's value, and the values that it has met.
     pub(super) groups: Cell<(String, FxHashSet<&'static str>)>,
-    pub(super) spare_tasks: Spares<Box<Task>, 256>,
-    pub(super) spare_regions: Spares<Vec<Region>, 64>,
+    pub(super) spares: Spares,
 }
 
 thread_local! {
@@ -47,8 +44,7 @@ impl Local {
             waited: Cell::new(0),
             is_untimed: Cell::new(false),
             groups: Cell::default(),
-            spare_tasks: Spares::new(&runtime.spares),
-            spare_regions: Spares::new(&runtime.spares),
+            spares: Spares::new(&runtime.spares),
         }
     }
 

@@ -5,7 +5,7 @@ use tracing::Dispatch;
 use super::admission::is_collector;
 use super::local::Local;
 use crate::base::Nanos;
-use crate::engine::{Observer, Pending, Seen};
+use crate::engine::{Observer, Pending, Seen, Stopped};
 use crate::model::reading::Miss;
 use crate::model::schema::Loss;
 use crate::queue::Source;
@@ -19,13 +19,13 @@ impl Observer for &'static Runtime {
     fn enqueued(&self, work: Seen<'_>) {
         if Local::with(|local| local.stack.depth()).is_some_and(|depth| depth > 0) {
             Local::with(|local| {
-                local.stack.with_call(|call| local.submit(call, pending(work, local)))
+                local.stack.with_call(|call| local.submit(call, pending(&work, local, &mut None)))
             });
         } else if self.is_enabled() && !work.is_captured() && !is_collector() && self.start() {
             Local::anywhere(self, |local| {
                 if !local.is_muted() {
                     let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
-                    match pending(work, local) {
+                    match pending(&work, local, &mut None) {
                         Ok(op) => local.lane.send_op(Source::Untimed(dispatch), op),
                         Err(_) => local.lane.send_dropped(None, false, &dispatch),
                     }
@@ -45,11 +45,12 @@ impl Observer for &'static Runtime {
     }
 }
 
-fn pending(work: Seen<'_>, local: &Local) -> Result<Pending, Miss> {
+fn pending<'a>(work: &Seen<'_>, local: &Local, place: &'a mut Option<Pending>) -> Stopped<'a> {
     if work.is_captured() {
         Err(Miss::Captured)
     } else if local.lane.has_room_for_op() {
-        Ok(work.into_pending(&local.engine))
+        *place = Some(work.pending(&local.engine));
+        Ok(place)
     } else {
         Err(Miss::Lost(Loss::Backlog))
     }

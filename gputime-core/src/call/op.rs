@@ -8,7 +8,7 @@ use super::local::Local;
 use super::{Entry, guard, wanted};
 use crate::base::Nanos;
 use crate::cuda::{EventHandle, FunctionHandle, RawStream};
-use crate::engine::{Load, Pending, Shape, Stopwatch, Work};
+use crate::engine::{Load, Shape, Stopped, Stopwatch, Work};
 use crate::model::reading::Miss;
 use crate::model::schema::{Loss, OpKind};
 use crate::queue::{CallRecord, Source};
@@ -25,7 +25,7 @@ impl Local {
     }
 
     /// Gives an operation to `call`, or counts why it will have no reading.
-    pub(super) fn submit(&self, call: &mut CallRecord, op: Result<Pending, Miss>) {
+    pub(super) fn submit(&self, call: &mut CallRecord, op: Stopped<'_>) {
         match op {
             Ok(op) => {
                 call.tally.children += 1;
@@ -61,20 +61,17 @@ impl OpSite {
         Self { text, outside: Some(outside) }
     }
 
-    /// Works on the thread, if it has a call that needs to be told of an operation here.
-    fn with_owner<T>(self, work: impl FnOnce(&Local, StandIn) -> T) -> Option<T> {
+    fn stand_in(self) -> StandIn {
         let is_outside = || Local::with(|local| local.stack.depth()).unwrap_or(0) == 0;
-        let outside = self.outside.filter(|_| is_outside());
-        let stand_in = StandIn(outside.and_then(|outside| guard::begin(outside()?)));
-        Local::with(|local| local.needs_hooks().then(|| work(local, stand_in)))?
+        StandIn(self.outside.filter(|_| is_outside()).and_then(|outside| guard::begin(outside()?)))
     }
 
     /// Counts work that went to a stream that we do not know.
     pub(crate) fn unknown_stream(self) {
         if Local::with(|local| local.engine.in_region()) != Some(true) {
-            self.with_owner(|local, _stand_in| {
-                local.stack.with_call(|call| call.tally.losses.add(Loss::UnknownStream, 1));
-            });
+            let _stand_in = self.stand_in();
+            let lose = |call: &mut CallRecord| call.tally.losses.add(Loss::UnknownStream, 1);
+            Local::with(|local| local.needs_hooks().then(|| local.stack.with_call(lose)));
         }
     }
 }
@@ -91,14 +88,18 @@ pub(crate) fn may_time(runtime: &'static Runtime) -> bool {
         && (Local::with(Local::needs_hooks) == Some(true) || wants_stand_in(runtime))
 }
 
-/// An operation being enqueued. If it is only dropped, as when the enqueue fails, nothing is counted.
+/// An operation being enqueued. It is large, so it is started and stopped where it lies. If it is
+/// only dropped, as when the enqueue fails, nothing is counted.
+#[derive(Default)]
 pub struct Op {
-    stopwatch: Result<Stopwatch, Miss>,
-    _stand_in: StandIn,
+    /// `None` if no call needs it.
+    stopwatch: Option<Result<Stopwatch, Miss>>,
+    stand_in: StandIn,
 }
 
 /// The frame of the call that stands in for an active one, if any. Unlike a guard, it lets an [`Op`]
 /// be a local of an `async fn`: no `.await` can come between its start and its end.
+#[derive(Default)]
 struct StandIn(Option<NonZeroU64>);
 
 impl Drop for StandIn {
@@ -110,45 +111,54 @@ impl Drop for StandIn {
 }
 
 impl Op {
-    /// `None` if no call needs it.
     pub(crate) fn start(
+        &mut self,
         site: OpSite,
         stream: RawStream<'_>,
         kind: OpKind,
         shape: Shape,
         load: Load,
         kernel: Option<FunctionHandle>,
-    ) -> Option<Self> {
-        site.with_owner(|local, _stand_in| {
-            let name =
-                kernel.and_then(|kernel| local.runtime.engines.name_of(&local.engine, kernel));
-            let work = Work { name: name.unwrap_or(site.text), kind, shape, load };
-            Self { stopwatch: local.start(stream, work), _stand_in }
-        })
+    ) {
+        self.stand_in = site.stand_in();
+        Local::with(|local| {
+            if local.needs_hooks() {
+                let name =
+                    kernel.and_then(|kernel| local.runtime.engines.name_of(&local.engine, kernel));
+                let work = Work { name: name.unwrap_or(site.text), kind, shape, load };
+                self.stopwatch = Some(local.start(stream, work));
+            }
+        });
     }
 
     /// Whether it will have a reading, as far as is known yet.
     pub(crate) fn is_timed(&self) -> bool {
-        self.stopwatch.is_ok()
+        matches!(self.stopwatch, Some(Ok(_)))
     }
 
-    pub(crate) fn stop(self, bytes: Option<u64>) {
+    pub(crate) fn stop(&mut self, bytes: Option<u64>) {
         self.finish(|stopwatch, local| stopwatch.stop(&local.engine, bytes));
     }
 
-    pub(crate) fn stop_with(self, events: [EventHandle; 2]) {
-        self.finish(|stopwatch, local| Ok(stopwatch.stop_with(&local.engine, events)));
+    pub(crate) fn stop_with(&mut self, events: [EventHandle; 2]) {
+        self.finish(|stopwatch, local| stopwatch.stop_with(&local.engine, events));
     }
 
-    pub(crate) fn lose(self, loss: Loss) {
+    pub(crate) fn lose(&mut self, loss: Loss) {
         self.finish(|_, _| Err(Miss::Lost(loss)));
     }
 
-    fn finish(self, stop: impl FnOnce(Stopwatch, &Local) -> Result<Pending, Miss>) {
-        Local::with(|local| {
-            let op = self.stopwatch.and_then(|stopwatch| stop(stopwatch, local));
-            local.stack.with_call(|call| local.submit(call, op));
-        });
+    fn finish(&mut self, stop: impl for<'a> FnOnce(&'a mut Stopwatch, &Local) -> Stopped<'a>) {
+        if let Some(started) = &mut self.stopwatch {
+            Local::with(|local| {
+                let stop = |stopwatch| stop(stopwatch, local);
+                local.stack.with_call(|call| {
+                    local.submit(call, started.as_mut().map_err(|miss| *miss).and_then(stop))
+                })
+            });
+        }
+        self.stopwatch = None;
+        self.stand_in = StandIn(None);
     }
 }
 

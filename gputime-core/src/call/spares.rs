@@ -1,34 +1,37 @@
-//! Allocations that a thread keeps, so that its next call need not make them.
+//! Frames that a thread keeps, so that its next calls allocate nothing.
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// How many values any thread may keep.
+use super::frame::Frame;
+
+/// How many any thread may keep, and the most that one may.
 const FEW: usize = 4;
-/// The room beyond that, which all threads share. A value is under a kilobyte.
+const MOST: usize = 256;
+/// The room beyond that, which all threads share. A frame is under a kilobyte.
 const SHARED: usize = 8192;
 
-/// At most `MOST` values that hold nothing but their memory.
-pub(super) struct Spares<T, const MOST: usize> {
-    values: RefCell<Vec<T>>,
+pub(super) struct Spares {
+    #[allow(clippy::vec_box, reason = "it is the boxes that are kept")]
+    frames: RefCell<Vec<Box<Frame>>>,
     /// How much of the shared room is taken: in all, and by this thread.
     taken: &'static AtomicUsize,
     ours: Cell<usize>,
 }
 
-impl<T, const MOST: usize> Spares<T, MOST> {
+impl Spares {
     pub(super) fn new(taken: &'static AtomicUsize) -> Self {
-        Self { values: RefCell::default(), taken, ours: Cell::new(0) }
+        Self { frames: RefCell::default(), taken, ours: Cell::new(0) }
     }
 
-    pub(super) fn take(&self) -> Option<T> {
-        self.values.borrow_mut().pop()
+    pub(super) fn take(&self) -> Option<Box<Frame>> {
+        self.frames.borrow_mut().pop()
     }
 
-    pub(super) fn keep(&self, value: T) {
-        let mut values = self.values.borrow_mut();
-        if values.len() < FEW + self.ours.get() || values.len() < MOST && self.widen() {
-            values.push(value);
+    pub(super) fn keep(&self, frame: Box<Frame>) {
+        let mut frames = self.frames.borrow_mut();
+        if frames.len() < FEW + self.ours.get() || frames.len() < MOST && self.widen() {
+            frames.push(frame);
         }
     }
 
@@ -40,7 +43,7 @@ impl<T, const MOST: usize> Spares<T, MOST> {
     }
 }
 
-impl<T, const MOST: usize> Drop for Spares<T, MOST> {
+impl Drop for Spares {
     fn drop(&mut self) {
         self.taken.fetch_sub(self.ours.get(), Relaxed);
     }

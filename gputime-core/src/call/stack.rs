@@ -5,14 +5,14 @@
 use std::cell::RefCell;
 use std::num::NonZeroU64;
 
-use super::Entry;
 use super::frame::{Frame, State};
 use super::local::Local;
 use crate::queue::CallRecord;
 
 /// Outermost first.
 #[derive(Default)]
-pub(super) struct Stack(RefCell<Vec<Frame>>);
+#[allow(clippy::vec_box, reason = "frames come and go in their boxes")]
+pub(super) struct Stack(RefCell<Vec<Box<Frame>>>);
 
 impl Drop for Stack {
     /// Frames are left only if the process exits inside a timed call. To drop them would call
@@ -24,7 +24,7 @@ impl Drop for Stack {
 
 impl Stack {
     /// `None` if a driver call or an allocation of ours has led back here.
-    fn with<T>(&self, work: impl FnOnce(&mut Vec<Frame>) -> Option<T>) -> Option<T> {
+    fn with<T>(&self, work: impl FnOnce(&mut Vec<Box<Frame>>) -> Option<T>) -> Option<T> {
         work(&mut *self.0.try_borrow_mut().ok()?)
     }
 
@@ -42,7 +42,7 @@ impl Stack {
     }
 
     pub(super) fn with_top<T>(&self, work: impl FnOnce(&mut Frame) -> T) -> Option<T> {
-        self.with(|frames| frames.last_mut().map(work))
+        self.with(|frames| Some(work(frames.last_mut()?)))
     }
 
     /// Works on the innermost call, if it is being timed.
@@ -62,51 +62,43 @@ impl Stack {
 
 impl Local {
     /// Begins a call, and returns the id of its frame.
-    pub(super) fn begin(&self, entry: Entry) -> Option<NonZeroU64> {
+    pub(super) fn begin(&self, mut frame: Box<Frame>) -> Option<NonZeroU64> {
         self.runtime.engines.settle(self.runtime);
         self.stack.with(|_| self.runtime.start().then_some(()))?;
-        entry.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
+        frame.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
         let (id, is_muted) = (self.lane.new_id(), self.is_muted());
+        frame.id = id;
+        frame.state = State::Skipped(None);
         self.stack.with(|frames| {
-            let state = (!is_muted).then(|| State::decide(&entry, id, frames, self)).flatten();
-            frames.push(Frame::new(
-                id,
-                entry.span,
-                state.unwrap_or(State::Skipped(None)),
-                entry.regions,
-            ));
-            frames.last_mut()?.resume(self);
+            if !is_muted {
+                frame.admit(frames, self);
+            }
+            frame.resume(self);
+            frames.push(frame);
             NonZeroU64::new(id)
         })
     }
 
-    /// Ends the call with this frame.
-    pub(super) fn end(&self, id: NonZeroU64) {
-        if let Some(frame) = self.remove(id.get()) {
-            frame.end(self);
+    /// Makes a suspended frame the innermost call again.
+    pub(super) fn push(&self, mut frame: Box<Frame>) {
+        frame.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
+        frame.resume(self);
+        if let Ok(mut frames) = self.stack.0.try_borrow_mut() {
+            frames.push(frame);
         }
     }
 
-    /// Makes a suspended frame the innermost call again.
-    pub(super) fn push(&self, frame: Frame) {
-        frame.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
-        self.stack.with(|frames| {
-            frames.push(frame);
-            frames.last_mut().map(|top| top.resume(self))
-        });
-    }
-
     /// Suspends the frame with this id.
-    pub(super) fn remove(&self, id: u64) -> Option<Frame> {
+    pub(super) fn remove(&self, id: u64) -> Option<Box<Frame>> {
         self.take(self.stack.depth_of(id)?)
     }
 
     /// Suspends the top frame, if there are more than `depth`.
-    pub(super) fn pop_above(&self, depth: usize) -> Option<Frame> {
+    pub(super) fn pop_above(&self, depth: usize) -> Option<Box<Frame>> {
         self.take((depth..self.stack.depth()).next_back()?)
     }
 
-    fn take(&self, depth: usize) -> Option<Frame> {
+    fn take(&self, depth: usize) -> Option<Box<Frame>> {
         let frame = self.stack.with(|frames| {
             frames.get_mut(depth)?.suspend(self);
             Some(frames.remove(depth))

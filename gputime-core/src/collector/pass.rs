@@ -12,6 +12,8 @@ use crate::queue::{Batches, Queue, SkippedSums, Source};
 use crate::runtime::Runtime;
 use crate::sys;
 
+/// How many operations are emitted between two looks for calls that they complete.
+const CHUNK: usize = 32;
 /// How many finished operations there is always room for.
 const SPARE_FINISHED: usize = 4096;
 
@@ -20,7 +22,8 @@ pub(super) struct Collector {
     /// Each operation with its source, and the thread that enqueued it.
     pub(super) reader: Reader<(Source, u32)>,
     pub(super) finished: Vec<((Source, u32), Outcome)>,
-    taken: Vec<Arc<Batches>>,
+    /// The lanes that had something, each with how many of its calls have been emitted.
+    taken: Vec<(Arc<Batches>, usize)>,
     tree: Tree,
     emitter: Emitter,
     skipped: SkippedSums,
@@ -54,8 +57,8 @@ impl Collector {
     fn read(&mut self, hurry: bool) {
         let Self { queue, reader, finished, taken, .. } = self;
         let began = sys::now();
-        queue.take_all(taken);
-        for lane in taken {
+        queue.take_all(|lane| taken.push((lane, 0)));
+        for (lane, _) in taken {
             for (source, thread, op) in lock(&lane.emptying).ops.drain(..) {
                 reader.add(thread, op, (source, thread));
             }
@@ -68,13 +71,13 @@ impl Collector {
 
     /// In the order in which they ended.
     fn emit_operations(&mut self) {
-        let Self { finished, tree, emitter, .. } = self;
+        let Self { finished, taken, tree, emitter, .. } = self;
         let end =
             |(_, outcome): &(_, Outcome)| outcome.as_ref().ok()?.last().map(|op| op.reading.end);
         if !finished.is_sorted_by_key(end) {
             finished.sort_by_cached_key(end);
         }
-        for ((source, thread), outcome) in finished.iter() {
+        for (count, ((source, thread), outcome)) in (1..).zip(finished.iter()) {
             for op in outcome.as_deref().unwrap_or_default() {
                 emitter.op(source, *thread, op);
             }
@@ -83,17 +86,28 @@ impl Collector {
                 (Source::Untimed(dispatch), Err(loss)) => emitter.lost_untimed(dispatch, *loss),
                 (Source::Untimed(_), Ok(_)) => {}
             }
+            // Calls are let go as their work comes in, so that their sums stay in the cache.
+            for (lane, emitted) in taken.iter_mut().take_while(|_| count % CHUNK == 0) {
+                let calls = &mut lock(&lane.emptying).calls[*emitted..];
+                *emitted += calls
+                    .iter_mut()
+                    .map_while(|call| tree.add_if_complete(call, emitter).then_some(1))
+                    .sum::<usize>();
+            }
         }
         finished.clear();
     }
 
     fn emit_calls(&mut self) {
         let Self { taken, tree, emitter, skipped, .. } = self;
-        for lane in taken.drain(..) {
+        for (lane, emitted) in taken.drain(..) {
             let mut batch = lock(&lane.emptying);
-            for (call, span) in batch.calls.drain(..) {
-                tree.add_call(call, span, &lane.waiting, emitter);
+            for mut call in batch.calls.drain(emitted..) {
+                if !tree.add_if_complete(&mut call, emitter) {
+                    tree.add_waiting(call, &lane.waiting);
+                }
             }
+            batch.calls.clear();
             lane.being_emptied.store(0, Relaxed);
             batch.dropped.drain(..).for_each(|dropped| emitter.dropped(&dropped));
             for (calls, subscriber, dispatch) in batch.skipped.drain() {

@@ -12,10 +12,9 @@ use crate::base::{Nanos, unsigned};
 use crate::model::reading::{Finished, Outcome};
 use crate::model::schema::{Losses, OpKind};
 use crate::queue::{Budget, CallRecord};
-use crate::sys;
 
-/// How many nodes are kept for use again, however few are needed.
-const SPARE_NODES: usize = 1024;
+/// How many nodes there is always room for.
+const SPARE_NODES: usize = 64;
 
 /// What has been reported to one call so far.
 #[derive(Default)]
@@ -106,47 +105,44 @@ struct Node {
     returned: Option<Box<Returned>>,
 }
 
-/// The calls that are not yet complete.
+/// The calls that are not yet complete, by the ids of their nodes.
 pub(super) struct Tree {
     budget: &'static Budget,
-    /// Nodes are large, so they stay in place and are used again.
-    nodes: Vec<Node>,
-    free: Vec<usize>,
-    by_id: FxHashMap<u64, usize>,
+    nodes: FxHashMap<u64, Node>,
     /// Calls and handles that are done with their share of the budget, and have not given it back.
     unpaid: usize,
 }
 
 impl Tree {
     pub(super) fn new(budget: &'static Budget) -> Self {
-        Self { budget, nodes: Vec::new(), free: Vec::new(), by_id: FxHashMap::default(), unpaid: 0 }
+        Self { budget, nodes: FxHashMap::default(), unpaid: 0 }
     }
 
     pub(super) fn add_work(&mut self, id: u64, outcome: &Outcome, emitter: &mut Emitter) {
-        let index = self.node(id);
-        self.nodes[index].sums.add_work(outcome);
-        if let Some(returned) = self.nodes[index].count_report() {
-            self.complete(Some((index, returned)), emitter);
-        }
+        let complete = self.report(id, |sums| sums.add_work(outcome));
+        self.emit_waiting(complete, emitter);
     }
 
-    /// If the call has to wait for its work, it keeps a clone of `backlog` meanwhile.
-    pub(super) fn add_call(
+    /// Emits the call, and takes its span over, if all its work is in. Returns whether it was.
+    pub(super) fn add_if_complete(
         &mut self,
-        call: CallRecord,
-        span: Span,
-        backlog: &Arc<()>,
+        (call, span): &mut (CallRecord, Span),
         emitter: &mut Emitter,
-    ) {
-        let index = self.node(call.owner.node);
-        if self.nodes[index].sums.reports == call.tally.children {
+    ) -> bool {
+        let reports = self.nodes.get(&call.owner.node).map_or(0, |node| node.sums.reports);
+        let is_complete = reports == call.tally.children;
+        if is_complete {
             self.unpaid += 1;
-            let caller = self.emit(index, &call, span, emitter);
-            self.complete(caller, emitter);
-        } else {
-            let backlog = Some(Arc::clone(backlog));
-            self.nodes[index].returned = Some(Box::new(Returned { call, span, backlog }));
+            let caller = self.emit(call, std::mem::replace(span, Span::none()), emitter);
+            self.emit_waiting(caller, emitter);
         }
+        is_complete
+    }
+
+    /// For a call that is not complete. It keeps a clone of `backlog` while it waits.
+    pub(super) fn add_waiting(&mut self, (call, span): (CallRecord, Span), backlog: &Arc<()>) {
+        let node = self.nodes.entry(call.owner.node).or_default();
+        node.returned = Some(Box::new(Returned { call, span, backlog: Some(Arc::clone(backlog)) }));
     }
 
     pub(super) fn repay(&mut self) {
@@ -156,87 +152,52 @@ impl Tree {
     /// Takes the calls that returned before `clear_before` off the budget. All work from before then
     /// is in, so they wait for a future or a handle, which the program may keep for ever.
     pub(super) fn excuse(&mut self, clear_before: Nanos) {
-        for index in self.by_id.values() {
-            if let Some(returned) = &mut self.nodes[*index].returned
-                && returned.backlog.take_if(|_| returned.call.end < clear_before).is_some()
-            {
+        for returned in self.nodes.values_mut().filter_map(|node| node.returned.as_mut()) {
+            if returned.backlog.take_if(|_| returned.call.end < clear_before).is_some() {
                 self.unpaid += 1;
             }
         }
         self.repay();
     }
 
-    /// Frees the nodes that a backlog has left behind.
+    /// Frees the room that a backlog has left behind.
     pub(super) fn trim(&mut self) {
-        if self.nodes.len() <= SPARE_NODES.max(4 * self.by_id.len()) {
-            return;
-        }
-        let mut old = std::mem::take(&mut self.nodes);
-        for index in self.by_id.values_mut() {
-            self.nodes.push(std::mem::take(&mut old[*index]));
-            *index = self.nodes.len() - 1;
-        }
-        old.clear();
-        sys::shrink(&mut old, 1);
-        self.free = Vec::new();
-        self.by_id.shrink_to_fit();
+        self.nodes.shrink_to(SPARE_NODES.max(4 * self.nodes.len()));
     }
 
-    fn node(&mut self, id: u64) -> usize {
-        *self.by_id.entry(id).or_insert_with(|| {
-            self.free.pop().unwrap_or_else(|| {
-                self.nodes.push(Node::default());
-                self.nodes.len() - 1
-            })
-        })
+    /// Adds a child's figures to a node. Returns the node's call, if it waited only for that child.
+    fn report(&mut self, id: u64, add: impl FnOnce(&mut Sums)) -> Option<Box<Returned>> {
+        let Node { sums, returned } = self.nodes.entry(id).or_default();
+        add(sums);
+        sums.reports += 1;
+        returned.take_if(|returned| returned.call.tally.children == sums.reports)
     }
 
     /// Emits a call that has waited, and then each caller that waited only for it.
-    fn complete(&mut self, mut next: Option<(usize, Box<Returned>)>, emitter: &mut Emitter) {
-        while let Some((index, returned)) = next {
+    fn emit_waiting(&mut self, mut next: Option<Box<Returned>>, emitter: &mut Emitter) {
+        while let Some(returned) = next {
             self.unpaid += usize::from(returned.backlog.is_some());
-            next = self.emit(index, &returned.call, returned.span, emitter);
+            next = self.emit(&returned.call, returned.span, emitter);
         }
     }
 
     /// Returns the caller, if that is now complete.
     fn emit(
         &mut self,
-        index: usize,
         call: &CallRecord,
         span: Span,
         emitter: &mut Emitter,
-    ) -> Option<(usize, Box<Returned>)> {
-        let sums = &mut self.nodes[index].sums;
-        sums.captured += call.tally.captured;
-        sums.lost += call.tally.dropped_callees;
-        if call.tally.losses != Losses::default() {
-            sums.lost += call.tally.losses.total();
-            sums.own_losses.extend(&call.tally.losses);
-        }
+    ) -> Option<Box<Returned>> {
+        let Node { sums, .. } = &mut self.nodes.remove(&call.owner.node).unwrap_or_default();
+        let tally = &call.tally;
+        sums.captured += tally.captured;
+        sums.lost += tally.dropped_callees + tally.losses.total();
+        sums.own_losses.extend(&tally.losses);
         emitter.call(call, span, sums);
         if self.unpaid >= 256 {
             self.repay();
         }
-
-        let caller = call.parent.and_then(|(id, _)| {
-            let parent_index = self.node(id);
-            let [parent, child] = self.nodes.get_disjoint_mut([parent_index, index]).ok()?;
-            let add = if call.is_call() { Sums::add_callee } else { Sums::add_handle };
-            add(&mut parent.sums, &child.sums);
-            Some((parent_index, parent.count_report()?))
-        });
-        self.nodes[index].sums = Sums::default();
-        self.by_id.remove(&call.owner.node);
-        self.free.push(index);
-        caller
-    }
-}
-
-impl Node {
-    /// Returns the call, if that was the last report that it expected.
-    fn count_report(&mut self) -> Option<Box<Returned>> {
-        self.sums.reports += 1;
-        self.returned.take_if(|returned| returned.call.tally.children == self.sums.reports)
+        let add = if call.is_call() { Sums::add_callee } else { Sums::add_handle };
+        self.report(call.parent?.0, |parent| add(parent, sums))
     }
 }

@@ -28,7 +28,6 @@ impl Drop for Current<'_> {
 }
 
 impl Driver {
-    #[inline]
     pub(crate) fn make_current(&self, context: ContextHandle) -> Result<Current<'_>, CudaError> {
         let mut current = null_mut();
         // SAFETY: it writes one handle.
@@ -42,7 +41,6 @@ impl Driver {
     }
 
     /// An id that, unlike the handle, changes with a reset. An old driver gives the handle.
-    #[inline]
     pub(crate) fn context_id(&self, context: ContextHandle) -> Result<u64, CudaError> {
         let mut id = 0;
         // SAFETY: the context is alive, or is a primary one, whose handle outlives a reset.
@@ -75,7 +73,6 @@ impl Driver {
     }
 
     /// Nothing else may be asked of a stream for which this is true.
-    #[inline]
     pub(crate) fn is_capturing(&self, stream: StreamHandle) -> Result<bool, CudaError> {
         let mut status = 0;
         // SAFETY: the stream is alive.
@@ -92,7 +89,6 @@ impl Driver {
         if context.is_null() { Err(CudaError::INVALID_CONTEXT) } else { Ok(ContextHandle(context)) }
     }
 
-    #[inline]
     pub(crate) fn stream_id(&self, stream: StreamHandle) -> Result<u64, CudaError> {
         let mut id = 0;
         // SAFETY: the stream is alive.
@@ -120,7 +116,6 @@ impl Driver {
     }
 
     /// Shows `read` the kernel's name, which dies with its module.
-    #[inline]
     pub(crate) fn function_name<T>(
         &self,
         function: FunctionHandle,

@@ -35,7 +35,6 @@ macro_rules! symbols {
             }
 
             $(
-                #[inline]
                 pub(super) unsafe fn $name(&self, $($arg: $ty),*) -> Result<(), CudaError> {
                     let function = self.$name.ok_or(CudaError::NOT_SUPPORTED)?;
                     // SAFETY: the caller vouches for the arguments.
@@ -93,7 +92,6 @@ symbols! {
 pub(super) static FOUND: OnceLock<(Driver, DriverStatus)> = OnceLock::new();
 
 /// The driver, if the program has loaded a working one and may still call it.
-#[inline]
 pub(crate) fn driver() -> Option<&'static Driver> {
     if !sys::may_call_driver() {
         return None;

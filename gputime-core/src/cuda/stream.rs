@@ -39,7 +39,6 @@ impl RawStream<'_> {
         Self { handle: StreamHandle(stream), owner: None }
     }
 
-    #[inline]
     pub(crate) fn context(&self, driver: &Driver) -> Result<ContextHandle, CudaError> {
         match self.owner {
             Some(owner) => Ok(owner.context()),

@@ -15,8 +15,9 @@ pub(super) const SAMPLES: usize = 101;
 pub(crate) const FLOOR: Nanos = 500;
 /// An empty kernel that reads more than this had to share the device.
 const MOST_BIAS: Nanos = 50 * MICROSECOND;
-/// Kernels for the samples to queue behind. The first is long enough, unless the host is slow.
-const BLOCKERS_NS: [u64; 3] = [1_500_000, 6_000_000, 24_000_000];
+/// A kernel for samples to queue behind runs for the first of these, and the second for each of them.
+/// Where the host is too slow for that, it grows up to the third.
+const BLOCKER: [u64; 3] = [45_000, 15_000, 25_000_000];
 
 /// What `calibrate` now takes off each kernel's time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -102,13 +103,19 @@ impl<'a> Probe<'a> {
         self.driver.synchronize(self.stream.handle)
     }
 
-    /// What a pair of events reads round an empty kernel that has queued behind other work. `None`
-    /// if none would queue, as when launches block.
-    pub(super) fn queued_bias(&self) -> Result<Option<Nanos>, CalibrateError> {
+    /// What a pair of events reads round an empty kernel, when `in_a_row` of them queue behind one
+    /// other kernel. The first of a row reads less than the rest: by 0.8 µs on an H100.
+    ///
+    /// `None` if they will not queue, as when launches block.
+    pub(super) fn queued_bias(&self, in_a_row: usize) -> Result<Option<Nanos>, CalibrateError> {
         let Self { driver, stream: RawStream { handle: stream, .. }, ref spin, .. } = *self;
         let relaxed = driver.relax_capture_mode()?;
-        let events = OwnedEvents::new(driver, SAMPLES)?;
-        for blocker in BLOCKERS_NS {
+        let events = OwnedEvents::new(driver, in_a_row)?;
+        let (mut raw, mut blocker) = (Vec::new(), BLOCKER[0] + BLOCKER[1] * in_a_row as u64);
+        while raw.len() <= SAMPLES / 2 {
+            if blocker > BLOCKER[2] {
+                return Ok(None);
+            }
             spin.launch(stream, blocker)?;
             let mut queued = 0;
             for [start, end] in &events.pairs {
@@ -116,18 +123,15 @@ impl<'a> Probe<'a> {
                 spin.launch(stream, 0)?;
                 driver.record(end, stream)?;
                 if driver.query(start, &relaxed)? == Progress::Done {
+                    blocker *= 2;
                     break;
                 }
                 queued += 1;
             }
             driver.synchronize(stream)?;
-            if queued > SAMPLES / 4 {
-                let raw =
-                    events.pairs[..queued].iter().filter_map(|pair| driver.duration(pair).ok()?);
-                return typical(raw.collect()).map(Some);
-            }
+            raw.extend(events.pairs[..queued].iter().map(|pair| driver.duration(pair).ok()?));
         }
-        Ok(None)
+        typical(raw.into_iter().flatten().collect()).map(Some)
     }
 }
 
@@ -170,7 +174,7 @@ impl Engines {
         if let Some(bias) = lock(&self.queued_biases).get(&key) {
             return Ok(*bias);
         }
-        let bias = probe.queued_bias()?;
+        let bias = probe.queued_bias(1)?;
         lock(&self.queued_biases).extend(bias.map(|bias| (key, bias)));
         Ok(bias.unwrap_or(0))
     }

@@ -20,7 +20,7 @@ pub(crate) use self::calibration::{FLOOR, Probe};
 pub(crate) use self::choice::Choice;
 pub use self::choice::Engine;
 pub(crate) use self::cupti::Seen;
-pub(crate) use self::events::{Load, Shape, Stopwatch, Work};
+pub(crate) use self::events::{Load, Shape, Stopped, Stopwatch, Work};
 pub(crate) use self::names::Demangler;
 pub(crate) use self::reader::Reader;
 use crate::base::Nanos;

@@ -22,17 +22,14 @@ impl<R: ?Sized> Copy for Receiver<R> {}
 impl<R: ?Sized> Receiver<R> {
     /// `R` is left for [`Self::is`] or [`Self::pass`] to settle.
     #[allow(clippy::new_without_default)]
-    #[inline]
     pub fn new() -> Self {
         Self(PhantomData)
     }
 
     /// Settles `R` from a place.
-    #[inline]
     pub fn is(_: Self, _: &R) {}
 
     /// Settles `R` from a value.
-    #[inline]
     pub fn pass(_: Self, value: R) -> R
     where
         R: Sized,
@@ -43,7 +40,6 @@ impl<R: ?Sized> Receiver<R> {
 
 impl<R: Copy> Receiver<R> {
     /// For the proof that a stream outlives its call.
-    #[inline]
     pub fn is_copy(&self) -> bool {
         true
     }
@@ -52,7 +48,6 @@ impl<R: Copy> Receiver<R> {
 impl<R: ?Sized> Deref for Receiver<R> {
     type Target = Foreign;
 
-    #[inline]
     fn deref(&self) -> &Foreign {
         &Foreign
     }
@@ -61,7 +56,6 @@ impl<R: ?Sized> Deref for Receiver<R> {
 /// Borrows a place as a method call would.
 pub trait Borrow {
     /// Returns `self`.
-    #[inline]
     fn __gputime_borrow(&self) -> &Self {
         self
     }
@@ -75,7 +69,6 @@ pub fn never() -> ! {
 }
 
 /// Lets the first argument leave early, without a scope that would drop the second's temporaries.
-#[inline]
 pub fn second<T>((): (), value: T) -> T {
     value
 }
@@ -85,7 +78,6 @@ pub struct Shut;
 
 impl Shut {
     /// Whether [`Self::pass`] may be called.
-    #[inline]
     pub fn is_open(&self) -> bool {
         false
     }
@@ -106,7 +98,6 @@ pub trait Finish<R> {
 }
 
 /// Takes the result first, so that the user's call is evaluated, and its types known, before `hook`.
-#[inline]
 pub fn finish<R, H: Finish<R>>(result: R, hook: H) -> H::Output {
     hook.finish(result)
 }
@@ -117,7 +108,6 @@ pub struct Foreign;
 impl<R> Finish<R> for Foreign {
     type Output = R;
 
-    #[inline]
     fn finish(self, result: R) -> R {
         result
     }
@@ -125,77 +115,60 @@ impl<R> Finish<R> for Foreign {
 
 #[allow(missing_docs, reason = "each is the idle twin of a hook for cudarc")]
 impl Foreign {
-    #[inline]
     pub fn is_copy(&self) -> bool {
         false
     }
 
-    #[inline]
     pub fn if_stream(&self) -> Shut {
         Shut
     }
 
-    #[inline]
     pub fn origin<R: ?Sized>(&self, _: &R, _: &mut Option<()>) {}
 
-    #[inline]
     pub fn kernel<A>(&self, argument: A, _: &mut Option<()>) -> A {
         argument
     }
 
-    #[inline]
     pub fn builder(&self, _: Option<()>, _: Option<()>, _: OpSite, _: bool) -> Self {
         Self
     }
 
-    #[inline]
     pub fn lends<A>(&self, argument: A) -> A {
         argument
     }
 
-    #[inline]
     pub fn waits<A>(&self, last: A, _: &mut Option<()>) -> A {
         last
     }
 
-    #[inline]
     pub fn launches(&self, _: OpSite) {}
 
-    #[inline]
     pub fn copies(&self, _: OpSite) {}
 
-    #[inline]
     pub fn zeroes<A>(&self, argument: A, _: Option<()>, _: &Transfer) -> A {
         argument
     }
 
-    #[inline]
     pub fn reads<A>(&self, argument: A, _: &Transfer, _: &mut Option<()>) -> A {
         argument
     }
 
-    #[inline]
     pub fn writes<A>(&self, argument: A, _: &Transfer, _: &mut Option<()>) -> A {
         argument
     }
 
-    #[inline]
     pub fn outcome(&self, _: &Transfer) -> Self {
         Self
     }
 
-    #[inline]
     pub fn if_slice(&self) -> Shut {
         Shut
     }
 
-    #[inline]
     pub fn copies_all<R: ?Sized>(&self, _: &R, _: &Transfer) {}
 
-    #[inline]
     pub fn copies_unseen(&self, _: OpSite) {}
 
-    #[inline]
     pub fn copied_all(&self, _: &Transfer) -> Self {
         Self
     }

@@ -27,7 +27,7 @@ struct Progress {
     /// cudarc's waits for other streams come after the start.
     holds_waits: bool,
     context: Option<ContextHandle>,
-    op: Option<Op>,
+    op: Op,
     wait: Option<Wait>,
     /// A copy that consumes its buffer may drop the last owner of the stream.
     _keep_stream: Option<KeepAlive>,
@@ -35,7 +35,6 @@ struct Progress {
 
 impl Transfer {
     /// Timing starts when the last of `buffers` has been shown the stream.
-    #[inline]
     pub fn new(site: OpSite, kind: OpKind, buffers: usize) -> Self {
         // A copy to the host with no destination makes a `Vec`, which is pageable.
         let blocks = kind == OpKind::D2h && buffers == 1;
@@ -61,9 +60,7 @@ impl Transfer {
     pub(super) fn enqueued(&self, made: Option<(RawStream<'_>, usize)>) {
         let progress = &mut *lock(&self.progress);
         progress.wait = None;
-        let Some(op) = progress.op.take() else {
-            return;
-        };
+        let op = &mut progress.op;
         let context = |stream: RawStream<'_>| stream.owner.map(|owner| owner.context());
         match made {
             // A clone into another context showed its source only the source's own stream.
@@ -96,7 +93,7 @@ impl BufferWatcher for Transfer {
                 OpKind::D2h => Load::Download,
                 _ => Load::Any,
             };
-            progress.op = Op::start(self.site, stream, self.kind, shape, load, None);
+            progress.op.start(self.site, stream, self.kind, shape, load, None);
             progress.wait = progress.blocks.then(Wait::begin).flatten();
         }
     }

@@ -70,7 +70,6 @@ impl Rows {
     }
 
     /// The index of a path, made with those of its callers if it is new.
-    #[inline]
     pub(super) fn path(&mut self, text: &str) -> usize {
         self.path_index.get(text).copied().unwrap_or_else(|| self.add_path(text))
     }
@@ -86,7 +85,6 @@ impl Rows {
     }
 
     /// Makes a change to the row of a path, and to that of its function.
-    #[inline]
     pub(super) fn update(&mut self, path: usize, change: impl Fn(&mut RowSums)) {
         let path = &mut self.paths[path];
         change(&mut path.sums);

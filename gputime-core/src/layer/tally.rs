@@ -49,7 +49,6 @@ pub(super) struct Tally(SmallVec<[Part; 1]>);
 
 impl Tally {
     /// A `None` is no term.
-    #[inline]
     pub(super) fn add(&mut self, Weight { root, others }: Weight, amount: impl Into<Option<u64>>) {
         let Some(timed) = amount.into() else {
             return;

@@ -62,13 +62,14 @@ impl Batch {
     }
 }
 
-pub(super) fn push<T>(records: &mut Vec<T>, record: T) {
+/// The list, with room for one more record. The collector read the slot after that last, so it is
+/// fetched for the next time.
+pub(super) fn ready<T>(records: &mut Vec<T>) -> &mut Vec<T> {
     if records.len() == records.capacity() {
         grow(records);
     }
-    records.push(record);
-    // The collector read the next slot last, so it is fetched ahead of the next push.
-    sys::prefetch(records.as_ptr_range().end, size_of::<T>());
+    sys::prefetch(records.as_ptr_range().end.wrapping_add(1), size_of::<T>());
+    records
 }
 
 /// If the allocator moved the list, it would keep the old pages for this thread. After long

@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 use tracing::{Dispatch, Span};
 
 use super::Queue;
-use super::batch::{Batch, Dropped, push};
+use super::batch::{Batch, Dropped, ready};
 use super::budget::Stock;
 use super::record::{CallRecord, Source};
 use super::skipped::Skipped;
@@ -117,25 +117,33 @@ impl Lane {
         self.is_overfull.set(!self.span_room.holds(backlog));
     }
 
-    /// The collector closes `span`, unless the call is detached.
-    pub(crate) fn send_call(&self, record: CallRecord, span: Span) {
+    /// Takes `span` over for the collector to close, unless the call is detached.
+    pub(crate) fn send_call(&self, record: &CallRecord, span: &mut Span) {
         if record.is_call() {
             self.pay_for_call();
         }
-        let (held, _closed_here) =
-            if record.owner.span.is_some() { (span, None) } else { (Span::none(), Some(span)) };
+        let held = if record.owner.span.is_some() {
+            std::mem::replace(span, Span::none())
+        } else {
+            Span::none()
+        };
         self.send(|batch| {
             if batch.calls.len().is_multiple_of(BACKLOG_STRIDE) {
                 self.look_at_backlog(batch.calls.len());
             }
             batch.call_count += u64::from(record.is_call());
-            push(&mut batch.calls, (record, held));
+            ready(&mut batch.calls).push((record.clone(), held));
         });
     }
 
-    pub(crate) fn send_op(&self, source: Source, op: Pending) {
+    pub(crate) fn send_op(&self, source: Source, op: &mut Option<Pending>) {
         self.queue.ops.spend(&self.batches.stocks.ops);
-        self.send(|batch| push(&mut batch.ops, (source, self.thread, op)));
+        self.send(|batch| {
+            let ops = ready(&mut batch.ops);
+            if let Some(op) = op.take() {
+                ops.push((source, self.thread, op));
+            }
+        });
     }
 
     pub(crate) fn send_dropped(

@@ -46,8 +46,8 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    /// Swaps every lane's batches, and lists in `taken` the lanes that had something.
-    pub(crate) fn take_all(&self, taken: &mut Vec<Arc<Batches>>) {
+    /// Swaps every lane's batches, and hands `taken` the lanes that had something.
+    pub(crate) fn take_all(&self, mut taken: impl FnMut(Arc<Batches>)) {
         lock(&self.lanes).retain(|lane| {
             let thread_lives = Arc::strong_count(lane) > 1;
             let mut emptying = lock(&lane.emptying);
@@ -57,7 +57,7 @@ impl Queue {
                 lane.being_emptied.store(emptying.calls.len(), Relaxed);
                 drop(filling);
                 self.in_collector.fetch_add(std::mem::take(&mut emptying.call_count), Relaxed);
-                taken.push(Arc::clone(lane));
+                taken(Arc::clone(lane));
             }
             if !thread_lives {
                 self.take_stock_back(lane);

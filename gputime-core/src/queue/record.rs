@@ -41,6 +41,7 @@ impl Tally {
 }
 
 /// A call that has returned, or a handle that has been dropped.
+#[derive(Clone)]
 pub(crate) struct CallRecord {
     pub(crate) owner: Owner,
     /// The node that it reports to, and that node's call.

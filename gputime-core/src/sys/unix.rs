@@ -23,7 +23,6 @@ const MONOTONIC: libc::clockid_t = libc::CLOCK_UPTIME_RAW;
 #[cfg(not(target_vendor = "apple"))]
 const MONOTONIC: libc::clockid_t = libc::CLOCK_MONOTONIC;
 
-#[inline]
 fn read(clock: libc::clockid_t) -> Nanos {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: it writes one `timespec`.
@@ -32,7 +31,6 @@ fn read(clock: libc::clockid_t) -> Nanos {
 }
 
 /// The host's monotonic clock. It is never zero.
-#[inline]
 pub(crate) fn now() -> Nanos {
     read(MONOTONIC)
 }

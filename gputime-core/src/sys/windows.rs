@@ -19,7 +19,6 @@ pub(crate) const DRIVER_NAMES: &[&str] = &["nvcuda.dll"];
 pub(crate) const CUPTI_NAMES: &[&str] = &[];
 
 /// The host's monotonic clock. It is never zero.
-#[inline]
 pub(crate) fn now() -> Nanos {
     /// As on other systems, it starts well before the program does.
     const HOUR: Nanos = 3_600_000_000_000;

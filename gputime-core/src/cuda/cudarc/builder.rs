@@ -61,7 +61,6 @@ unsafe impl<'a, T, W: LaunchWatcher> PushKernelArg<T> for Builder<'a, W>
 where
     LaunchArgs<'a>: PushKernelArg<T>,
 {
-    #[inline]
     fn arg(&mut self, arg: T) -> &mut Self {
         // Its type is all that can be asked of it.
         let name = std::any::type_name::<T>();

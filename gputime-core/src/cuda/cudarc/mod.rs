@@ -59,25 +59,21 @@ pub struct Origin {
 }
 
 impl Origin {
-    #[inline]
     pub(crate) fn of(stream: &CudaStream) -> Self {
         Self { handle: stream.as_stream().handle, context: Arc::clone(stream.context()) }
     }
 
     /// Whether cudarc makes this stream wait for other streams' use of any buffer.
-    #[inline]
     pub(crate) fn inserts_waits(&self) -> bool {
         self.context.is_managing_stream_synchronization()
     }
 
-    #[inline]
     pub(crate) fn has_siblings(&self) -> bool {
         self.context.is_in_multi_stream_mode()
     }
 }
 
 impl AsStream for Origin {
-    #[inline]
     fn as_stream(&self) -> RawStream<'_> {
         RawStream { handle: self.handle, owner: Some(&self.context) }
     }

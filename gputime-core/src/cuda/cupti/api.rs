@@ -215,7 +215,6 @@ impl Cupti {
 
     /// Whether no more records will come. CUPTI must then not be called: after a fatal error that
     /// would attach it again, and in a forked child a flush never returns.
-    #[inline]
     pub(crate) fn has_stopped(&self) -> bool {
         self.stopped.load(Relaxed)
     }

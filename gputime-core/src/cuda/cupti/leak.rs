@@ -35,7 +35,6 @@ impl LeakWatch {
         }
     }
 
-    #[inline]
     pub(super) fn note(&self, effect: Effect) {
         if let Some(flaw) = self.flaw.filter(|_| self.passes_tolerance(effect)) {
             warn_once!("{flaw}");

@@ -87,7 +87,7 @@ impl Seen<'_> {
         self.call.captured
     }
 
-    pub(crate) fn into_pending(self, local: &Local) -> Pending {
+    pub(crate) fn pending(&self, local: &Local) -> Pending {
         let name = self.call.kernel.and_then(|name| self.engines.names.kernel(&local.names, name));
         Pending(Token::Ticket(Ticket::new(self.call, name)))
     }

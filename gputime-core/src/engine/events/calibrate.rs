@@ -2,10 +2,10 @@
 
 use super::correct::Bias;
 use super::neighbours::Load;
-use super::stopwatch::{Pair, Shape, Stopwatch, Work};
+use super::stopwatch::{Pair, Shape, Stopwatch, Work, pair_in};
 use crate::base::{Nanos, lock};
 use crate::engine::calibration::{CalibrateError, Probe, SAMPLES, typical};
-use crate::engine::{Engines, Local};
+use crate::engine::{Engines, Local, Pending};
 use crate::model::schema::OpKind;
 
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +29,8 @@ pub(in crate::engine) fn calibrate(
     engines: &'static Engines,
     probe: &Probe<'_>,
 ) -> Result<[Nanos; 2], CalibrateError> {
-    let (rig, busy) = (Rig { engines, local: Local::default(), probe }, probe.queued_bias()?);
+    let (rig, busy) =
+        (Rig { engines, local: Local::default(), probe }, probe.queued_bias(SAMPLES)?);
     let biases =
         Biases { pooled: rig.bias(Shape::Launch, busy)?, tracked: rig.bias(Shape::Tracked, busy)? };
     lock(&engines.events.biases).insert(probe.device, biases);
@@ -48,7 +49,8 @@ impl Rig<'_> {
         let Probe { driver, stream, .. } = *self.probe;
         let (mut raw, mut since_return, mut since_call) = (Vec::new(), Vec::new(), Vec::new());
         for sample in 0..SAMPLES {
-            let Pair { lease, enqueue, .. } = self.empty_launch(shape)?;
+            let mut launched = self.empty_launch(shape)?;
+            let Pair { lease, enqueue, .. } = pair_in(&mut launched)?;
             driver.synchronize(stream.handle)?;
             let mut clock = lock(&lease.context.clock);
             let relaxed = driver.relax_capture_mode()?;
@@ -71,21 +73,21 @@ impl Rig<'_> {
     }
 
     /// Makes the driver calls of a timed launch, in the same order.
-    fn empty_launch(&self, shape: Shape) -> Result<Pair, CalibrateError> {
+    fn empty_launch(&self, shape: Shape) -> Result<Option<Pending>, CalibrateError> {
         let Probe { driver, stream, ref spin, .. } = *self.probe;
         let work = Work { name: "", kind: OpKind::Kernel, shape, load: Load::Blocks(1) };
         let mut stopwatch = Stopwatch::start(self.engines, &self.local, stream, work)?;
         if shape == Shape::Launch {
             spin.launch(stream.handle, 0)?;
-            stopwatch.record_end()?;
+            stopwatch.stop(&self.local, None)?;
         } else {
             let start = driver.create_event()?;
             driver.record(&start, stream.handle)?;
             spin.launch(stream.handle, 0)?;
             let end = driver.create_event()?;
             driver.record(&end, stream.handle)?;
-            stopwatch.adopt([start, end]);
+            stopwatch.stop_with(&self.local, [start, end])?;
         }
-        Ok(stopwatch.into_pair(&self.local))
+        Ok(stopwatch.pending)
     }
 }

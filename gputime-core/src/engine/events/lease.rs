@@ -53,10 +53,6 @@ impl Lease {
         }
         if with_events { share.with_events(driver) } else { Ok(share.without_events(driver)) }
     }
-
-    pub(super) fn prefetch(&self) {
-        self.events.iter().flatten().for_each(EventHandle::prefetch);
-    }
 }
 
 /// What one thread has taken from a context's pool, so that it seldom has to lock that. Both lists
@@ -95,8 +91,8 @@ impl Share {
 
     fn with_events(&mut self, driver: &Driver) -> Result<Lease, CudaError> {
         let lease = self.ready.pop().map_or_else(|| self.refill(driver), Ok);
-        if let Some(next) = self.ready.last() {
-            next.prefetch();
+        if let Some(Lease { events: Some([next_start, _]), .. }) = self.ready.last() {
+            next_start.prefetch();
         }
         lease
     }

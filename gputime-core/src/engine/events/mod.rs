@@ -22,7 +22,7 @@ pub(super) use self::calibrate::calibrate;
 pub(crate) use self::neighbours::Load;
 pub(super) use self::reader::Reader;
 pub(super) use self::stopwatch::Pair;
-pub(crate) use self::stopwatch::{Shape, Stopwatch, Work};
+pub(crate) use self::stopwatch::{Shape, Stopped, Stopwatch, Work};
 
 #[derive(Default)]
 pub(super) struct Shared {

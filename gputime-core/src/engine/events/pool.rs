@@ -53,7 +53,6 @@ impl<T> Pool<T> {
         Slot(self.slots.len() as u32 - 1)
     }
 
-    #[inline]
     pub(super) fn put(&mut self, pair: T, slot: Option<Slot>) {
         let Some(index) = slot.map(|slot| slot.0 as usize) else {
             return self.spent.push_back(pair);

@@ -26,8 +26,6 @@ use crate::sys;
 const MEMORY: Nanos = 100 * MILLISECOND;
 /// How long a pair usually takes from its launch to its thread's lane.
 const IN_TRANSIT: Nanos = 50 * MICROSECOND;
-/// How many pairs ahead of the one being read their events are fetched.
-const AHEAD: usize = 3;
 
 /// Pending pairs, each with a `T` that says whose it is.
 pub(in crate::engine) struct Reader<T> {
@@ -204,9 +202,6 @@ impl<T> Queue<T> {
         let too_recent = cutoff..sys::now() + MILLISECOND;
         let (mut count, mut last_end) = (0, self.history.last_end());
         for (pair, _) in self.pairs.range(..finished) {
-            if let Some((next, _)) = self.pairs.get(count + AHEAD) {
-                next.lease.prefetch();
-            }
             let found = device.fired(&clock, pair);
             if let Ok(found) = found {
                 if found.end.is_some_and(|end| too_recent.contains(&end.time)) {

@@ -62,7 +62,6 @@ impl Seats {
     }
 
     /// `None` if the stream needs no seat to be timed. The context must be current.
-    #[inline]
     pub(super) fn take(
         &self,
         driver: &Driver,
@@ -92,7 +91,6 @@ impl Seats {
         events.for_each(|event| driver.destroy_event(event));
     }
 
-    #[inline]
     fn are_needed(&self) -> bool {
         self.has_too_many.load(Relaxed) || is_recent(&self.shared_at, sys::now)
     }

@@ -104,7 +104,7 @@ impl Turn {
     }
 
     /// Returns whether this turn may hold work that is also in another's figure.
-    pub(super) fn end(self, regions: &OpenRegions) -> bool {
+    pub(super) fn end(&self, regions: &OpenRegions) -> bool {
         let region = self.region.and_then(|id| regions.close(id));
         let (inside, crossed) = region.map_or((0, false), |region| (region.inside, region.crossed));
         let since = begun(self.traffic.load(Relaxed)).wrapping_sub(self.begun_before);

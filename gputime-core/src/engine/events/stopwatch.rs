@@ -12,6 +12,9 @@ use crate::model::reading::Miss;
 use crate::model::schema::{Loss, OpKind};
 use crate::sys;
 
+/// A stopwatch has no start event to pair with.
+const UNSTARTED: Miss = Miss::Lost(Loss::DriverError);
+
 /// What lies between the two events.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(not(feature = "cudarc"), allow(dead_code))]
@@ -69,11 +72,19 @@ pub(in crate::engine) struct Pair {
 /// An operation whose start event is recorded. It ends on the thread where it began. That of a
 /// region must be stopped or cancelled; any other may just be dropped.
 pub(crate) struct Stopwatch {
-    pair: Pair,
+    /// Its pair, until that is taken.
+    pub(super) pending: Option<Pending>,
     context: ContextHandle,
     stream: StreamHandle,
     turn: Turn,
     seat: Option<Seated>,
+}
+
+/// Where an operation lies, for the queue to take. It is too large to be passed from hand to hand.
+pub(crate) type Stopped<'a> = Result<&'a mut Option<Pending>, Miss>;
+
+pub(super) fn pair_in(pending: &mut Option<Pending>) -> Result<&mut Pair, Miss> {
+    if let Some(Pending(Token::Pair(pair))) = pending { Ok(pair) } else { Err(UNSTARTED) }
 }
 
 impl Stopwatch {
@@ -112,40 +123,39 @@ impl Stopwatch {
         let underway = region.map(|_| shared.underway.add(id, lease.context.device, began));
         let padded = seat.is_some() || is_tracked;
         let mut enqueue = Enqueue { began, called: began, padded, ..Enqueue::default() };
-        if let Some([start, _]) = &lease.events {
+        if let Some([start, end]) = &lease.events {
             if let Err(error) = driver.record(start, handle) {
                 turn.end(regions);
                 return Err(error.into());
             }
+            // It comes during the launch. Fetched with the start event, it would stall the core.
+            end.prefetch();
             enqueue.called = sys::now();
         }
         let pair = Pair { work, bytes: None, lease, stream: id, enqueue, region, within, underway };
-        Ok(Self { pair, context, stream: handle, turn, seat })
+        Ok(Self { pending: Some(Pending(Token::Pair(pair))), context, stream: handle, turn, seat })
     }
 
     /// Records the end event. `bytes` is what a copy or a fill moved.
-    pub(crate) fn stop(mut self, local: &Local, bytes: Option<u64>) -> Result<Pending, Miss> {
-        if let Err(miss) = self.record_end() {
-            self.cancel(local);
-            return Err(miss);
-        }
-        self.pair.bytes = bytes;
-        Ok(Pending(Token::Pair(self.into_pair(local))))
+    pub(crate) fn stop(&mut self, local: &Local, bytes: Option<u64>) -> Stopped<'_> {
+        self.record_end(bytes).inspect_err(|_| self.cancel(local))?;
+        self.finish(local)
     }
 
     /// Ends a [`Shape::Tracked`] operation with the events that were recorded round it.
-    pub(crate) fn stop_with(mut self, local: &Local, events: [EventHandle; 2]) -> Pending {
-        self.adopt(events);
-        Pending(Token::Pair(self.into_pair(local)))
+    pub(crate) fn stop_with(&mut self, local: &Local, events: [EventHandle; 2]) -> Stopped<'_> {
+        let (now, pair) = (sys::now(), pair_in(&mut self.pending)?);
+        (pair.enqueue.returned, pair.enqueue.closed, pair.lease.events) = (now, now, Some(events));
+        self.finish(local)
     }
 
-    pub(crate) fn cancel(self, local: &Local) {
+    pub(crate) fn cancel(&mut self, local: &Local) {
         self.turn.end(&local.events.regions);
     }
 
-    pub(super) fn record_end(&mut self) -> Result<(), Miss> {
-        let Pair { work, lease, stream: id, enqueue, .. } = &mut self.pair;
-        enqueue.returned = sys::now();
+    fn record_end(&mut self, moved: Option<u64>) -> Result<(), Miss> {
+        let Pair { work, bytes, lease, stream: id, enqueue, .. } = pair_in(&mut self.pending)?;
+        (enqueue.returned, *bytes) = (sys::now(), moved);
         let driver = cuda::driver().ok_or(Miss::Lost(Loss::NoDriver))?;
         // A launch leaves its context current.
         let may_differ = self.stream.is_implicit() && work.shape != Shape::Launch;
@@ -157,23 +167,19 @@ impl Stopwatch {
                 return Err(Miss::Lost(Loss::CaptureBoundary));
             }
         }
-        let [_, end] = lease.events.as_ref().ok_or(Miss::Lost(Loss::DriverError))?;
+        let [_, end] = lease.events.as_ref().ok_or(UNSTARTED)?;
         driver.record(end, self.stream)?;
         enqueue.closed = sys::now();
         Ok(())
     }
 
-    pub(super) fn adopt(&mut self, events: [EventHandle; 2]) {
-        let (now, pair) = (sys::now(), &mut self.pair);
-        (pair.enqueue.returned, pair.enqueue.closed, pair.lease.events) = (now, now, Some(events));
-    }
-
-    pub(super) fn into_pair(mut self, local: &Local) -> Pair {
-        self.pair.enqueue.shared = self.turn.end(&local.events.regions);
-        if let Some(seat) = self.seat {
+    fn finish(&mut self, local: &Local) -> Stopped<'_> {
+        let enqueue = &mut pair_in(&mut self.pending)?.enqueue;
+        enqueue.shared = self.turn.end(&local.events.regions);
+        if let Some(seat) = self.seat.take() {
             seat.keep(self.stream);
-            self.pair.enqueue.closed = sys::now();
+            enqueue.closed = sys::now();
         }
-        self.pair
+        Ok(&mut self.pending)
     }
 }

@@ -27,7 +27,6 @@ pub struct Outcome<'a>(pub(super) &'a Transfer);
 impl<C: Copied> Finish<Result<C, DriverError>> for Outcome<'_> {
     type Output = Result<C, DriverError>;
 
-    #[inline]
     fn finish(self, result: Self::Output) -> Self::Output {
         if let Ok(copied) = &result {
             self.0.enqueued(copied.made().map(|(stream, bytes)| (stream.as_stream(), bytes)));

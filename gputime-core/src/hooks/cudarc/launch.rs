@@ -82,21 +82,6 @@ impl Follow {
             true => Shape::Tracked,
         }
     }
-
-    fn start(&self, shape: Shape, load: Load) -> Option<Op> {
-        let Some(stream) = self.origin.as_ref().map(Origin::as_stream) else {
-            self.site.unknown_stream();
-            return None;
-        };
-        Op::start(
-            self.site,
-            stream,
-            OpKind::Kernel,
-            shape,
-            load,
-            self.kernel.map(|kernel| kernel.0),
-        )
-    }
 }
 
 impl LaunchWatcher for Follow {
@@ -121,21 +106,25 @@ impl LaunchWatcher for Follow {
         launch: impl FnOnce(&mut LaunchArgs<'a>) -> Launched,
     ) -> Launched {
         let shape = self.shape(args);
-        let op = self.start(shape, blocks.map_or(Load::Any, Load::Blocks));
-        if shape == Shape::Tracked && op.as_ref().is_some_and(Op::is_timed) {
+        let (mut op, load) = (Op::default(), blocks.map_or(Load::Any, Load::Blocks));
+        let kernel = self.kernel.map(|kernel| kernel.0);
+        match &self.origin {
+            Some(origin) => {
+                op.start(self.site, origin.as_stream(), OpKind::Kernel, shape, load, kernel)
+            }
+            None => self.site.unknown_stream(),
+        }
+        if shape == Shape::Tracked && op.is_timed() {
             args.record_kernel_launch(CUevent_flags::CU_EVENT_DEFAULT);
             self.events_for = EventsFor::Us;
         }
         let events = launch(args)?;
         let (ours, users) =
             if self.events_for == EventsFor::Us { (events, None) } else { (None, events) };
-        match (op, ours) {
-            (None, _) => {}
-            (Some(op), _) if shape != Shape::Tracked => op.stop(None),
-            (Some(op), Some((start, end))) if op.is_timed() => {
-                op.stop_with([start.into(), end.into()])
-            }
-            (Some(op), _) => op.lose(Loss::DriverError),
+        match ours {
+            _ if shape != Shape::Tracked => op.stop(None),
+            Some((start, end)) if op.is_timed() => op.stop_with([start.into(), end.into()]),
+            _ => op.lose(Loss::DriverError),
         }
         Ok(users)
     }

@@ -69,18 +69,15 @@ impl Launches for CudaGraph {}
 pub struct Open;
 
 impl Open {
-    #[inline]
     pub fn is_open(&self) -> bool {
         true
     }
 
-    #[inline]
     pub fn pass(&self) {}
 }
 
 impl<R: Points<To: Blocks>> Receiver<R> {
     /// On the last value that is computed before a call that blocks.
-    #[inline]
     pub fn waits<A>(&self, last: A, wait: &mut Option<Wait>) -> A {
         *wait = Wait::begin();
         last
@@ -96,19 +93,16 @@ impl<R: Points<To: Launches>> Receiver<R> {
 
 impl<R: Points<To = CudaStream>> Receiver<R> {
     /// Whether [`Self::origin`] has any use for the receiver.
-    #[inline]
     pub fn if_stream(&self) -> Open {
         Open
     }
 
     /// Notes the receiver's stream, unless nothing is being timed.
-    #[inline]
     pub fn origin(&self, receiver: &R, origin: &mut Option<Origin>) {
         *origin = call::may_time(runtime()).then(|| Origin::of(receiver.target()));
     }
 
     /// On the argument of `launch_builder`.
-    #[inline]
     pub fn kernel<'a>(
         &self,
         function: &'a CudaFunction,
@@ -119,7 +113,6 @@ impl<R: Points<To = CudaStream>> Receiver<R> {
     }
 
     /// On the result of `launch_builder`.
-    #[inline]
     pub fn builder(
         &self,
         origin: Option<Origin>,
@@ -145,7 +138,6 @@ impl<R: Points<To = CudaStream>> Receiver<R> {
     }
 
     /// On the source of a copy.
-    #[inline]
     pub fn reads<'a, 'b, B: ?Sized>(
         &self,
         buffer: &'b B,
@@ -156,7 +148,6 @@ impl<R: Points<To = CudaStream>> Receiver<R> {
     }
 
     /// On the destination of a copy or a fill.
-    #[inline]
     pub fn writes<'a, 'b, B: ?Sized>(
         &self,
         buffer: &'b mut B,
@@ -167,7 +158,6 @@ impl<R: Points<To = CudaStream>> Receiver<R> {
     }
 
     /// On the result of a copy or a fill.
-    #[inline]
     pub fn outcome<'a>(&self, transfer: &'a Transfer) -> Outcome<'a> {
         Outcome(transfer)
     }
@@ -175,7 +165,6 @@ impl<R: Points<To = CudaStream>> Receiver<R> {
 
 impl<T, R: Points<To = CudaSlice<T>>> Receiver<R> {
     /// Whether [`Self::copies_all`] has any use for the receiver.
-    #[inline]
     pub fn if_slice(&self) -> Open {
         Open
     }
@@ -193,7 +182,6 @@ impl<T, R: Points<To = CudaSlice<T>>> Receiver<R> {
     }
 
     /// On the result of that copy.
-    #[inline]
     pub fn copied_all<'a>(&self, transfer: &'a Transfer) -> Outcome<'a> {
         Outcome(transfer)
     }
@@ -201,7 +189,6 @@ impl<T, R: Points<To = CudaSlice<T>>> Receiver<R> {
 
 impl<'a, 'b> Receiver<&'a mut Builder<'b, Follow>> {
     /// Where a followed builder is lent out.
-    #[inline]
     pub fn lends(&self, builder: &'a mut Builder<'b, Follow>) -> &'a mut LaunchArgs<'b> {
         builder
     }
@@ -209,7 +196,6 @@ impl<'a, 'b> Receiver<&'a mut Builder<'b, Follow>> {
 
 impl<'a, 'b> Receiver<&'a Builder<'b, Follow>> {
     /// Where a followed builder is lent out.
-    #[inline]
     pub fn lends(&self, builder: &'a Builder<'b, Follow>) -> &'a LaunchArgs<'b> {
         builder
     }

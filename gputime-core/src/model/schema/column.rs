@@ -78,7 +78,6 @@ pub(super) trait Column: Default {
 impl Column for Option<u64> {
     const IS_NUMBER: bool = true;
 
-    #[inline]
     fn get(&self) -> impl Value {
         self.map(u64::cast_signed)
     }
@@ -93,7 +92,6 @@ impl Column for Option<u64> {
 impl Column for u64 {
     const IS_NUMBER: bool = true;
 
-    #[inline]
     fn get(&self) -> impl Value {
         self.cast_signed()
     }
@@ -106,7 +104,6 @@ impl Column for u64 {
 }
 
 impl Column for bool {
-    #[inline]
     fn get(&self) -> impl Value {
         self.then_some(true)
     }
@@ -120,7 +117,6 @@ impl Column for bool {
 pub(super) type Text = Cow<'static, str>;
 
 impl Column for Text {
-    #[inline]
     fn get(&self) -> impl Value {
         (!self.is_empty()).then_some(&**self)
     }
@@ -139,7 +135,6 @@ impl Column for Text {
 macro_rules! word_column {
     ($($word:ty),*) => {$(
         impl Column for Option<$word> {
-            #[inline]
             fn get(&self) -> impl Value {
                 self.map(<$word>::as_str)
             }

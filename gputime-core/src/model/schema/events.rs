@@ -195,7 +195,6 @@ impl CallEvent {
     }
 
     /// The `losses` field, parsed.
-    #[inline]
     pub fn own_losses(&self) -> impl Iterator<Item = (Loss, u32)> {
         (!self.losses.is_empty()).then(|| Losses::parse(&self.losses)).into_iter().flatten()
     }
@@ -278,9 +277,7 @@ pub enum Event<'a> {
 
 impl Event<'_> {
     /// Shows `visit` the event as a struct, unless it is not gputime's.
-    #[inline]
     pub(crate) fn read(event: &tracing::Event<'_>, mut visit: impl FnMut(Event<'_>)) {
-        #[inline]
         fn read_as<S: Schema>(event: &tracing::Event<'_>, mut visit: impl FnMut(&S)) {
             let address = std::ptr::from_ref(event.metadata()).addr();
             let visit_own =

@@ -102,7 +102,6 @@ words! {
 
 impl OpKind {
     /// Its entry in an array that is in the order of [`Self::ALL`].
-    #[inline]
     pub(crate) fn among<T>(self, entries: &mut [T; Self::ALL.len()]) -> Option<&mut T> {
         entries.get_mut(self as usize)
     }
@@ -189,7 +188,7 @@ impl Losses {
     }
 
     pub(crate) fn extend(&mut self, other: &Self) {
-        other.iter().for_each(|(loss, count)| self.add(loss, count));
+        self.0 = std::array::from_fn(|loss| self.0[loss].saturating_add(other.0[loss]));
     }
 
     /// The reasons that occurred, with their counts.
