@@ -1,5 +1,7 @@
 //! The `gputime` command. Each module imports only from those listed before it.
 
+#![forbid(unsafe_code)]
+
 mod message;
 
 mod input;

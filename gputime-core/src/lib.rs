@@ -3,6 +3,7 @@
 //! The modules are in the order in which data flows, and each imports only from those before it.
 
 #![deny(unsafe_code)]
+#![cfg_attr(not(feature = "cudarc"), allow(dead_code, unused_imports))]
 
 mod base;
 
@@ -56,15 +57,21 @@ pub use crate::setup::{Builder, Handle, ReportGuard, builder, init, layer};
 /// What the `gputime` command shares with the library. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::base::capped::OTHER;
     pub use crate::base::grid::{Column, Grid, Ink};
     pub use crate::base::median::Confidence;
+    pub use crate::base::sum::{add, add_some};
     pub use crate::base::terminal::takes_colour;
     pub use crate::base::text::printable;
     pub use crate::base::units::{Time, bandwidth, counted, flop_rate, percent, time_range};
     pub use crate::cuda::cupti::cupti_flaw;
     pub use crate::cuda::{DeviceFacts, Survey};
-    pub use crate::layer::Aggregator;
-    pub use crate::model::report::{Labels, Marks, Table, headline, unseen_work};
-    pub use crate::model::schema::{EventReader, FieldRule, MARKER, Scalar};
+    pub use crate::layer::{Aggregator, OpSums, RangeSum, RowSums};
+    pub use crate::model::report::{
+        Labels, Marks, Recorder, Table, VERSION, headline, unseen_work,
+    };
+    pub use crate::model::schema::{CallEvent, DroppedEvent, Event, OpEvent, SkippedEvent};
+    pub use crate::model::schema::{FieldRule, MARKER, Scalar, Schema};
+    pub use crate::model::sight::MIXED;
     pub use crate::process::find_cupti;
 }

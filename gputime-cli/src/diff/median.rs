@@ -39,7 +39,8 @@ impl Typical {
             buckets.iter().find(reaches).map(|(ns, _)| *ns)
         };
         let between = |low, high| {
-            let (low, high) = (distribution.bucket_edges(low).0, distribution.bucket_edges(high).1);
+            let (low, high) =
+                (bucket_edges(distribution, low).0, bucket_edges(distribution, high).1);
             Range { low: low as f64, high: high as f64 }
         };
         let (ns, (low, high)) = (at(samples.div_ceil(2))?, Confidence::STRICT.ranks(samples));
@@ -55,9 +56,47 @@ impl Typical {
     }
 }
 
+/// The shortest and longest durations that the bucket listed as `ns` may hold.
+///
+/// A live run lists the middles of a histogram's buckets. A list with any other value in it is of
+/// exact durations.
+fn bucket_edges(
+    Distribution { buckets, min_ns, max_ns, .. }: &Distribution,
+    ns: u64,
+) -> (u64, u64) {
+    // A histogram of two significant digits has 128 buckets to each power of two.
+    let width = |ns: u64| 1 << ns.max(1).ilog2().saturating_sub(7);
+    let is_middle = |ns| ns % width(ns) == width(ns) / 2 || ns == *min_ns || ns == *max_ns;
+    if !buckets.iter().all(|(ns, _)| is_middle(*ns)) {
+        return (ns, ns);
+    }
+    let low = ns - ns % width(ns);
+    let high = low + (width(ns) - 1);
+    (low.max(*min_ns).min(ns), high.min(*max_ns).max(ns))
+}
+
 #[cfg(test)]
 mod tests {
+    use gputime_core::internal::Recorder;
+
     use super::*;
+
+    #[test]
+    fn each_sample_is_within_the_edges_of_its_bucket() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for count in 1..256 {
+            let mut samples: Vec<_> = (0..count).map(|_| random.u64(..10_000_000)).collect();
+            let mut recorder = Recorder::default();
+            samples.iter().for_each(|ns| recorder.record(*ns));
+            let found = recorder.distribution().unwrap();
+            samples.sort_unstable();
+            let listed = found.buckets.iter().flat_map(|(ns, count)| (0..*count).map(|_| *ns));
+            for (sample, listed) in samples.iter().zip(listed) {
+                let (low, high) = bucket_edges(&found, listed);
+                assert!((low..=high).contains(sample) && high - low <= low / 128);
+            }
+        }
+    }
 
     #[test]
     fn the_interval_holds_the_true_median_99_times_in_100() {

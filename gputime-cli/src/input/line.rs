@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::LazyLock;
 
-use gputime_core::internal::{EventReader, FieldRule, MARKER, Scalar};
+use gputime_core::internal::{FieldRule, MARKER, Scalar};
 use memchr::memmem::{self, Finder};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use super::event::EventReader;
 
 static QUOTED_MARKER: LazyLock<Finder<'static>> =
     LazyLock::new(|| Finder::new(&format!("\"{MARKER}\"")).into_owned());

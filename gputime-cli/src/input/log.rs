@@ -3,9 +3,10 @@
 use std::io::{self, BufRead, Read};
 
 use gputime_core::Report;
-use gputime_core::internal::{Aggregator, EventReader, MARKER, counted};
+use gputime_core::internal::{Aggregator, MARKER, counted};
 use memchr::memmem;
 
+use super::event::EventReader;
 use super::line::{self, Damage};
 use crate::message::{Result, warn};
 

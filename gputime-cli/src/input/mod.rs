@@ -1,5 +1,6 @@
 //! From a file, or standard input, to a report.
 
+mod event;
 mod line;
 mod log;
 mod sniff;

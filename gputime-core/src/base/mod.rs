@@ -1,5 +1,6 @@
 //! What every stage needs: time, intervals, statistics and text. Nothing here has any state.
 
+pub(crate) mod capped;
 pub(crate) mod grid;
 pub(crate) mod intern;
 pub(crate) mod intervals;

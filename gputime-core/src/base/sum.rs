@@ -1,11 +1,12 @@
 //! Sums that saturate, because their terms may come from a damaged log or report.
 
-pub(crate) fn add(sum: &mut u64, amount: u64) {
+/// Adds `amount` to `sum`.
+pub fn add(sum: &mut u64, amount: u64) {
     *sum = sum.saturating_add(amount);
 }
 
 /// For a sum that is `None` until it has a term.
-pub(crate) fn add_some(sum: &mut Option<u64>, amount: Option<u64>) {
+pub fn add_some(sum: &mut Option<u64>, amount: Option<u64>) {
     if let Some(amount) = amount {
         add(sum.get_or_insert(0), amount);
     }

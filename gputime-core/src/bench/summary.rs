@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Benchmark, Cache, Stop, stats};
 use crate::base::text::{printable, wrapped};
-use crate::base::units::{Time, bandwidth, counted, flop_rate};
+use crate::base::units::{Time, bandwidth, counted, flop_rate, time_range};
 use crate::engine::FLOOR;
 use crate::model::schema::Quality;
 
@@ -28,7 +28,7 @@ impl fmt::Display for Benchmark {
 }
 
 fn range((low, high): (u64, u64)) -> String {
-    format!("{} to {}", Time(low), Time(high))
+    time_range([low, high])
 }
 
 impl Benchmark {

@@ -35,12 +35,8 @@ impl Task {
 
     /// `None` if there is no call, or this thread cannot enter spans.
     fn run(&mut self) -> Option<Running<'_>> {
-        let (has_begun, frame) = (self.has_begun(), self.0.as_mut()?);
+        let (has_begun, frame) = (self.has_begun(), self.0.as_ref()?);
         if !admission::is_admitted(frame.runtime) {
-            // The call cannot know what it did in a poll that was not timed.
-            if let Some(record) = frame.record() {
-                record.tally.losses.add(Loss::Backlog, 1);
-            }
             self.0.take_if(|_| !has_begun);
             return None;
         }
@@ -116,8 +112,13 @@ impl<F: Future> Future for Timed<F> {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
         let running = this.task.run();
+        let was_timed = running.is_some();
         let poll = this.future.as_pin_mut().map_or(Poll::Pending, |future| future.poll(context));
         drop(running);
+        // The call cannot know what it did in a poll that was not timed.
+        if !was_timed && let Some(record) = this.task.0.as_mut().and_then(|frame| frame.record()) {
+            record.tally.losses.add(Loss::Backlog, 1);
+        }
         if poll.is_ready() {
             *this.task = Task(None);
         }

@@ -5,9 +5,9 @@ use std::fmt::{self, Write};
 use tracing::field::{Field, Value};
 
 use super::local::Local;
+use crate::base::capped::OTHER;
 
 const LONGEST: usize = 100;
-const OTHER: &str = "(other)";
 
 /// A lasting copy of the value's text, unless that is empty.
 pub(crate) fn group_of(value: &dyn Value) -> Option<&'static str> {

@@ -13,7 +13,6 @@ mod guard;
 mod handle;
 mod local;
 mod observer;
-#[cfg_attr(not(feature = "cudarc"), allow(dead_code))]
 mod op;
 mod region;
 mod spares;
@@ -28,7 +27,5 @@ pub(crate) use self::group::group_of;
 pub use self::guard::{CallGuard, enter, within};
 pub use self::handle::CallHandle;
 pub(crate) use self::local::untimed;
-#[cfg(feature = "cudarc")]
-pub(crate) use self::op::may_time;
-pub(crate) use self::op::wants_stand_in;
 pub use self::op::{Op, OpSite, Wait};
+pub(crate) use self::op::{may_time, wants_stand_in};

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use libloading::Library;
 
+use super::symbols::symbols;
 use super::{ContextHandle, CudaError, Driver, FunctionHandle, StreamHandle};
 use crate::base::warn_once;
 use crate::model::schema::DriverStatus;
@@ -12,43 +13,8 @@ use crate::sys;
 
 type Pointer = *mut c_void;
 
-macro_rules! symbols {
-    ($($name:ident $(| $older:ident)? ($($arg:ident: $ty:ty),*);)*) => {
-        /// The driver's functions. One that it lacks gives `NOT_SUPPORTED`.
-        #[allow(non_snake_case)]
-        pub(super) struct Symbols {
-            $($name: Option<unsafe extern "system" fn($($ty),*) -> u32>,)*
-        }
-
-        #[allow(non_snake_case, clippy::too_many_arguments)]
-        impl Symbols {
-            fn find(library: &'static Library) -> Self {
-                Self {$(
-                    // SAFETY: the type is that of cuda.h, and the library is never closed.
-                    $name: unsafe {
-                        library.get(stringify!($name))
-                            $(.or_else(|_| library.get(stringify!($older))))?
-                            .ok()
-                            .map(|symbol| *symbol)
-                    },
-                )*}
-            }
-
-            $(
-                pub(super) unsafe fn $name(&self, $($arg: $ty),*) -> Result<(), CudaError> {
-                    let function = self.$name.ok_or(CudaError::NOT_SUPPORTED)?;
-                    // SAFETY: the caller vouches for the arguments.
-                    match unsafe { function($($arg),*) } {
-                        0 => Ok(()),
-                        code => Err(CudaError(code)),
-                    }
-                }
-            )*
-        }
-    };
-}
-
 symbols! {
+    CudaError = |_, status| CudaError(status);
     cuInit(flags: c_uint);
     cuGetErrorString(code: u32, text: &mut *const c_char);
     cuDriverGetVersion(version: &mut c_int);
@@ -137,7 +103,7 @@ pub(super) fn function(name: &str) -> Option<Pointer> {
 fn find() -> Option<&'static (Driver, DriverStatus)> {
     let library = library()?;
     Some(FOUND.get_or_init(|| {
-        let symbols = Symbols::find(Box::leak(Box::new(library)));
+        let (symbols, _) = Symbols::find(Box::leak(Box::new(library)));
         let mut version = 0;
         // SAFETY: it writes one integer, and may be called before `cuInit`.
         let status = match unsafe { symbols.cuDriverGetVersion(&mut version) } {

@@ -11,6 +11,7 @@ mod load;
 mod module;
 mod stream;
 mod survey;
+mod symbols;
 
 pub(crate) use self::device::CacheFlusher;
 pub(crate) use self::driver::{Current, Driver, Relaxed};

@@ -142,7 +142,6 @@ collections!([T], &[T], &mut [T], [T; N]: N, &[T; N]: N, Vec<T>, &Vec<T>, Option
 
 /// Where a buffer lies.
 #[derive(Clone, Copy, PartialEq)]
-#[cfg_attr(not(feature = "cudarc"), allow(dead_code))]
 pub(crate) enum Memory {
     Device,
     Pinned,
@@ -151,7 +150,6 @@ pub(crate) enum Memory {
 }
 
 /// Is told of each buffer of a copy, once the stream has been made to wait for its other users.
-#[cfg_attr(not(feature = "cudarc"), allow(dead_code))]
 pub(crate) trait BufferWatcher: Sync {
     fn buffer_ready(&self, stream: RawStream<'_>, memory: Memory, bytes: Option<usize>);
 }
@@ -162,11 +160,8 @@ pub(crate) struct HeldStream {
     owner: Option<HeldOwner>,
 }
 
-struct HeldOwner {
-    context: ContextHandle,
-    keep_context: KeepAlive,
-    _keep_stream: Option<KeepAlive>,
-}
+/// The context, what keeps it alive, and what keeps the stream alive.
+type HeldOwner = (ContextHandle, KeepAlive, Option<KeepAlive>);
 
 impl HeldStream {
     /// `None` if the stream might be destroyed meanwhile. It cannot be if the borrow `lasts`, if we
@@ -178,13 +173,9 @@ impl HeldStream {
             return Some(Self { handle, owner: None });
         };
         let keep_stream = owner.keep_stream();
-        (lasts || keep_stream.is_some() || handle.is_implicit()).then(|| {
-            let owner = HeldOwner {
-                context: owner.context(),
-                keep_context: owner.keep_context(),
-                _keep_stream: keep_stream,
-            };
-            Self { handle, owner: Some(owner) }
+        (lasts || keep_stream.is_some() || handle.is_implicit()).then(|| Self {
+            handle,
+            owner: Some((owner.context(), owner.keep_context(), keep_stream)),
         })
     }
 }
@@ -198,10 +189,10 @@ impl AsStream for HeldStream {
 
 impl StreamOwner for HeldOwner {
     fn context(&self) -> ContextHandle {
-        self.context
+        self.0
     }
 
     fn keep_context(&self) -> KeepAlive {
-        Arc::clone(&self.keep_context)
+        Arc::clone(&self.1)
     }
 }

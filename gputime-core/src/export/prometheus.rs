@@ -7,16 +7,16 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
-use prometheus_client::registry::{Registry, Unit};
-use rustc_hash::FxHashMap;
+use prometheus_client::registry::{Metric, Registry, Unit};
 use tracing::Subscriber;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::base::capped::{Capped, OTHER};
 use crate::base::lock;
 use crate::base::text::printable;
 use crate::layer::only_ours;
-use crate::model::report::{OTHER, UNTIMED};
+use crate::model::report::UNTIMED;
 use crate::model::schema::{CallEvent, Event, Loss, Quality, function_of};
 
 /// Pairs of a function and a device. Later ones share one pair, labelled [`OTHER`].
@@ -98,28 +98,20 @@ enum Device {
 
 /// The label sets in use, each built once.
 #[derive(Default)]
-struct LabelSets {
-    sets: Vec<Labels>,
-    index: FxHashMap<String, FxHashMap<Device, usize>>,
-}
+struct LabelSets(Capped<Device, Labels, MOST_PAIRS>);
 
 impl LabelSets {
     fn of(&mut self, function: &str, device: Device) -> &Labels {
-        if let Some(index) = self.index.get(function).and_then(|sets| sets.get(&device)) {
-            return &self.sets[*index];
-        } else if self.sets.len() >= MOST_PAIRS && device != Device::Other {
-            return self.of(OTHER, Device::Other);
-        }
-        let index = self.sets.len();
-        self.index.entry(function.to_owned()).or_default().insert(device, index);
-        let device = match device {
-            Device::None => "none".to_owned(),
-            Device::One(ordinal) => ordinal.to_string(),
-            Device::Several => "several".to_owned(),
-            Device::Other => OTHER.to_owned(),
-        };
-        self.sets.push(vec![("function", printable(function)), ("device", device)]);
-        &self.sets[index]
+        let index = self.0.find(function, device, Device::Other, |function, device| {
+            let device = match device {
+                Device::None => "none".to_owned(),
+                Device::One(ordinal) => ordinal.to_string(),
+                Device::Several => "several".to_owned(),
+                Device::Other => OTHER.to_owned(),
+            };
+            vec![("function", printable(function)), ("device", device)]
+        });
+        &self.0.rows[index]
     }
 }
 
@@ -141,57 +133,56 @@ struct Metrics {
 
 impl Metrics {
     fn register(registry: &mut Registry) -> Self {
-        let histograms = || Histograms::new_with_constructor(|| Histogram::new(BUCKETS));
-        let metrics = Self {
-            calls: Family::default(),
-            lost: Family::default(),
-            bounds: Family::default(),
-            skipped: Family::default(),
-            skipped_host: Family::default(),
-            sample: Gauge::default(),
-            gpu: Family::default(),
-            gpu_self: Family::default(),
-            doubt: Family::default(),
-            host: Family::default(),
-            wait: Family::default(),
-            call_gpu: histograms(),
-            call_latency: histograms(),
-        };
-        for (name, help, family) in [
-            ("calls", "Timed calls", &metrics.calls),
-            ("lost", "Operations and calls with no figure", &metrics.lost),
-            (
-                "bound_calls",
-                "Calls whose GPU-only time went into the histogram as an upper bound",
-                &metrics.bounds,
-            ),
-            ("skipped_calls", "Outermost calls that the sample left out", &metrics.skipped),
-        ] {
-            registry.register(name, help, family.clone());
+        fn plain<M: Metric + Clone + Default>(
+            registry: &mut Registry,
+            name: &str,
+            help: &str,
+        ) -> M {
+            let metric = M::default();
+            registry.register(name, help, metric.clone());
+            metric
         }
-        metrics.sample.set(1);
-        let help = "One in how many outermost calls is timed. Above 1, the counters are estimates";
-        registry.register("sample", help, metrics.sample.clone());
-        for (name, help, family) in [
-            ("gpu", "GPU-only time, with that of callees", &metrics.gpu),
-            ("gpu_self", "GPU-only time without callees, which adds up", &metrics.gpu_self),
-            ("doubt", "The part of the GPU-only time that may not be GPU work", &metrics.doubt),
-            ("host", "Time from entry to return", &metrics.host),
-            (
+        fn timed<M: Metric + Clone>(
+            registry: &mut Registry,
+            name: &str,
+            help: &str,
+            metric: M,
+        ) -> M {
+            registry.register_with_unit(name, help, Unit::Seconds, metric.clone());
+            metric
+        }
+        let sum = |registry: &mut _, name, help| timed(registry, name, help, Seconds::default());
+        let each = |registry: &mut _, name, help| {
+            timed(
+                registry,
+                name,
+                help,
+                Histograms::new_with_constructor(|| Histogram::new(BUCKETS)),
+            )
+        };
+        let bounds = "Calls whose GPU-only time went into the histogram as an upper bound";
+        let sample =
+            "One in how many outermost calls is timed. Above 1, the counters are estimates";
+        let metrics = Self {
+            calls: plain(registry, "calls", "Timed calls"),
+            lost: plain(registry, "lost", "Operations and calls with no figure"),
+            bounds: plain(registry, "bound_calls", bounds),
+            skipped: plain(registry, "skipped_calls", "Outermost calls that the sample left out"),
+            sample: plain(registry, "sample", sample),
+            gpu: sum(registry, "gpu", "GPU-only time, with that of callees"),
+            gpu_self: sum(registry, "gpu_self", "GPU-only time without callees, which adds up"),
+            doubt: sum(registry, "doubt", "The part of the GPU-only time that may not be GPU work"),
+            host: sum(registry, "host", "Time from entry to return"),
+            skipped_host: sum(
+                registry,
                 "skipped_host",
                 "The host time of the calls that were left out",
-                &metrics.skipped_host,
             ),
-            ("wait", "Host time spent blocked on the GPU", &metrics.wait),
-        ] {
-            registry.register_with_unit(name, help, Unit::Seconds, family.clone());
-        }
-        for (name, help, family) in [
-            ("call_gpu", "The GPU-only time of each call", &metrics.call_gpu),
-            ("call_latency", "The host-inclusive time of each call", &metrics.call_latency),
-        ] {
-            registry.register_with_unit(name, help, Unit::Seconds, family.clone());
-        }
+            wait: sum(registry, "wait", "Host time spent blocked on the GPU"),
+            call_gpu: each(registry, "call_gpu", "The GPU-only time of each call"),
+            call_latency: each(registry, "call_latency", "The host-inclusive time of each call"),
+        };
+        metrics.sample.set(1);
         metrics
     }
 
@@ -243,7 +234,7 @@ mod tests {
     fn label_sets_are_capped() {
         let mut sets = LabelSets::default();
         (0..5000).for_each(|n| _ = sets.of(&format!("f{}", n / 4), Device::One(n % 4)));
-        assert_eq!(sets.sets.len(), MOST_PAIRS + 1);
+        assert_eq!(sets.0.rows.len(), MOST_PAIRS + 1);
         assert_eq!(sets.of("new", Device::None)[0].1, OTHER);
         assert_eq!(sets.of("f0", Device::One(1))[0].1, "f0");
     }

@@ -1,7 +1,5 @@
 //! One copy or fill, from the hooks on its arguments to the hook on its result.
 
-#![cfg_attr(not(feature = "cudarc"), allow(dead_code))]
-
 use std::sync::Mutex;
 
 use crate::base::lock;

@@ -11,7 +11,7 @@ use super::waits::Waits;
 use crate::base::sum::{add, add_some};
 use crate::model::report::{Idle, Overhead, Report, UNTIMED, VERSION};
 use crate::model::schema::{CallEvent, DroppedEvent, Event, Loss, OpEvent, SkippedEvent};
-use crate::model::sight::Sight;
+use crate::model::sight::{MIXED, Sight};
 
 const MOST_DEVICES: usize = 1024;
 
@@ -151,7 +151,7 @@ impl Aggregator {
         if self.engine.is_empty() {
             self.engine.push_str(engine);
         } else if !engine.is_empty() && self.engine != engine {
-            Sight::MIXED.name.clone_into(&mut self.engine);
+            MIXED.clone_into(&mut self.engine);
         }
         let (first, last) = self.wall.unwrap_or((start, end));
         self.wall = Some((first.min(start), last.max(end)));
@@ -186,10 +186,8 @@ impl Aggregator {
         let operations = self.rows.operation_rows(scales);
         let operations = (self.timed_ops == 0 || !operations.is_empty()).then_some(operations);
         // Work that was left out, lost or another engine's would explain a wait as well as unseen work would.
-        let knows_all_timed_work = sample == 1
-            && self.losses.is_empty()
-            && operations.is_some()
-            && engine != Sight::MIXED.name;
+        let knows_all_timed_work =
+            sample == 1 && self.losses.is_empty() && operations.is_some() && engine != MIXED;
         let unexplained =
             if knows_all_timed_work { self.waits.unexplained() } else { Default::default() };
         let doubt_ns =

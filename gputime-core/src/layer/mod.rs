@@ -3,7 +3,6 @@
 mod aggregator;
 mod filter;
 mod idle;
-mod merge;
 mod rows;
 mod sample;
 mod sums;
@@ -15,4 +14,6 @@ pub use self::aggregator::Aggregator;
 #[cfg(feature = "nvtx")]
 pub(crate) use self::filter::is_ours;
 pub(crate) use self::filter::only_ours;
+pub use self::sums::{OpSums, RowSums};
+pub use self::tally::RangeSum;
 pub(crate) use self::totals::Totals;

@@ -6,8 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::sample::Scales;
 use super::sums::{OpSums, RowSums};
+use crate::base::capped::{Capped, OTHER};
 use crate::base::sum::add;
-use crate::model::report::{OTHER, Operation, Row};
+use crate::model::report::{Operation, Row};
 use crate::model::schema::{OpKind, PATH_SEPARATOR, function_of};
 
 const MOST_ROWS: usize = 4096;
@@ -39,17 +40,14 @@ struct FunctionRow {
 
 #[derive(Default)]
 pub(super) struct Rows {
-    functions: Vec<FunctionRow>,
+    functions: Capped<(), FunctionRow, MOST_ROWS>,
     pub(super) paths: Vec<PathRow>,
-    groups: Vec<RowSums>,
-    operations: Vec<OpSums>,
-    function_index: FxHashMap<String, usize>,
+    /// By value, then function.
+    groups: Capped<usize, RowSums, MOST_ROWS>,
+    /// By name, then function and kind.
+    operations: Capped<(usize, OpKind), OpSums, MOST_ROWS>,
     root_index: FxHashMap<String, usize>,
     path_index: FxHashMap<String, usize>,
-    /// By value, then function.
-    group_index: FxHashMap<String, FxHashMap<usize, usize>>,
-    /// By name, then function and kind.
-    operation_index: FxHashMap<String, FxHashMap<(usize, OpKind), usize>>,
 }
 
 fn row_for(id: &str) -> Row {
@@ -58,17 +56,6 @@ fn row_for(id: &str) -> Row {
 }
 
 impl Rows {
-    fn function(&mut self, id: &str) -> usize {
-        if let Some(index) = self.function_index.get(id) {
-            return *index;
-        } else if self.functions.len() >= MOST_ROWS && id != OTHER {
-            return self.function(OTHER);
-        }
-        self.function_index.insert(id.to_owned(), self.functions.len());
-        self.functions.push(FunctionRow { id: id.to_owned(), paths: Paths::None });
-        self.functions.len() - 1
-    }
-
     /// The index of a path, made with those of its callers if it is new.
     pub(super) fn path(&mut self, text: &str) -> usize {
         self.path_index.get(text).copied().unwrap_or_else(|| self.add_path(text))
@@ -88,19 +75,20 @@ impl Rows {
     pub(super) fn update(&mut self, path: usize, change: impl Fn(&mut RowSums)) {
         let path = &mut self.paths[path];
         change(&mut path.sums);
-        if let Paths::Several(sums) = &mut self.functions[path.function].paths {
+        if let Paths::Several(sums) = &mut self.functions.rows[path.function].paths {
             change(sums);
         }
     }
 
     pub(super) fn function_id(&self, function: usize) -> &str {
-        &self.functions[function].id
+        &self.functions.rows[function].id
     }
 
     #[cold]
     fn add_path(&mut self, text: &str) -> usize {
-        let function = self.function(function_of(text));
-        let id = self.functions[function].id.clone();
+        let make = |id: &str, ()| FunctionRow { id: id.to_owned(), paths: Paths::None };
+        let function = self.functions.find(function_of(text), (), (), make);
+        let id = self.functions.rows[function].id.clone();
         if self.paths.len() >= MOST_ROWS || text.matches(PATH_SEPARATOR).count() >= MOST_DEPTH {
             let short = if text == OTHER {
                 OTHER.to_owned()
@@ -116,7 +104,7 @@ impl Rows {
             parent.map_or_else(Vec::new, |parent| self.paths[parent].sums.row.path.clone());
         path.push(id.clone());
         let root = parent.map(|parent| self.paths[parent].root).unwrap_or_else(|| self.root(text));
-        let paths = &mut self.functions[function].paths;
+        let paths = &mut self.functions.rows[function].paths;
         match *paths {
             Paths::None => *paths = Paths::One(self.paths.len()),
             Paths::One(first) => *paths = Paths::Several(Box::new(self.paths[first].sums.clone())),
@@ -133,44 +121,21 @@ impl Rows {
     }
 
     pub(super) fn has_groups(&self) -> bool {
-        !self.groups.is_empty()
+        !self.groups.rows.is_empty()
     }
 
     pub(super) fn group(&mut self, value: &str, function: usize) -> &mut RowSums {
-        let index = match self.group_index.get(value).and_then(|rows| rows.get(&function)) {
-            Some(index) => *index,
-            None if self.groups.len() >= MOST_ROWS && value != OTHER => {
-                return self.group(OTHER, function);
-            }
-            None => {
-                self.group_index
-                    .entry(value.to_owned())
-                    .or_default()
-                    .insert(function, self.groups.len());
-                let row =
-                    Row { group: Some(value.to_owned()), ..row_for(&self.functions[function].id) };
-                self.groups.push(RowSums::new(row));
-                self.groups.len() - 1
-            }
-        };
-        &mut self.groups[index]
+        let id = &self.functions.rows[function].id;
+        let make =
+            |value: &str, _| RowSums::new(Row { group: Some(value.to_owned()), ..row_for(id) });
+        let index = self.groups.find(value, function, function, make);
+        &mut self.groups.rows[index]
     }
 
     pub(super) fn operation(&mut self, name: &str, function: usize, kind: OpKind) -> &mut OpSums {
-        let index =
-            match self.operation_index.get(name).and_then(|rows| rows.get(&(function, kind))) {
-                Some(index) => *index,
-                None if self.operations.len() >= MOST_ROWS && name != OTHER => {
-                    return self.operation(OTHER, function, kind);
-                }
-                None => {
-                    let by_name = self.operation_index.entry(name.to_owned()).or_default();
-                    by_name.insert((function, kind), self.operations.len());
-                    self.operations.push(OpSums::new(&self.functions[function].id, name, kind));
-                    self.operations.len() - 1
-                }
-            };
-        &mut self.operations[index]
+        let (id, key) = (&self.functions.rows[function].id, (function, kind));
+        let index = self.operations.find(name, key, key, |name, _| OpSums::new(id, name, kind));
+        &mut self.operations.rows[index]
     }
 
     /// `unexplained` has waits, by the index of a path.
@@ -179,7 +144,7 @@ impl Rows {
         scales: &Scales,
         unexplained: &FxHashMap<usize, u64>,
     ) -> Vec<Row> {
-        let mut waits = vec![0u64; self.functions.len()];
+        let mut waits = vec![0u64; self.functions.rows.len()];
         for (path, wait_ns) in unexplained {
             add(&mut waits[self.paths[*path].function], *wait_ns);
         }
@@ -188,12 +153,13 @@ impl Rows {
             Paths::One(path) => self.paths[*path].sums.to_row(scales),
             Paths::Several(sums) => sums.to_row(scales),
         };
-        let rows = self.functions.iter().map(|function| Row { path: Vec::new(), ..row(function) });
+        let rows =
+            self.functions.rows.iter().map(|function| Row { path: Vec::new(), ..row(function) });
         sorted(rows.zip(waits).map(|(row, wait_ns)| with_unexplained(row, wait_ns)))
     }
 
     pub(super) fn group_rows(&self, scales: &Scales) -> Vec<Row> {
-        sorted(self.groups.iter().map(|sums| sums.to_row(scales)))
+        sorted(self.groups.rows.iter().map(|sums| sums.to_row(scales)))
     }
 
     pub(super) fn path_rows(
@@ -214,7 +180,7 @@ impl Rows {
 
     pub(super) fn operation_rows(&self, scales: &Scales) -> Vec<Operation> {
         let mut rows: Vec<_> =
-            self.operations.iter().map(|sums| sums.to_operation(scales)).collect();
+            self.operations.rows.iter().map(|sums| sums.to_operation(scales)).collect();
         rows.sort_by_cached_key(|op| {
             (Reverse(op.gpu_ns), op.function.clone(), op.name.clone(), op.kind)
         });

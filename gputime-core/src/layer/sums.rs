@@ -32,8 +32,9 @@ fn scaled_union(set: &IntervalSet, timed: u64, all: u64, scales: &Scales) -> u64
     scaled.min(scales.wall_ns.into()) as u64
 }
 
+/// Those of a function, a path or a group.
 #[derive(Clone, Default)]
-pub(super) struct RowSums {
+pub struct RowSums {
     /// Its names, and the figures that are never scaled.
     pub(super) row: Row,
     calls: Tally,
@@ -75,7 +76,8 @@ struct OneCall {
 }
 
 impl RowSums {
-    pub(super) fn new(row: Row) -> Self {
+    /// `row` has only its names.
+    pub fn new(row: Row) -> Self {
         Self { row, ..Self::default() }
     }
 
@@ -116,7 +118,7 @@ impl RowSums {
     }
 
     /// Counts another process's row. Its clock is unknown, so its unions are added and not joined.
-    pub(super) fn add_row(&mut self, other: &Row) {
+    pub fn add_row(&mut self, other: &Row) {
         for (sum, term) in [
             (&mut self.calls, Some(other.calls)),
             (&mut self.host, Some(other.host_ns)),
@@ -197,6 +199,11 @@ impl RowSums {
         self.doubt.add(weight, op.doubt_ns);
     }
 
+    /// The row, where nothing is to be scaled.
+    pub fn whole(&self) -> Row {
+        self.to_row(&Scales::NONE)
+    }
+
     pub(super) fn to_row(&self, scales: &Scales) -> Row {
         let gpu = |tally: &Tally| tally.scaled(scales, By::Gpu);
         let (gpu_ns, doubt_ns) = (gpu(&self.gpu), self.doubt.sum(scales, By::Gpu));
@@ -251,7 +258,8 @@ impl RowSums {
     }
 }
 
-pub(super) struct OpSums {
+/// Those of the operations of one name and kind in one function.
+pub struct OpSums {
     /// Its names, and the figures that are never scaled.
     operation: Operation,
     count: Tally,
@@ -264,7 +272,8 @@ pub(super) struct OpSums {
 }
 
 impl OpSums {
-    pub(super) fn new(function: &str, name: &str, kind: OpKind) -> Self {
+    /// With no terms.
+    pub fn new(function: &str, name: &str, kind: OpKind) -> Self {
         let operation = Operation {
             function: function.to_owned(),
             name: name.to_owned(),
@@ -295,7 +304,7 @@ impl OpSums {
     }
 
     /// Counts another process's row.
-    pub(super) fn add_operation(&mut self, op: Operation) {
+    pub fn add_operation(&mut self, op: Operation) {
         self.note(op.calibrated, &op.grid.unwrap_or_default(), &op.block.unwrap_or_default());
         self.count.add(Weight::ONE, op.count);
         self.gpu.add(Weight::ONE, op.gpu_ns);
@@ -315,6 +324,11 @@ impl OpSums {
         if self.operation.grid.is_none() && !grid.is_empty() {
             (self.operation.grid, self.operation.block) = (Some(grid.into()), Some(block.into()));
         }
+    }
+
+    /// The row, where nothing is to be scaled.
+    pub fn whole(&self) -> Operation {
+        self.to_operation(&Scales::NONE)
     }
 
     pub(super) fn to_operation(&self, scales: &Scales) -> Operation {

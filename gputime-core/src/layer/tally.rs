@@ -107,20 +107,15 @@ impl Tally {
 /// The range of a sum of finished figures. It has one if some term is an estimate, and each such
 /// term has one.
 #[derive(Clone, Default)]
-pub(super) struct RangeSum {
+pub struct RangeSum {
     ends: [u64; 2],
     has_one: bool,
     lacks_one: bool,
 }
 
 impl RangeSum {
-    pub(super) fn add(
-        &mut self,
-        gpu: Option<u64>,
-        doubt: u64,
-        range: Option<[u64; 2]>,
-        sampled: bool,
-    ) {
+    /// Adds a GPU time, with its doubt and its own range.
+    pub fn add(&mut self, gpu: Option<u64>, doubt: u64, range: Option<[u64; 2]>, sampled: bool) {
         let Some(gpu) = gpu else {
             return;
         };
@@ -130,7 +125,8 @@ impl RangeSum {
         self.ends.iter_mut().zip(ends).for_each(|(sum, end)| add(sum, end));
     }
 
-    pub(super) fn finish(&self) -> Option<[u64; 2]> {
+    /// The least and the most that the sum can be.
+    pub fn finish(&self) -> Option<[u64; 2]> {
         (self.has_one && !self.lacks_one).then_some(self.ends)
     }
 }

@@ -16,19 +16,21 @@ pub(crate) struct Sight {
     pub(crate) cost: (u64, u64),
 }
 
+/// The engine of a report that has figures from several.
+pub const MIXED: &str = "mixed";
+
 impl Sight {
     /// That of the default engine, and of a benchmark.
     pub(crate) const OF_PAIRS: &Self =
         &Self { name: "events", sees_all: false, has_pairs: true, cost: (3_000, 3_300) };
     pub(crate) const OF_RECORDS: &Self =
         &Self { name: "cupti", sees_all: true, has_pairs: false, cost: (1_200, 100) };
-    /// That of a report with figures from several engines.
-    pub(crate) const MIXED: &Self = &Self { name: "mixed", ..*Self::OF_PAIRS };
+    const OF_SEVERAL: &Self = &Self { name: MIXED, ..*Self::OF_PAIRS };
     const UNKNOWN: &Self = &Self { name: "", has_pairs: false, ..*Self::OF_PAIRS };
 
     /// Nothing is assumed of an engine from a later release.
     pub(crate) fn of(name: &str) -> &'static Self {
-        let known = [Self::OF_PAIRS, Self::OF_RECORDS, Self::MIXED];
+        let known = [Self::OF_PAIRS, Self::OF_RECORDS, Self::OF_SEVERAL];
         known.into_iter().find(|sight| sight.name == name).unwrap_or(Self::UNKNOWN)
     }
 }

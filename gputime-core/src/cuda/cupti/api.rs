@@ -6,8 +6,6 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
-use libloading::Library;
-
 use super::buffers::{self, Buffers};
 use super::calls::{self, ApiCall, CallbackData, DRIVER_API, FATAL_ERROR, RESOURCE, Role, STATE};
 use super::find::{self, Found};
@@ -16,6 +14,7 @@ use super::leak::LeakWatch;
 use super::records::{CONCURRENT_KERNEL, GRAPH_TRACE, MEMCPY, MEMSET, PEER_MEMCPY};
 use crate::base::Nanos;
 use crate::cuda::load;
+use crate::cuda::symbols::symbols;
 use crate::sys;
 
 const CALLBACK_IDS: u32 = 2048;
@@ -42,37 +41,8 @@ type TakeBack = unsafe extern "C" fn(Pointer, u32, *mut u8, usize, usize);
 /// The function that failed, and its `CUptiResult`.
 type Error = (&'static str, u32);
 
-macro_rules! symbols {
-    ($($name:ident($($arg:ident: $ty:ty),*);)*) => {
-        #[allow(non_snake_case)]
-        pub(super) struct Symbols {
-            $($name: unsafe extern "C" fn($($ty),*) -> u32,)*
-        }
-
-        #[allow(non_snake_case)]
-        impl Symbols {
-            /// An error names the function that is missing.
-            pub(super) fn find(library: &'static Library) -> Result<Self, &'static str> {
-                Ok(Self {$(
-                    // SAFETY: the type is that of the headers, and the library is never closed.
-                    $name: *unsafe { library.get(stringify!($name)) }.or(Err(stringify!($name)))?,
-                )*})
-            }
-
-            $(
-                pub(super) unsafe fn $name(&self, $($arg: $ty),*) -> Result<(), Error> {
-                    // SAFETY: the caller vouches for the arguments.
-                    match unsafe { (self.$name)($($arg),*) } {
-                        0 => Ok(()),
-                        code => Err((stringify!($name), code)),
-                    }
-                }
-            )*
-        }
-    };
-}
-
 symbols! {
+    Error = |function, status| (function, status);
     cuptiSubscribe(subscriber: &mut Pointer, callback: Callback, data: Pointer);
     cuptiUnsubscribe(subscriber: Pointer);
     cuptiGetCallbackName(domain: u32, id: u32, name: &mut *const c_char);

@@ -69,8 +69,8 @@ fn check_version(library: &'static Library, path: PathBuf) -> Result<Found, Stri
     // SAFETY: it writes one integer.
     match unsafe { get(&mut version) } {
         0 if KNOWN_VERSIONS.contains(&version) => match Symbols::find(library) {
-            Ok(symbols) => Ok(Found { symbols, path, version }),
-            Err(function) => Err(format!("{path:?} has no {function}")),
+            (symbols, None) => Ok(Found { symbols, path, version }),
+            (_, Some(function)) => Err(format!("{path:?} has no {function}")),
         },
         0 => Err(format!(
             "{path:?} has API version {version}, and gputime knows those of CUDA 12.0 to 13.5"

@@ -16,7 +16,6 @@ const GRAZE: Nanos = MICROSECOND;
 
 /// What an operation takes up of a device.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(not(feature = "cudarc"), allow(dead_code))]
 pub(crate) enum Load {
     /// A kernel that starts as soon as one of its blocks has room.
     Blocks(u32),

@@ -96,7 +96,7 @@ impl<T> Reader<T> {
             for queue in queues.values_mut() {
                 queue.finished = queue.look(device, cutoff, is_alone, neighbours, fired);
             }
-            shared.underway.each(|stream, device, since| {
+            shared.underway.each(cutoff - MEMORY, |stream, device, since| {
                 let open =
                     Stretch { enqueued: since, start: since, end: Nanos::MAX, load: Load::Any };
                 neighbours.track(stream, device).add(open);

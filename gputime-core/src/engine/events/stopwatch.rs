@@ -17,7 +17,6 @@ const UNSTARTED: Miss = Miss::Lost(Loss::DriverError);
 
 /// What lies between the two events.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(not(feature = "cudarc"), allow(dead_code))]
 pub(crate) enum Shape {
     /// One kernel launch.
     Launch,

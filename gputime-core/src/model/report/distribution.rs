@@ -27,29 +27,9 @@ pub struct Distribution {
     pub buckets: Vec<(u64, u64)>,
 }
 
-impl Distribution {
-    /// The shortest and longest durations that the bucket listed as `ns` may hold.
-    ///
-    /// A live run lists the middles of a histogram's buckets. A list with any other value in it is
-    /// of exact durations.
-    #[doc(hidden)]
-    pub fn bucket_edges(&self, ns: u64) -> (u64, u64) {
-        // A histogram of two significant digits has 128 buckets to each power of two.
-        let width = |ns: u64| 1 << ns.max(1).ilog2().saturating_sub(7);
-        let is_middle =
-            |ns| ns % width(ns) == width(ns) / 2 || ns == self.min_ns || ns == self.max_ns;
-        if !self.buckets.iter().all(|(ns, _)| is_middle(*ns)) {
-            return (ns, ns);
-        }
-        let low = ns - ns % width(ns);
-        let high = low + (width(ns) - 1);
-        (low.max(self.min_ns).min(ns), high.min(self.max_ns).max(ns))
-    }
-}
-
 /// Builds a [`Distribution`].
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Recorder {
+pub struct Recorder {
     /// Made on first use.
     histogram: Option<Histogram<u64>>,
     min: u64,
@@ -59,7 +39,8 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub(crate) fn record(&mut self, ns: u64) {
+    /// Adds one duration.
+    pub fn record(&mut self, ns: u64) {
         self.record_many(ns, 1);
     }
 
@@ -99,7 +80,7 @@ impl Recorder {
     }
 
     /// `None` if nothing was recorded.
-    pub(crate) fn distribution(&self) -> Option<Distribution> {
+    pub fn distribution(&self) -> Option<Distribution> {
         let histogram = self.histogram.as_ref().filter(|histogram| !histogram.is_empty())?;
         let middle = |ns| histogram.median_equivalent(ns).clamp(self.min, self.max);
         let percentile = |quantile| middle(histogram.value_at_quantile(quantile));
@@ -140,26 +121,13 @@ mod tests {
 
         #[test]
         fn percentiles_are_within_the_stated_error(mut samples in prop::collection::vec(1..10_000_000_000u64, 1..300)) {
-            let mut recorder = Recorder::default();
-            samples.iter().for_each(|ns| recorder.record(*ns));
-            let found = recorder.distribution().unwrap();
+            let found = distribution_of(&samples);
             samples.sort_unstable();
             for (percent, found) in [(50, found.p50_ns), (95, found.p95_ns), (99, found.p99_ns)] {
                 let exact = samples[(samples.len() * percent).div_ceil(100) - 1];
                 prop_assert!(found.abs_diff(exact) <= exact / 250, "p{percent}: {found} for {exact}");
             }
             prop_assert_eq!((found.min_ns, found.max_ns), (samples[0], samples[samples.len() - 1]));
-        }
-
-        #[test]
-        fn each_sample_is_within_the_edges_of_its_bucket(mut samples in prop::collection::vec(0..10_000_000u64, 1..100)) {
-            let found = distribution_of(&samples);
-            samples.sort_unstable();
-            let listed = found.buckets.iter().flat_map(|(ns, count)| (0..*count).map(|_| *ns));
-            for (sample, listed) in samples.iter().zip(listed) {
-                let (low, high) = found.bucket_edges(listed);
-                prop_assert!((low..=high).contains(sample) && high - low <= low / 128);
-            }
         }
 
         #[test]

@@ -9,25 +9,11 @@ use super::{Report, VERSION};
 
 /// Why some text is not a report.
 #[derive(Debug)]
-pub struct ReadError(Cause);
-
-#[derive(Debug)]
-enum Cause {
-    Json(serde_json::Error),
-    Version(u64),
-}
+pub struct ReadError(String);
 
 impl fmt::Display for ReadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Cause::Json(error) if error.is_eof() => write!(f, "the report is cut off: {error}"),
-            Cause::Json(error) => write!(f, "not a gputime report: {error}"),
-            Cause::Version(version) => write!(
-                f,
-                "the report has format version {version}, and this gputime reads version {VERSION}: \
-                 use a newer gputime"
-            ),
-        }
+        f.write_str(&self.0)
     }
 }
 
@@ -51,10 +37,17 @@ impl Report {
             version: u64,
         }
         let json = json.trim_start_matches('\u{feff}');
-        let invalid = |error| ReadError(Cause::Json(error));
+        let invalid = |error: serde_json::Error| {
+            let what =
+                if error.is_eof() { "the report is cut off" } else { "not a gputime report" };
+            ReadError(format!("{what}: {error}"))
+        };
         match serde_json::from_str::<Versioned>(json).map_err(invalid)?.version {
             version if version == u64::from(VERSION) => serde_json::from_str(json).map_err(invalid),
-            version => Err(ReadError(Cause::Version(version))),
+            version => Err(ReadError(format!(
+                "the report has format version {version}, and this gputime reads version {VERSION}: \
+                 use a newer gputime"
+            ))),
         }
     }
 

@@ -12,8 +12,7 @@ mod order;
 mod table;
 mod unseen;
 
-pub use self::distribution::Distribution;
-pub(crate) use self::distribution::Recorder;
+pub use self::distribution::{Distribution, Recorder};
 pub use self::file::ReadError;
 pub use self::label::Labels;
 pub use self::marks::Marks;
@@ -22,8 +21,6 @@ pub use self::table::{Table, headline};
 pub use self::unseen::unseen_work;
 
 /// The version of the saved format.
-pub(crate) const VERSION: u32 = 1;
-/// The row that takes whatever comes after a table is full.
-pub(crate) const OTHER: &str = "(other)";
+pub const VERSION: u32 = 1;
 /// The row of the work that no timed function enqueued.
 pub(crate) const UNTIMED: &str = "(untimed)";

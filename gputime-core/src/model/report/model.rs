@@ -23,13 +23,11 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub processes: Option<u64>,
     /// What driver the program had loaded. A report rebuilt from a log does not know.
-    #[serde(default)]
     pub driver: Option<DriverStatus>,
     /// From the first call to the end of the last call or timed work.
     #[serde(default)]
     pub wall_ns: u64,
     /// GPU-only time: every operation, counted once.
-    #[serde(default)]
     pub gpu_ns: Option<u64>,
     /// Under sampling, the least and the most that `gpu_ns` can be.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -66,7 +64,6 @@ pub struct Report {
     #[serde(default)]
     pub groups: Vec<Row>,
     /// The operations, most GPU time first. `None` if operation events did not reach the layer.
-    #[serde(default)]
     pub operations: Option<Vec<Operation>>,
     /// Where the host was while a device had nothing to do, longest first. Empty unless the CUPTI
     /// engine timed every call, since nothing else sees all the work.
@@ -167,31 +164,23 @@ pub struct Row {
     #[serde(default)]
     pub kinds_ns: BTreeMap<OpKind, u64>,
     /// Thread CPU time, under the `cpu` argument.
-    #[serde(default)]
     pub cpu_ns: Option<u64>,
     /// The sum of its calls' latencies. It exceeds `total_ns` where calls overlap.
     #[serde(default)]
     pub latency_ns: u64,
     /// The part of `latency_ns` in which a call had work enqueued and none of it ran.
-    #[serde(default)]
     pub queue_ns: Option<u64>,
     /// The part of `latency_ns` in which some of a call's work ran.
-    #[serde(default)]
     pub run_ns: Option<u64>,
     /// The sum of the `bytes` argument.
-    #[serde(default)]
     pub bytes: Option<u64>,
     /// The sum of the `flops` argument.
-    #[serde(default)]
     pub flops: Option<u64>,
     /// The first call, which is in the sums but not in the distributions.
-    #[serde(default)]
     pub first: Option<FirstCall>,
     /// The latency of each later call.
-    #[serde(default)]
     pub latency: Option<Distribution>,
     /// The GPU time of each later call that lost no work.
-    #[serde(default)]
     pub gpu_per_call: Option<Distribution>,
     /// The same with each call's doubt taken off, if any had some.
     #[serde(default, skip_serializing_if = "Option::is_none")]

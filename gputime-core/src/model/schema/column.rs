@@ -60,18 +60,13 @@ pub trait Schema: Display + Default + 'static {
     fn with_values(&self, send: impl FnOnce(&[Option<&dyn Value>]));
     /// Sets a field. An unknown name or a value of the wrong type is passed over.
     fn set(&mut self, field: &str, value: Scalar<'_>);
-    /// Empties every field, but keeps its memory.
-    fn clear(&mut self);
 }
 
-pub(super) trait Column: Default {
+pub(super) trait Column {
     const IS_NUMBER: bool = false;
     /// A `None` records nothing, and so leaves the field out of the event.
     fn get(&self) -> impl Value;
     fn set(&mut self, value: Scalar<'_>);
-    fn clear(&mut self) {
-        *self = Self::default();
-    }
 }
 
 /// The sender keeps every number below 2⁶³.
@@ -113,7 +108,7 @@ impl Column for bool {
     }
 }
 
-/// Borrowed on the way out, and a reused buffer on the way in.
+/// Borrowed on the way out, and owned on the way in.
 pub(super) type Text = Cow<'static, str>;
 
 impl Column for Text {
@@ -123,12 +118,8 @@ impl Column for Text {
 
     fn set(&mut self, value: Scalar<'_>) {
         if let Scalar::Text(text) = value {
-            text.clone_into(self.to_mut());
+            *self = text.to_owned().into();
         }
-    }
-
-    fn clear(&mut self) {
-        self.to_mut().clear();
     }
 }
 
@@ -186,10 +177,6 @@ macro_rules! schema {
                     $(stringify!($field) => Column::set(&mut self.$field, value),)*
                     _ => {}
                 }
-            }
-
-            fn clear(&mut self) {
-                $(Column::clear(&mut self.$field);)*
             }
         }
     };

@@ -7,13 +7,13 @@ use rustc_hash::FxHashMap;
 use tracing::Metadata;
 
 use super::Site;
+use crate::base::capped::OTHER;
 use crate::base::lock;
 use crate::model::schema::PATH_SEPARATOR;
 
+/// Past either limit, a function's callers read [`OTHER`].
 const MOST_PATHS: usize = 2048;
 const MOST_DEPTH: usize = 64;
-/// Stands for the callers of a function whose own path is past a limit.
-const OTHER: &str = "(other)";
 
 /// A function, and the distinct functions that enclose it.
 ///

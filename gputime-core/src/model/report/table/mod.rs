@@ -114,6 +114,7 @@ impl fmt::Display for Table<'_> {
         self.call_tree(f)?;
         self.ranges(f)?;
         self.latencies(f)?;
+        self.rates(f)?;
         self.groups(f)?;
         self.operations(f)?;
         self.idle(f)?;

@@ -1,5 +1,7 @@
 //! `gputime merge`: joins the inputs, and finds the process that holds the others back.
 
+mod join;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -40,7 +42,7 @@ impl Merge {
         }
 
         let (mut processes, mut outcome) = (Processes::default(), Ok(()));
-        let merged = Report::merge(files.iter().map_while(|file| {
+        let merged = join::join(files.iter().map_while(|file| {
             let report = self.reader.read(file).map_err(|failure| outcome = Err(failure)).ok()?;
             processes.add(input::name(file), &report);
             Some(report)

@@ -6,28 +6,20 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::sample::Scales;
-use super::sums::{OpSums, RowSums};
-use super::tally::RangeSum;
-use crate::base::sum::{add, add_some};
-use crate::model::report::{Idle, OTHER, Operation, Report, Row, VERSION};
-use crate::model::schema::OpKind;
-use crate::model::sight::Sight;
+use gputime_core::internal::{MIXED, OTHER, OpSums, RangeSum, RowSums, VERSION, add, add_some};
+use gputime_core::{Idle, OpKind, Operation, Report, Row};
 
 const MOST_ROWS: usize = 4096;
 const MOST_DEVICES: usize = 1024;
 
-impl Report {
-    /// Joins the reports of processes that ran side by side, holding one at a time.
-    ///
-    /// Rows are summed and their distributions pooled. The wall time, the overhead and each first
-    /// call are the largest of any process, and each process's devices are listed apart.
-    #[doc(hidden)]
-    pub fn merge(reports: impl IntoIterator<Item = Self>) -> Self {
-        let mut merger = Merger::default();
-        reports.into_iter().for_each(|report| merger.add(report));
-        merger.finish()
-    }
+/// Joins the reports of processes that ran side by side, holding one at a time.
+///
+/// Rows are summed and their distributions pooled. The wall time, the overhead and each first call
+/// are the largest of any process, and each process's devices are listed apart.
+pub(super) fn join(reports: impl IntoIterator<Item = Report>) -> Report {
+    let mut merger = Merger::default();
+    reports.into_iter().for_each(|report| merger.add(report));
+    merger.finish()
 }
 
 #[derive(Default)]
@@ -79,7 +71,7 @@ impl Merger {
         totals.off &= report.off;
         totals.unmatched_group_by.take_if(|_| report.unmatched_group_by.is_none());
         if totals.engine != report.engine {
-            Sight::MIXED.name.clone_into(&mut totals.engine);
+            MIXED.clone_into(&mut totals.engine);
         }
         totals.driver = totals.driver.filter(|driver| Some(*driver) == report.driver);
         add_some(&mut totals.processes, report.processes.or(Some(1)));
@@ -137,44 +129,48 @@ impl Merger {
     }
 
     fn finish(self) -> Report {
-        let scales = &Scales::NONE;
-        let mut functions: Vec<_> = self.functions.values().map(|sum| sum.to_row(scales)).collect();
-        functions.sort_by(Row::most_gpu_first);
-        let paths = self.paths.into_iter().map(|(path, sum)| Row { path, ..sum.to_row(scales) });
-        let mut paths: Vec<_> = paths.collect();
-        Row::sort_tree(&mut paths, Row::most_gpu_first);
-        let groups =
-            self.groups.into_iter().map(|((group, _), sum)| Row { group, ..sum.to_row(scales) });
-        let mut groups: Vec<_> = groups.collect();
-        groups.sort_by(Row::most_gpu_first);
-        let mut operations: Vec<_> =
-            self.operations.values().map(|sum| sum.to_operation(scales)).collect();
+        let mut report = self.totals;
+        report.version = VERSION;
+        report.processes.take_if(|count| *count == 1);
+        report.gpu_range_ns = self.range.finish();
+        report.skipped.take_if(|_| self.lacks_skipped);
+
+        report.functions = self.functions.values().map(RowSums::whole).collect();
+        report.functions.sort_by(Row::most_gpu_first);
+        for (path, sums) in self.paths {
+            let mut row = sums.whole();
+            row.path = path;
+            report.paths.push(row);
+        }
+        Row::sort_tree(&mut report.paths, Row::most_gpu_first);
+        for ((group, _), sums) in self.groups {
+            let mut row = sums.whole();
+            row.group = group;
+            report.groups.push(row);
+        }
+        report.groups.sort_by(Row::most_gpu_first);
+
+        let mut operations: Vec<_> = self.operations.values().map(OpSums::whole).collect();
         operations.sort_by_key(|op| Reverse(op.gpu_ns));
         // The operations of only some processes would pass for those of all.
-        let operations = (!self.lacks_operations).then_some(operations);
-        let idle = self.idle.into_iter().map(|(function, idle_ns)| Idle { function, idle_ns });
-        let mut idle: Vec<_> = idle.collect();
-        idle.sort_by_key(|row| Reverse(row.idle_ns));
-        let processes = self.totals.processes.filter(|count| *count > 1);
-        Report {
-            version: VERSION,
-            processes,
-            gpu_range_ns: self.range.finish(),
-            skipped: self.totals.skipped.filter(|_| !self.lacks_skipped),
-            functions,
-            paths,
-            groups,
-            operations,
-            idle,
-            ..self.totals
-        }
+        report.operations = (!self.lacks_operations).then_some(operations);
+        report.idle = self.idle.into_iter().map(idle).collect();
+        report.idle.sort_by_key(|row| Reverse(row.idle_ns));
+        report
     }
+}
+
+fn idle(figures: (String, u64)) -> Idle {
+    let mut row = Idle::default();
+    (row.function, row.idle_ns) = figures;
+    row
 }
 
 /// Empty sums for the function of `row`, which is counted under `id`.
 fn named(id: String, row: &Row) -> RowSums {
-    let name = if id == row.id { &row.name } else { &id }.clone();
-    RowSums::new(Row { id, name, ..Row::default() })
+    let mut names = Row::default();
+    (names.name, names.id) = (if id == row.id { &row.name } else { &id }.clone(), id);
+    RowSums::new(names)
 }
 
 fn has_room<K: Ord, V>(table: &BTreeMap<K, V>, key: &K) -> bool {
@@ -187,9 +183,10 @@ mod tests {
 
     #[test]
     fn idle_time_is_summed_and_processes_are_counted_through_merges_of_merges() {
-        let idle = |idle_ns| vec![Idle { function: "app::f".to_owned(), idle_ns }];
-        let one = || Report { idle: idle(5), ..Report::default() };
-        let merged = Report::merge([Report::merge([one(), one()]), one()]);
-        assert_eq!((merged.processes, merged.idle), (Some(3), idle(15)));
+        let rows = |idle_ns| vec![idle(("app::f".to_owned(), idle_ns))];
+        let mut one = Report::default();
+        one.idle = rows(5);
+        let merged = join([join([one.clone(), one.clone()]), one]);
+        assert_eq!((merged.processes, merged.idle), (Some(3), rows(15)));
     }
 }
