@@ -76,27 +76,23 @@ type Sgemm = unsafe extern "C" fn(
 ) -> Status;
 
 /// Never closed.
-struct Library(*mut c_void);
+struct Library(&'static libloading::Library);
 
 impl Library {
     fn open() -> Option<Self> {
-        [c"libcublas.so.13", c"libcublas.so.12", c"libcublas.so"].into_iter().find_map(|name| {
-            // SAFETY: the name is a C string, and cuBLAS is safe to initialise.
-            let library = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) };
-            (!library.is_null()).then_some(Self(library))
-        })
+        let names = ["libcublas.so.13", "libcublas.so.12", "cublas64_13.dll", "cublas64_12.dll"];
+        // SAFETY: cuBLAS is safe to initialise.
+        let library =
+            names.into_iter().find_map(|name| unsafe { libloading::Library::new(name) }.ok())?;
+        Some(Self(Box::leak(Box::new(library))))
     }
 
     /// # Safety
     /// `F` must be the function's pointer type.
-    unsafe fn function<F>(&self, name: &CStr) -> Result<F, String> {
-        // SAFETY: the library is open, and the name is a C string.
-        let address = unsafe { libc::dlsym(self.0, name.as_ptr()) };
-        if address.is_null() {
-            return Err(format!("cuBLAS has no {name:?}"));
-        }
+    unsafe fn function<F: Copy>(&self, name: &CStr) -> Result<F, String> {
         // SAFETY: the caller vouches for the type.
-        Ok(unsafe { std::mem::transmute_copy(&address) })
+        let found = unsafe { self.0.get::<F>(name) };
+        found.map(|function| *function).map_err(|_| format!("cuBLAS has no {name:?}"))
     }
 }
 

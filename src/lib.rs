@@ -1,24 +1,32 @@
 #![doc = include_str!("../docs/overview.md")]
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "off")]
+#[allow(dead_code, unused_imports, reason = "in the tests and the manual, `off` is overridden")]
+mod off;
+
 pub use gputime_core::bench::bench;
 #[doc(hidden)]
 pub use gputime_core::hooks as __private;
-#[cfg(feature = "nvtx")]
-pub use gputime_core::nvtx_layer;
-#[cfg(feature = "opentelemetry")]
-pub use gputime_core::opentelemetry_layer;
-#[cfg(feature = "prometheus")]
-pub use gputime_core::prometheus_layer;
-pub use gputime_core::{
-    AsStream, Builder, CalibrateError, Calibration, CallGuard, CallHandle, Engine, Flushed, Handle,
-    RawStream, ReportGuard, builder, calibrate, flush, init, is_enabled, layer, set_enabled,
-};
+pub use gputime_core::{AsStream, CalibrateError, Calibration, Engine, Flushed, RawStream};
 #[doc(inline)]
 pub use report::Report;
 
-#[doc = include_str!("../docs/attribute.md")]
-pub use gputime_macros::gpu_timed;
+gputime_core::__unless_off!({
+    #[cfg(feature = "nvtx")]
+    pub use gputime_core::nvtx_layer;
+    #[cfg(feature = "opentelemetry")]
+    pub use gputime_core::opentelemetry_layer;
+    #[cfg(feature = "prometheus")]
+    pub use gputime_core::prometheus_layer;
+    pub use gputime_core::{Builder, CallGuard, CallHandle, Handle, ReportGuard};
+    pub use gputime_core::{builder, calibrate, flush, init, is_enabled, layer, set_enabled};
+
+    #[doc = include_str!("../docs/attribute.md")]
+    pub use gputime_macros::gpu_timed;
+} else {
+    pub use self::off::*;
+});
 
 // The code in the manual is compiled with the doctests.
 #[cfg(doctest)]
@@ -73,28 +81,37 @@ pub mod report {
 #[macro_export]
 macro_rules! region {
     ($name:expr, $stream:expr $(,)?) => {
-        $crate::__private::enter(
-            match $crate::__private::entry(
-                $crate::__private::site!(part, $name),
-                if $crate::__private::wanted() {
-                    $crate::__private::tracing::info_span!(
-                        $name,
-                        gputime = $crate::__private::tracing::field::Empty
-                    )
-                } else {
-                    $crate::__private::tracing::Span::none()
+        $crate::__private::unless_off!({
+            $crate::__private::enter(
+                match $crate::__private::entry(
+                    $crate::__private::site!(part, $name),
+                    if $crate::__private::wanted() {
+                        $crate::__private::tracing::info_span!(
+                            $name,
+                            gputime = $crate::__private::tracing::field::Empty
+                        )
+                    } else {
+                        $crate::__private::tracing::Span::none()
+                    },
+                ) {
+                    // A guard can be returned or forgotten, and a closure can drop what it owns.
+                    $crate::__private::Some(entry) => {
+                        $crate::__private::Some(entry.streams(&$stream, false))
+                    }
+                    $crate::__private::None => $crate::__private::None,
                 },
-            ) {
-                // A guard can be returned or forgotten, and a closure can drop what it owns.
-                $crate::__private::Some(entry) => {
-                    $crate::__private::Some(entry.streams(&$stream, false))
+            )
+        } else {
+            {
+                if false {
+                    let _ = ($name, &$stream);
                 }
-                $crate::__private::None => $crate::__private::None,
-            },
-        )
+                $crate::CallGuard::NONE
+            }
+        })
     };
     ($name:expr, $stream:expr, $work:expr $(,)?) => {{
         let region = $crate::region!($name, $stream);
-        $crate::__private::within(region, $work)
+        region.within($work)
     }};
 }

@@ -70,19 +70,18 @@ pub fn with_a_launch() {
     let _handle = subscribe();
     let (gpu, tracking) = (Gpu::new().unwrap(), Gpu::new().unwrap());
     let tracked = tracking.context.new_stream().unwrap();
-    for (name, lane, limit) in [
-        ("plain", Lane::new(&gpu, &gpu.stream), 1.3),
-        ("buffers tracked", Lane::new(&tracking, &tracked), 1.8),
+    for (name, lane) in [
+        ("plain", Lane::new(&gpu, &gpu.stream)),
+        ("buffers tracked", Lane::new(&tracking, &tracked)),
     ] {
-        let [records, bare, _, timed, in_span] = medians(301, || lane.round(|| ()));
-        let ratio = (timed - bare) / records;
+        let [_, bare, _, timed, in_span] = medians(301, || lane.round(|| ()));
+        let (added, floor) = (timed - bare, in_span - bare);
         println!(
-            "{name}: +{:.0} ns on a launch of {bare:.0} ns, {ratio:.2} × two records ({records:.0} ns); \
-             target {limit} ×: {}",
-            timed - bare,
-            verdict(ratio <= limit)
+            "{name}: +{added:.0} ns on a launch of {bare:.0} ns, {:.2} × the same events in a bare span \
+             (+{floor:.0} ns); target 1.35 ×: {}",
+            added / floor,
+            verdict(added / floor <= 1.35)
         );
-        println!("  the same events in a bare span: {:.2} ×", (in_span - bare) / records);
     }
 }
 

@@ -1,6 +1,5 @@
 //! What the CUPTI engine costs, and whether it lasts.
 
-use std::ffi::CString;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
@@ -26,13 +25,10 @@ fn launch_takes(gpu: &Gpu, mut launch: impl FnMut()) -> f64 {
 pub fn print_tracer_cost() {
     let gpu = Gpu::new().unwrap();
     let before = launch_takes(&gpu, || bare_spin(&gpu, &gpu.stream, 0));
-    let path = CString::new(std::env::var(TRACER).unwrap()).unwrap();
     unsafe {
-        let tracer = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
-        assert!(!tracer.is_null(), "cannot load {path:?}");
-        let start: extern "C" fn() -> i32 =
-            std::mem::transmute(libc::dlsym(tracer, c"InitializeInjection".as_ptr()));
-        assert_eq!(start(), 1);
+        let tracer =
+            Box::leak(Box::new(libloading::Library::new(std::env::var(TRACER).unwrap()).unwrap()));
+        assert_eq!(tracer.get::<extern "C" fn() -> i32>("InitializeInjection").unwrap()(), 1);
     }
     println!("{}", launch_takes(&gpu, || bare_spin(&gpu, &gpu.stream, 0)) - before);
 }

@@ -47,8 +47,8 @@ fn main() -> ExitCode {
     }
     let gpu = gputime_testkit::Gpu::new().expect("a driver");
     println!("{}", gpu.banner());
-    if gpu.is_simulated() {
-        println!("Skipped: the benchmarks need a GPU.");
+    if gpu.is_simulated() || !cfg!(target_os = "linux") {
+        println!("Skipped: the benchmarks need a GPU, and Linux.");
         return ExitCode::SUCCESS;
     }
     drop(gpu);

@@ -5,23 +5,17 @@
 //! ```
 
 use quote::quote;
-use syn::{Block, Error, ItemFn, Stmt};
+use syn::{Block, ItemFn, Stmt};
 
 use crate::args::Args;
 use crate::lasting::Lasting;
 use crate::tokens::{is_named, local};
 use crate::{async_fn, entry, future, rewrite};
 
-pub(crate) fn expand(args: &Args, function: &mut ItemFn) -> syn::Result<()> {
-    if let Some(constness) = function.sig.constness {
-        return Err(Error::new(
-            constness.span,
-            "a `const fn` cannot read a clock: remove `const`, or `#[gpu_timed]`",
-        ));
-    }
+pub(crate) fn expand(args: &Args, function: &mut ItemFn) {
     if must_follow_instrument(function) {
         function.attrs.push(args.attribute(&args.written));
-        return Ok(());
+        return;
     }
     let private = args.private();
     let needs_outside = rewrite::body(&private, &function.sig, &mut function.block);
@@ -44,7 +38,6 @@ pub(crate) fn expand(args: &Args, function: &mut ItemFn) -> syn::Result<()> {
         let item = Stmt::Item(syn::Item::Verbatim(quote!(#outside)));
         function.block.stmts.insert(0, item);
     }
-    Ok(())
 }
 
 /// Whether an `#[instrument]` is yet to expand, and would no longer find the parameters or the
@@ -59,7 +52,7 @@ fn must_follow_instrument(function: &ItemFn) -> bool {
 }
 
 /// Inserts after any leading items, which clippy wants to stay first.
-fn prepend(block: &mut Block, statement: Stmt) {
+pub(crate) fn prepend(block: &mut Block, statement: Stmt) {
     let items = block.stmts.iter().take_while(|statement| matches!(statement, Stmt::Item(_)));
     block.stmts.insert(items.count(), statement);
 }

@@ -11,10 +11,11 @@ mod future;
 mod lasting;
 mod rewrite;
 mod tokens;
+mod untimed;
 
 use proc_macro2::TokenStream;
 use quote::ToTokens;
-use syn::{Error, Item};
+use syn::{Error, Item, ItemFn};
 
 use crate::args::Args;
 
@@ -24,16 +25,30 @@ pub fn gpu_timed(
     args: proc_macro::TokenStream,
     item: proc_macro::TokenStream,
 ) -> proc_macro::TokenStream {
-    let item = TokenStream::from(item);
-    expand(args.into(), item.clone())
-        .unwrap_or_else(|error| {
-            // Emitting the item as well keeps its users compiling, so there is one error, not ten.
-            error.into_compile_error().into_iter().chain(item).collect()
-        })
-        .into()
+    expand_or_report(args.into(), item.into(), function::expand).into()
 }
 
-fn expand(args: TokenStream, tokens: TokenStream) -> syn::Result<TokenStream> {
+/// What `gputime` calls `gpu_timed` under its feature `off`.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn untimed(
+    args: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    expand_or_report(args.into(), item.into(), untimed::expand).into()
+}
+
+/// What is done to each function.
+type Treatment = fn(&Args, &mut ItemFn);
+
+fn expand_or_report(args: TokenStream, item: TokenStream, treat: Treatment) -> TokenStream {
+    expand(args, item.clone(), treat).unwrap_or_else(|error| {
+        // Emitting the item as well keeps its users compiling, so there is one error, not ten.
+        error.into_compile_error().into_iter().chain(item).collect()
+    })
+}
+
+fn expand(args: TokenStream, tokens: TokenStream, treat: Treatment) -> syn::Result<TokenStream> {
     let args = Args::parse(args)?;
     if args.skip {
         return Ok(tokens);
@@ -43,7 +58,13 @@ fn expand(args: TokenStream, tokens: TokenStream) -> syn::Result<TokenStream> {
         return Ok(tokens);
     };
     match &mut item {
-        Item::Fn(function) => function::expand(&args, function)?,
+        Item::Fn(function) => {
+            if let Some(constness) = function.sig.constness {
+                let problem = "a `const fn` cannot read a clock: remove `const`, or `#[gpu_timed]`";
+                return Err(Error::new(constness.span, problem));
+            }
+            treat(&args, function);
+        }
         Item::Impl(_) | Item::Trait(_) | Item::Mod(_) => container::expand(&args, &mut item)?,
         _ => {
             return Err(Error::new(

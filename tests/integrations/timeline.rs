@@ -235,6 +235,7 @@ fn an_unwritable_file_gets_one_message_and_the_report_goes_on() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_file_that_runs_out_of_room_keeps_what_it_has() {
     let output = own_process(&[], || {
         let (gpu, file) = (gpu(), TraceFile::new());

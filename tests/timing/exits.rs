@@ -58,6 +58,7 @@ fn the_context_is_dropped() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_process_forks() {
     #[gputime::gpu_timed]
     fn host_only() {}

@@ -21,6 +21,7 @@ mod queues;
 mod random_trees;
 mod regions;
 mod sampling;
+mod scheduling;
 mod settings;
 mod skipped;
 mod stalls;

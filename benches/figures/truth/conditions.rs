@@ -158,6 +158,7 @@ impl Program {
     fn on_one_core(&self, ns: u64) -> usize {
         let crowd = || {
             // Threads inherit this.
+            #[cfg(target_os = "linux")]
             unsafe {
                 let mut cores = std::mem::zeroed();
                 libc::CPU_SET(libc::sched_getcpu() as usize, &mut cores);

@@ -32,6 +32,12 @@ pub(super) fn end(frame: NonZeroU64) {
 }
 
 impl CallGuard {
+    /// Runs `work`, and then ends the call.
+    #[doc(hidden)]
+    pub fn within<T>(self, work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
     /// Takes the call off this thread without ending it.
     pub(super) fn suspend(mut self) -> Option<Box<Frame>> {
         let frame = self.frame.take()?;
@@ -52,10 +58,4 @@ impl fmt::Debug for CallGuard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CallGuard").field("id", &self.frame).finish()
     }
-}
-
-/// Runs `work`, and then ends the call.
-#[inline]
-pub fn within<T>(_call: CallGuard, work: impl FnOnce() -> T) -> T {
-    work()
 }

@@ -24,7 +24,7 @@ pub(crate) use self::admission::{is_collector, mark_collector, wanted};
 pub use self::entry::Entry;
 pub use self::future::Timed;
 pub(crate) use self::group::group_of;
-pub use self::guard::{CallGuard, enter, within};
+pub use self::guard::{CallGuard, enter};
 pub use self::handle::CallHandle;
 pub(crate) use self::local::untimed;
 pub use self::op::{Op, OpSite, Wait};

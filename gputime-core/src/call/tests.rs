@@ -84,12 +84,12 @@ fn each_reason_to_leave_calls_untimed_ends_by_itself() {
     with_runtime(tracing_subscriber::registry(), |runtime| {
         runtime.sample.store(u32::MAX, Relaxed);
         let call = || enter(entry!(runtime, "sampled"));
-        let handle = within(call(), CallHandle::current);
+        let handle = call().within(CallHandle::current);
         untimed(runtime, || {
             handle.in_scope(|| ());
             assert!(!wanted(runtime), "the end of a frame is not the end of `untimed`");
         });
-        within(call(), || {
+        call().within(|| {
             untimed(runtime, || ());
             assert!(!wanted(runtime), "nor is that the end of a call that the sample left out");
         });

@@ -6,7 +6,7 @@ use tracing_subscriber::layer::SubscriberExt;
 
 use super::pass::Collector;
 use crate::call::tests::{entry, sent, with_runtime};
-use crate::call::{CallHandle, enter, within};
+use crate::call::{CallHandle, enter};
 use crate::layer::Totals;
 use crate::model::reading::{Finished, Reading};
 use crate::model::schema::{Loss, OpKind};
@@ -48,9 +48,9 @@ fn a_call_waits_for_work_that_two_engines_finish_in_different_passes() {
 #[test]
 fn callers_that_wait_only_for_a_handle_give_their_budget_back() {
     with_collector(|runtime, collector, totals| {
-        let inner = || within(enter(entry!(runtime, "inner")), CallHandle::current);
+        let inner = || enter(entry!(runtime, "inner")).within(CallHandle::current);
         runtime.queue.calls.set_limit(5);
-        let handle = within(enter(entry!(runtime, "outer")), inner);
+        let handle = enter(entry!(runtime, "outer")).within(inner);
         collector.pass(false);
         assert_eq!(runtime.queue.pending_calls(), 2);
 

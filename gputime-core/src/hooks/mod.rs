@@ -13,12 +13,12 @@ pub use tracing;
 
 pub use self::receiver::{Borrow, Finish, Receiver, finish, never, second};
 pub use self::transfer::Transfer;
-pub use crate::__site as site;
 use crate::call;
-pub use crate::call::{Entry, Op, OpSite, Timed, enter, within};
+pub use crate::call::{Entry, Op, OpSite, Timed, enter};
 pub use crate::model::schema::OpKind;
 pub use crate::model::site::{Extent, Site};
 use crate::process::runtime;
+pub use crate::{__site as site, __unless_off as unless_off};
 
 /// `str`, which the user's code may have shadowed.
 pub type Str = str;
@@ -64,3 +64,14 @@ pub fn value(value: &impl tracing::Value) -> &dyn tracing::Value {
 pub fn resume<F: Future>(future: F, call: crate::CallGuard) -> Timed<F> {
     Timed::resume(call, future)
 }
+
+/// Gives the first tokens, or under the feature `off`, the second.
+#[cfg(any(not(feature = "off"), feature = "tested"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __unless_off { ({ $($on:tt)* } else { $($off:tt)* }) => { $($on)* }; }
+
+#[cfg(all(feature = "off", not(feature = "tested")))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __unless_off { ({ $($on:tt)* } else { $($off:tt)* }) => { $($off)* }; }

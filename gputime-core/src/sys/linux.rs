@@ -16,8 +16,12 @@ struct Scheduling {
 static AT_START: OnceLock<Scheduling> = OnceLock::new();
 
 /// The loader runs this before `main`, which may pin its own thread.
-#[cfg_attr(not(feature = "off"), used, unsafe(link_section = ".init_array"))]
-#[cfg_attr(feature = "off", allow(dead_code))]
+#[cfg_attr(
+    any(not(feature = "off"), feature = "tested"),
+    used,
+    unsafe(link_section = ".init_array")
+)]
+#[allow(dead_code, reason = "under `off`, nothing is to run")]
 static NOTE_AT_START: extern "C" fn() = note;
 
 extern "C" fn note() {

@@ -1,16 +1,18 @@
 //! Chooses the driver that cudarc will find.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::UNIX_EPOCH;
+use std::{fs, io};
 
 use libloading::Library;
 
 /// What cudarc asks the loader for first, and the simulator's soname.
-const LINK_NAME: &str = "libcuda.so";
+const LINK_NAME: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so" };
 /// The real driver's soname.
-const SONAME: &str = "libcuda.so.1";
-const SIMULATOR: &str = "libgputime_sim.so";
+const SONAME: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+const SIMULATOR: &str = if cfg!(windows) { "gputime_sim.dll" } else { "libgputime_sim.so" };
 
 /// Which driver this process runs on.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -35,7 +37,8 @@ pub fn load_driver() -> Driver {
 
 // gputime reads its variables once, and may do so before any driver is loaded.
 #[used]
-#[unsafe(link_section = ".init_array")]
+#[cfg_attr(unix, unsafe(link_section = ".init_array"))]
+#[cfg_attr(windows, unsafe(link_section = ".CRT$XCU"))]
 static BEFORE_MAIN: extern "C" fn() = offer_simulated_cupti;
 
 /// Sets `GPUTIME_CUPTI` if the driver will be the simulator, unless it names something already.
@@ -120,7 +123,7 @@ fn open_simulator() -> Library {
     std::mem::forget(simulator);
     // The controls must reach the very copy that cudarc gets, so ask for it as cudarc does.
     let found = open(LINK_NAME).ok().filter(is_simulator);
-    found.expect("another libcuda.so was loaded first: call load_driver before using cudarc")
+    found.expect("another driver was loaded first: call load_driver before using cudarc")
 }
 
 pub(crate) fn simulator_path() -> PathBuf {
@@ -133,7 +136,23 @@ fn find_simulator() -> Option<PathBuf> {
     let folder = executable.parent()?;
     // `deps` comes first because cargo refreshes the copy above it only when asked for by name.
     let candidates = ["deps", ".", "../deps"].map(|place| folder.join(place).join(SIMULATOR));
-    candidates.iter().find_map(|path| path.canonicalize().ok())
+    let built = candidates.iter().find_map(|path| path.canonicalize().ok())?;
+    if cfg!(windows) { under_the_drivers_name(&built).ok() } else { Some(built) }
+}
+
+/// Windows knows a library only by the name of its file. Each build gets a folder of its own,
+/// because a file that is loaded cannot be replaced.
+fn under_the_drivers_name(built: &Path) -> io::Result<PathBuf> {
+    let age = built.metadata()?.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+    let folder = built.with_extension(age.as_nanos().to_string());
+    let (renamed, partial) = (folder.join(LINK_NAME), folder.join(std::process::id().to_string()));
+    if !renamed.exists() {
+        fs::create_dir_all(&folder)?;
+        fs::copy(built, &partial)?;
+        // Another process may have been quicker.
+        let _ = fs::rename(&partial, &renamed);
+    }
+    Ok(renamed)
 }
 
 pub(crate) fn has_symbol(name: &str) -> bool {

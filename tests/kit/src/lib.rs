@@ -14,10 +14,5 @@ pub use gpu::{Gpu, ONE_THREAD, enqueue_spin};
 
 /// The memory that this process has resident.
 pub fn resident_bytes() -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").expect("/proc is mounted");
-    let kib = status.lines().find_map(|line| {
-        let figure = line.strip_prefix("VmRSS:")?.strip_suffix("kB")?;
-        figure.trim().parse::<u64>().ok()
-    });
-    kib.expect("/proc/self/status gives VmRSS") * 1024
+    memory_stats::memory_stats().expect("the system gives it").physical_mem as u64
 }

@@ -1,5 +1,7 @@
 //! What needs a process of its own: the simulator's variables, its loading, and its aborts.
 
+#![cfg(unix)]
+
 mod common;
 
 use std::os::unix::process::ExitStatusExt;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// A duration, or a time since the library's first look at the clock.
 pub(crate) type Nanos = u64;
@@ -15,17 +15,27 @@ pub(crate) fn now() -> Nanos {
     EPOCH.elapsed().as_nanos() as Nanos
 }
 
-/// One of the system's clocks.
-pub(crate) fn read(clock: libc::clockid_t) -> Nanos {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it writes one `timespec`.
-    unsafe { libc::clock_gettime(clock, &mut time) };
-    time.tv_sec as Nanos * 1_000_000_000 + time.tv_nsec as Nanos
+/// The clock that CUPTI's times are on.
+#[derive(Clone, Copy)]
+pub(crate) enum SystemClock {
+    Wall,
+    /// As under WSL.
+    SinceBoot,
+}
+
+pub(crate) fn read(clock: SystemClock) -> Nanos {
+    const UPTIME: Nanos = 5_000_000_000_000;
+    match clock {
+        SystemClock::Wall => {
+            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as Nanos
+        }
+        SystemClock::SinceBoot => UPTIME + now(),
+    }
 }
 
 /// How far one of the system's clocks is ahead of [`now`]. It is kept from one use to the next
 /// unless that clock has moved, so that times which were in order stay so.
-pub(crate) fn lead_of(clock: libc::clockid_t) -> Nanos {
+pub(crate) fn lead_of(clock: SystemClock) -> Nanos {
     static LEAD: AtomicU64 = AtomicU64::new(0);
     let sample = || {
         let (before, time, after) = (now(), read(clock), now());

@@ -20,6 +20,7 @@ pub(crate) fn undefined(cause: &str) -> ! {
 
 /// Starts watching for forks and for exit, as the real driver does in `cuInit`.
 pub(crate) fn watch() {
+    #[cfg(unix)]
     extern "C" fn in_child() {
         FORKED.store(true, Relaxed);
     }
@@ -29,6 +30,7 @@ pub(crate) fn watch() {
     static WATCHING: Once = Once::new();
     // SAFETY: the handlers only store to atomics, and libc drops them if the library is unloaded.
     WATCHING.call_once(|| unsafe {
+        #[cfg(unix)]
         libc::pthread_atfork(None, None, Some(in_child));
         libc::atexit(at_exit);
     });

@@ -19,8 +19,9 @@ fn without_the_library_it_says_why_once_and_uses_events() {
 
 #[test]
 fn a_library_that_is_not_cupti_is_named() {
-    let child = own_process(&[CUPTI, ("GPUTIME_CUPTI", "libm.so.6")], falls_back);
-    assert!(child.is_none_or(|child| child.stderr.contains("\"libm.so.6\" is not CUPTI")));
+    let other = if cfg!(windows) { "kernel32.dll" } else { "libm.so.6" };
+    let child = own_process(&[CUPTI, ("GPUTIME_CUPTI", other)], falls_back);
+    assert!(child.is_none_or(|child| child.stderr.contains(&format!("{other:?} is not CUPTI"))));
 }
 
 #[test]
@@ -35,16 +36,10 @@ fn when_another_tool_holds_cupti_it_says_so_and_uses_events() {
     extern "C" fn callback() {}
     let child = own_process(&[CUPTI], || {
         let (path, _) = gputime_core::internal::find_cupti().unwrap();
-        let path = std::ffi::CString::new(path).unwrap();
-        unsafe {
-            let symbol = libc::dlsym(
-                libc::dlopen(path.as_ptr(), libc::RTLD_NOW),
-                c"cuptiSubscribe".as_ptr(),
-            );
-            let subscribe: extern "C" fn(&mut usize, extern "C" fn(), usize) -> u32 =
-                std::mem::transmute(symbol);
-            assert_eq!(subscribe(&mut 0, callback, 0), 0);
-        }
+        type Subscribe = extern "C" fn(&mut usize, extern "C" fn(), usize) -> u32;
+        let library = Box::leak(Box::new(unsafe { libloading::Library::new(&path) }.unwrap()));
+        let subscribe = unsafe { library.get::<Subscribe>("cuptiSubscribe") }.unwrap();
+        assert_eq!(subscribe(&mut 0, callback, 0), 0);
         falls_back();
     });
     assert!(child.is_none_or(|child| child.stderr.contains("another tool")));

@@ -74,6 +74,7 @@ fn so_is_one_that_the_program_learns_of_by_polling() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_child_that_is_forked_before_any_call_counts_its_work_as_lost() {
     let child = own_process(&[CUPTI], || {
         attach();

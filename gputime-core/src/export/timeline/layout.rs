@@ -68,8 +68,9 @@ impl Layout {
                 self.callees_end.pop_first();
             }
         }
+        let (function, group) = (printable(function_of(&call.path)), printable(&call.group));
         let args = &[
-            ("function", Text(&printable(function_of(&call.path)))),
+            ("function", Text(&function)),
             ("gpu_ns", Number(call.gpu_ns)),
             ("doubt_ns", Number(call.doubt_ns)),
             ("weight", Number(Some(call.weight).filter(|weight| *weight > 1))),
@@ -77,7 +78,7 @@ impl Layout {
             ("wait_ns", Number(Some(call.wait_ns))),
             ("quality", Text(call.quality.map_or("", Quality::as_str))),
             ("lost", Number(Some(call.lost).filter(|lost| *lost > 0))),
-            ("group", Text(&printable(&call.group))),
+            ("group", Text(&group)),
         ];
         let slice = Slice { name: &printable(&call.name), category: "call", start, end, args };
         let track = self.host(call.thread);
@@ -91,8 +92,9 @@ impl Layout {
 
     /// Shows that a stretch with no slices is not one with no work.
     pub(super) fn add_skipped(&mut self, skipped: &SkippedEvent) {
+        let function = printable(&skipped.path);
         let args = &[
-            ("function", Text(&printable(&skipped.path))),
+            ("function", Text(&function)),
             ("calls", Number(Some(skipped.calls))),
             ("host_ns", Number(Some(skipped.host_ns))),
         ];
@@ -108,8 +110,9 @@ impl Layout {
             return;
         };
         let end = start + op.end_ns.saturating_sub(op.start_ns);
+        let function = printable(function_of(&op.path));
         let args = &[
-            ("function", Text(&printable(function_of(&op.path)))),
+            ("function", Text(&function)),
             ("gpu_ns", Number(Some(op.gpu_ns))),
             ("doubt_ns", Number(op.doubt_ns)),
             ("quality", Text(op.quality().as_str())),

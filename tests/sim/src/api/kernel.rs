@@ -1,7 +1,6 @@
 //! Modules and kernel launches.
 
-use std::ffi::{OsStr, c_char, c_void};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{c_char, c_void};
 
 use super::{Out, Text, call, lock};
 use crate::model::Shape;
@@ -39,7 +38,7 @@ extern "C" fn cuModuleLoadData(module: Out<Handle>, image: Text) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn cuModuleLoad(module: Out<Handle>, path: Text) -> Status {
     call!(cuModuleLoad, |sim| {
-        let image = std::fs::read(OsStr::from_bytes(path.get()?.to_bytes()));
+        let image = std::fs::read(&*path.get()?.to_string_lossy());
         module.set(sim.load_module(&image.map_err(|_| Status::FILE_NOT_FOUND)?)?)
     })
 }

@@ -199,7 +199,7 @@ extern "C" fn gputime_sim_set_cupti_version(version: u32) {
 
 #[unsafe(no_mangle)]
 extern "C" fn gputime_sim_use_wsl_clock() {
-    lock().tracer.release.clock = libc::CLOCK_MONOTONIC_RAW;
+    lock().tracer.release.clock = clock::SystemClock::SinceBoot;
 }
 
 #[unsafe(no_mangle)]

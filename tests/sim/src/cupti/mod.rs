@@ -22,13 +22,13 @@ use std::sync::atomic::Ordering::Relaxed;
 pub(crate) use self::callbacks::{News, around};
 pub(crate) use self::functions::callback_id;
 pub(crate) use self::records::{CONCURRENT_KERNEL, GRAPH_TRACE, Record, Subject};
+use crate::clock::SystemClock;
 use crate::thread;
 
 /// What a test has asked CUPTI to be.
 pub(crate) struct Release {
     pub(crate) version: u32,
-    /// `CLOCK_MONOTONIC_RAW` under WSL.
-    pub(crate) clock: libc::clockid_t,
+    pub(crate) clock: SystemClock,
     /// As for a graph that starts with a host node.
     pub(crate) hides_graph_device: bool,
     /// What each record of one operation reads beyond its work.
@@ -37,12 +37,7 @@ pub(crate) struct Release {
 
 impl Default for Release {
     fn default() -> Self {
-        Self {
-            version: 130_001,
-            clock: libc::CLOCK_REALTIME,
-            hides_graph_device: false,
-            padding: 0,
-        }
+        Self { version: 130_001, clock: SystemClock::Wall, hides_graph_device: false, padding: 0 }
     }
 }
 
