@@ -84,7 +84,7 @@ macro_rules! region {
         $crate::__private::unless_off!({
             $crate::__private::enter(
                 match $crate::__private::entry(
-                    $crate::__private::site!(part, $name),
+                    $crate::__private::site!(Part, $name),
                     if $crate::__private::wanted() {
                         $crate::__private::tracing::info_span!(
                             $name,

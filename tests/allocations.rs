@@ -128,6 +128,7 @@ fn take_turns(threads: usize, work: impl Fn() + Sync, meanwhile: impl FnOnce()) 
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "under wine, each thread's stack is resident")]
 fn threads_that_take_turns_at_a_backlog_do_not_each_keep_room_for_it() {
     const THREADS: usize = 24;
     const CALLS: usize = 16_000;

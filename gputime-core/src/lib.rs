@@ -41,12 +41,8 @@ mod setup;
 pub use crate::call::{CallGuard, CallHandle};
 pub use crate::cuda::{AsStream, RawStream};
 pub use crate::engine::{CalibrateError, Calibration, Engine};
-#[cfg(feature = "nvtx")]
-pub use crate::export::nvtx_layer;
-#[cfg(feature = "opentelemetry")]
-pub use crate::export::opentelemetry_layer;
-#[cfg(feature = "prometheus")]
-pub use crate::export::prometheus_layer;
+#[allow(unused_imports, reason = "each exporter is behind a feature")]
+pub use crate::export::*;
 pub use crate::model::report::{
     Device, Distribution, FirstCall, Idle, Operation, Overhead, ReadError, Report, Row,
 };

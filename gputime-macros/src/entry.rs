@@ -33,7 +33,7 @@ pub(crate) fn entry(args: &Args, function: &Ident, lasting: &Lasting) -> TokenSt
     quote! {{
         #declare_group
         match #private::entry(
-            #private::site!(function, #name),
+            #private::site!(Function, #name),
             if #private::wanted() { #span } else { #private::tracing::Span::none() },
         ) {
             #private::Some(#entry) => {
@@ -63,7 +63,7 @@ pub(crate) fn outside(args: &Args) -> TokenStream {
     quote! {
         fn __gputime_outside() -> #private::Option<#private::Entry> {
             if #private::wants_stand_in() {
-                #private::entry(#private::site!(part, #name), #span)
+                #private::entry(#private::site!(Part, #name), #span)
             } else {
                 #private::None
             }

@@ -137,7 +137,7 @@ impl Conditional {
     fn named() {}
 
     #[cfg_attr(test, cfg_attr(false, gpu_timed(skip)))]
-    #[cfg_attr(test, cfg_attr(unix, gpu_timed(flops = 3)), inline)]
+    #[cfg_attr(test, cfg_attr(any(unix, windows), gpu_timed(flops = 3)), inline)]
     fn nested() {}
 }
 

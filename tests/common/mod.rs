@@ -110,5 +110,10 @@ pub fn is_cupti(report: &Report) -> bool {
 }
 
 pub fn sleep(ns: u64) {
-    std::thread::sleep(Duration::from_nanos(ns));
+    // There a sleep overshoots by up to a millisecond.
+    let (began, slack) = (Instant::now(), if cfg!(windows) { 2 * MS } else { 0 });
+    std::thread::sleep(Duration::from_nanos(ns.saturating_sub(slack)));
+    while began.elapsed() < Duration::from_nanos(ns) {
+        std::thread::yield_now();
+    }
 }

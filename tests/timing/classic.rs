@@ -94,6 +94,18 @@ fn host_work_between_kernels_is_in_total_but_not_in_gpu() {
 }
 
 #[test]
+fn cpu_time_holds_the_work_of_the_thread() {
+    #[gpu_timed(cpu)]
+    fn works() {
+        let began = std::time::Instant::now();
+        while began.elapsed().as_millis() < 200 {}
+    }
+    let _turn = take_turn();
+    undisturbed(|| assert_within(row(&report_of(works), "works").cpu_ns, 200 * MS, 100 * MS));
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "Windows counts CPU time in ticks that are too long")]
 fn cpu_time_leaves_out_sleep_and_the_first_call_stands_apart() {
     #[gpu_timed(cpu)]
     fn step(gpu: &Gpu, start_up: u64) {

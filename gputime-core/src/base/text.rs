@@ -1,7 +1,9 @@
 //! Makes names safe and short enough for a terminal.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use textwrap::{Options, WordSplitter};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// `text` with control characters, escape codes among them, written out as escapes.
@@ -83,18 +85,8 @@ pub(crate) fn number_twins(names: &[&str], labels: &mut [String], room: impl Fn(
 }
 
 /// `text` broken between words into lines of at most `columns`.
-pub(crate) fn wrapped(text: &str, columns: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.width() + 1 + word.width() <= columns => {
-                line.push(' ');
-                line.push_str(word);
-            }
-            _ => lines.push(truncated(word, columns)),
-        }
-    }
-    lines
+pub(crate) fn wrapped(text: &str, columns: usize) -> Vec<Cow<'_, str>> {
+    textwrap::wrap(text, Options::new(columns).word_splitter(WordSplitter::NoHyphenation))
 }
 
 /// Drops the qualifiers from every path: `a::B<c::D>` becomes `B<D>`.

@@ -2,25 +2,6 @@
 
 use std::time::Duration;
 
-use super::rig::Rig;
-use super::{Benchmark, Error, Outcome, run};
-use crate::cuda::AsStream;
-
-/// Runs `work` until the median of its GPU time on `stream` is known to 0.5%, or for two seconds.
-///
-/// The result displays as a summary. `benchmark::named` has the settings.
-///
-/// # Errors
-///
-/// The first error that `work` returns. Also if there is no driver, the stream is being captured,
-/// the device is too busy to calibrate or a driver call fails.
-pub fn bench<R: Outcome>(
-    stream: &(impl AsStream + ?Sized),
-    work: impl FnMut() -> R,
-) -> Result<Benchmark, Error<R::Error>> {
-    named("bench").run(stream, work)
-}
-
 /// Sets up a benchmark. `gputime diff` matches saved benchmarks by this name.
 pub fn named(name: impl Into<String>) -> Builder {
     Builder {
@@ -90,36 +71,5 @@ impl Builder {
     /// Whether to add a few runs that time the functions inside. The default is to do so.
     pub fn breakdown(self, breakdown: bool) -> Self {
         Self { breakdown, ..self }
-    }
-
-    /// As [`bench()`], with these settings.
-    ///
-    /// # Errors
-    ///
-    /// As [`bench()`].
-    pub fn run<R: Outcome>(
-        &self,
-        stream: &(impl AsStream + ?Sized),
-        mut work: impl FnMut() -> R,
-    ) -> Result<Benchmark, Error<R::Error>> {
-        run::run(self, &mut Rig::new(stream.as_stream(), self.cache)?, &mut work)
-    }
-
-    /// The summed GPU time of exactly `runs` runs, for a harness with statistics of its own, such
-    /// as criterion's `iter_custom`. Of the settings, only the cache applies.
-    ///
-    /// # Errors
-    ///
-    /// As [`bench()`].
-    pub fn sum<R: Outcome>(
-        &self,
-        stream: &(impl AsStream + ?Sized),
-        runs: u64,
-        mut work: impl FnMut() -> R,
-    ) -> Result<Duration, Error<R::Error>> {
-        let mut rig = Rig::new(stream.as_stream(), self.cache)?;
-        // One run more, not counted, shows how long a blocker the others need.
-        rig.sample(&mut work)?;
-        (0..runs).map(|_| Ok(Duration::from_nanos(rig.sample(&mut work)?.gpu_ns))).sum()
     }
 }

@@ -14,9 +14,10 @@ mod speed_up;
 mod stats;
 mod summary;
 
-pub use self::builder::{Builder, Cache, bench, named};
+pub use self::builder::{Builder, Cache, named};
 pub use self::conditions::Conditions;
 pub use self::error::{Error, Outcome};
 pub use self::result::{Benchmark, Stop};
+pub use self::run::bench;
 pub use self::save::save;
 pub use self::speed_up::SpeedUps;

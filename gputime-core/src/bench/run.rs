@@ -1,20 +1,69 @@
 //! The course of a benchmark: the first call, the warm-up, the samples, the breakdown.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::conditions::Watch;
 use super::progress::Progress;
 use super::rig::{Rig, Sample};
 use super::stats::{self, Sorted};
-use super::{Benchmark, Builder, Error, Outcome, Stop, breakdown};
+use super::{Benchmark, Builder, Error, Outcome, Stop, breakdown, named};
 use crate::base::unsigned;
+use crate::cuda::AsStream;
 use crate::model::report::FirstCall;
 use crate::model::schema::Quality;
 
 /// `gputime diff` gives no verdict on fewer.
 const FEWEST_SAMPLES: usize = 5;
 
-pub(super) fn run<R: Outcome>(
+/// Runs `work` until the median of its GPU time on `stream` is known to 0.5%, or for two seconds.
+///
+/// The result displays as a summary. `benchmark::named` has the settings.
+///
+/// # Errors
+///
+/// The first error that `work` returns. Also if there is no driver, the stream is being captured,
+/// the device is too busy to calibrate or a driver call fails.
+pub fn bench<R: Outcome>(
+    stream: &(impl AsStream + ?Sized),
+    work: impl FnMut() -> R,
+) -> Result<Benchmark, Error<R::Error>> {
+    named("bench").run(stream, work)
+}
+
+impl Builder {
+    /// As [`bench()`], with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`bench()`].
+    pub fn run<R: Outcome>(
+        &self,
+        stream: &(impl AsStream + ?Sized),
+        mut work: impl FnMut() -> R,
+    ) -> Result<Benchmark, Error<R::Error>> {
+        run(self, &mut Rig::new(stream.as_stream(), self.cache)?, &mut work)
+    }
+
+    /// The summed GPU time of exactly `runs` runs, for a harness with statistics of its own, such
+    /// as criterion's `iter_custom`. Of the settings, only the cache applies.
+    ///
+    /// # Errors
+    ///
+    /// As [`bench()`].
+    pub fn sum<R: Outcome>(
+        &self,
+        stream: &(impl AsStream + ?Sized),
+        runs: u64,
+        mut work: impl FnMut() -> R,
+    ) -> Result<Duration, Error<R::Error>> {
+        let mut rig = Rig::new(stream.as_stream(), self.cache)?;
+        // One run more, not counted, shows how long a blocker the others need.
+        rig.sample(&mut work)?;
+        (0..runs).map(|_| Ok(Duration::from_nanos(rig.sample(&mut work)?.gpu_ns))).sum()
+    }
+}
+
+fn run<R: Outcome>(
     settings: &Builder,
     rig: &mut Rig<'_>,
     work: &mut impl FnMut() -> R,

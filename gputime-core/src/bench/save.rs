@@ -62,19 +62,13 @@ impl Benchmark {
     fn operation(&self) -> Operation {
         let gpu_ns = self.samples_ns.iter().sum();
         Operation {
-            function: self.name.clone(),
-            name: self.name.clone(),
-            kind: OpKind::Region,
             count: self.samples_ns.len() as u64,
             gpu_ns,
-            gpu_range_ns: None,
             doubt_ns: if self.quality == Quality::Bound { gpu_ns } else { 0 },
             quality: self.quality,
             calibrated: self.bias_ns > 0,
-            bytes: None,
-            grid: None,
-            block: None,
             duration: exact(&self.samples_ns),
+            ..Operation::new(&self.name, &self.name, OpKind::Region)
         }
     }
 

@@ -100,20 +100,22 @@ fn admit(runtime: &'static Runtime) -> bool {
     is_admitted
 }
 
+static CALLSITE: DefaultCallsite = DefaultCallsite::new(&TRIAL);
+/// For what needs a span's metadata or a field, and reaches no subscriber.
+pub(super) static TRIAL: Metadata<'static> = tracing::metadata! {
+    name: "trial",
+    target: "gputime",
+    level: Level::TRACE,
+    fields: &["any"],
+    callsite: &CALLSITE,
+    kind: Kind::SPAN,
+};
+
 /// All registries share their thread-locals, so one that no layer watches will do.
 fn try_a_span() {
-    static CALLSITE: DefaultCallsite = DefaultCallsite::new(&METADATA);
-    static METADATA: Metadata<'static> = tracing::metadata! {
-        name: "trial",
-        target: "gputime",
-        level: Level::TRACE,
-        fields: &[],
-        callsite: &CALLSITE,
-        kind: Kind::SPAN,
-    };
-    let (mut registry, values) = (Registry::default(), METADATA.fields().value_set_all(&[]));
+    let (mut registry, values) = (Registry::default(), TRIAL.fields().value_set_all(&[None]));
     // A per-layer filter may have left its verdict on this thread, as it does while an event's
     // fields are computed. In a debug build, a registry with no filter panics at that.
     registry.register_filter();
-    registry.enter(&registry.new_span(&span::Attributes::new_root(&METADATA, &values)));
+    registry.enter(&registry.new_span(&span::Attributes::new_root(&TRIAL, &values)));
 }

@@ -2,8 +2,7 @@
 
 use tracing::Span;
 
-use super::frame::Frame;
-use super::region::Region;
+use super::frame::{Frame, Region};
 use crate::base::unsigned;
 use crate::cuda::Streams;
 use crate::model::site::Site;

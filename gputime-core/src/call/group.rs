@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use tracing::field::{Field, Value};
 
+use super::admission::TRIAL;
 use super::local::Local;
 use crate::base::capped::OTHER;
 
@@ -12,17 +13,7 @@ const LONGEST: usize = 100;
 /// A lasting copy of the value's text, unless that is empty.
 pub(crate) fn group_of(value: &dyn Value) -> Option<&'static str> {
     // A value shows itself only to a visitor, and only beside a key. Any key will do.
-    static KEYS: tracing::callsite::DefaultCallsite =
-        tracing::callsite::DefaultCallsite::new(&METADATA);
-    static METADATA: tracing::Metadata<'static> = tracing::metadata! {
-        name: "group",
-        target: "gputime",
-        level: tracing::Level::TRACE,
-        fields: &["group"],
-        callsite: &KEYS,
-        kind: tracing::metadata::Kind::HINT,
-    };
-    let key = METADATA.fields().iter().next()?;
+    let key = TRIAL.fields().iter().next()?;
     Local::with(|local| {
         // Taken, not borrowed: to show itself, the value may call a timed function.
         let (mut text, mut seen) = local.groups.take();

@@ -1,7 +1,7 @@
 //! Carries a call to other threads.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use tracing::Span;
 
@@ -10,7 +10,6 @@ use super::frame::{Frame, State};
 use super::local::Local;
 use crate::base::lock;
 use crate::model::schema::Loss;
-use crate::model::site::Path;
 use crate::queue::{CallRecord, Owner, Tally};
 use crate::runtime::Runtime;
 use crate::sys;
@@ -26,14 +25,8 @@ pub struct CallHandle(Option<Arc<Carried>>);
 struct Carried {
     runtime: &'static Runtime,
     span: Span,
-    call: Call,
-}
-
-#[allow(clippy::large_enum_variant, reason = "it is in an `Arc` already")]
-enum Call {
-    Timed { owner: Owner, parent: Owner, tally: Mutex<Tally> },
-    Dropped(&'static Path),
-    Skipped,
+    /// What each visitor's frame starts as. If it is timed, its record gathers their tallies.
+    state: Mutex<State>,
 }
 
 impl CallHandle {
@@ -61,36 +54,35 @@ impl fmt::Debug for CallHandle {
 
 impl Carried {
     fn new(frame: &mut Frame, active: usize, Local { runtime, lane, .. }: &Local) -> Self {
-        let call = match &mut frame.state {
+        let state = match &mut frame.state {
             State::Timed(record) if !lane.has_room_for_call(active) => {
                 record.tally.losses.add(Loss::Backlog, 1);
-                Call::Dropped(record.owner.path)
+                State::Dropped(record.owner.path)
             }
             State::Timed(record) => {
                 lane.pay_for_call();
                 record.tally.children += 1;
                 let owner = Owner { node: lane.new_id(), ..record.owner.clone() };
-                Call::Timed { owner, parent: record.owner.clone(), tally: Mutex::default() }
+                State::Timed(CallRecord::new(owner, Some(&record.owner), record.sight))
             }
-            State::Dropped(path) => Call::Dropped(path),
-            State::New | State::Skipped(_) => Call::Skipped,
+            State::Dropped(path) => State::Dropped(path),
+            State::New | State::Skipped(_) => State::Skipped(None),
         };
-        Self { runtime, span: frame.span.clone(), call }
+        Self { runtime, span: frame.span.clone(), state: Mutex::new(state) }
+    }
+
+    fn count(&self, change: impl FnOnce(&mut Tally)) {
+        if let State::Timed(record) = &mut *lock(&self.state) {
+            change(&mut record.tally);
+        }
     }
 }
 
 impl Drop for Carried {
     fn drop(&mut self) {
-        if let Call::Timed { owner, parent, tally } = &self.call {
-            let sight = self.runtime.engines.sight();
-            Local::anywhere(self.runtime, |local| {
-                let record = CallRecord {
-                    tally: *lock(tally),
-                    ..CallRecord::new(owner.clone(), Some(parent), sight)
-                };
-                // This may be the last hold on the span, and this thread may have another subscriber.
-                local.lane.send_call(&record, &mut self.span);
-            });
+        if let State::Timed(record) = self.state.get_mut().unwrap_or_else(PoisonError::into_inner) {
+            // This may be the last hold on the span, and this thread may have another subscriber.
+            Local::anywhere(self.runtime, |local| local.lane.send_call(record, &mut self.span));
         }
     }
 }
@@ -104,38 +96,29 @@ struct Visit<'a> {
 impl<'a> Visit<'a> {
     fn begin(carried: &'a Carried) -> Option<Self> {
         if !admission::is_admitted(carried.runtime) {
-            if let Call::Timed { tally, .. } = &carried.call {
-                lock(tally).losses.add(Loss::Backlog, 1);
-            }
+            carried.count(|tally| tally.losses.add(Loss::Backlog, 1));
             return None;
         }
         let mut frame = Frame::new(carried.runtime, None, carried.span.clone());
-        frame.state = match &carried.call {
-            Call::Timed { owner, .. } => {
-                State::Timed(CallRecord::new(owner.clone(), None, carried.runtime.engines.sight()))
-            }
-            Call::Dropped(path) => State::Dropped(path),
-            Call::Skipped => State::Skipped(None),
-        };
-        Local::with(|local| {
-            let id = local.lane.new_id();
-            frame.id = id;
-            local.push(frame);
-            Self { carried, frame: id }
-        })
+        frame.state = lock(&carried.state).clone();
+        if let Some(record) = frame.record() {
+            record.tally = Tally::default();
+        }
+        frame.id = Local::with(|local| local.lane.new_id())?;
+        let visit = Self { carried, frame: frame.id };
+        Local::with(|local| local.push(frame)).map(|()| visit)
     }
 }
 
 impl Drop for Visit<'_> {
     fn drop(&mut self) {
         Local::with(|local| {
-            let mut frame = local.remove(self.frame)?;
-            if let (Some(record), Call::Timed { tally, .. }) = (frame.record(), &self.carried.call)
-            {
-                lock(tally).extend(&record.tally);
+            if let Some(mut frame) = local.remove(self.frame) {
+                if let Some(record) = frame.record() {
+                    self.carried.count(|tally| tally.extend(&record.tally));
+                }
+                frame.recycle(local);
             }
-            frame.recycle(local);
-            Some(())
         });
     }
 }

@@ -5,6 +5,7 @@
 //! ends, its record says how many operations and callees the collector is to wait for.
 
 mod admission;
+mod course;
 mod entry;
 mod frame;
 mod future;

@@ -21,7 +21,7 @@ impl Local {
         if !self.lane.has_room_for_op() {
             return Err(Miss::Lost(Loss::Backlog));
         }
-        self.runtime.engines.start(&self.engine, stream, work)
+        Stopwatch::start(&self.runtime.engines, &self.engine, stream, work)
     }
 
     /// Gives an operation to `call`, or counts why it will have no reading.

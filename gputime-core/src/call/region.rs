@@ -1,17 +1,12 @@
 //! The streams that are timed as a whole while a call runs.
 
+use super::frame::Region;
 use super::local::Local;
 use crate::cuda::{AsStream, HeldStream, RawStream};
 use crate::engine::{Load, Shape, Stopwatch, Work};
 use crate::model::reading::Miss;
 use crate::model::schema::{Loss, OpKind};
 use crate::queue::CallRecord;
-
-pub(super) struct Region {
-    /// `None` if it might be destroyed before the call ends.
-    stream: Option<HeldStream>,
-    open: Option<Result<Stopwatch, Miss>>,
-}
 
 impl Region {
     pub(super) fn new(stream: RawStream<'_>, lasts: bool) -> Self {

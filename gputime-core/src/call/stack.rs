@@ -3,16 +3,14 @@
 //! No subscriber is called while the stack is borrowed, because a layer may call a timed function.
 
 use std::cell::RefCell;
-use std::num::NonZeroU64;
 
 use super::frame::{Frame, State};
-use super::local::Local;
 use crate::queue::CallRecord;
 
 /// Outermost first.
 #[derive(Default)]
 #[allow(clippy::vec_box, reason = "frames come and go in their boxes")]
-pub(super) struct Stack(RefCell<Vec<Box<Frame>>>);
+pub(super) struct Stack(pub(super) RefCell<Vec<Box<Frame>>>);
 
 impl Drop for Stack {
     /// Frames are left only if the process exits inside a timed call. To drop them would call
@@ -24,7 +22,10 @@ impl Drop for Stack {
 
 impl Stack {
     /// `None` if a driver call or an allocation of ours has led back here.
-    fn with<T>(&self, work: impl FnOnce(&mut Vec<Box<Frame>>) -> Option<T>) -> Option<T> {
+    pub(super) fn with<T>(
+        &self,
+        work: impl FnOnce(&mut Vec<Box<Frame>>) -> Option<T>,
+    ) -> Option<T> {
         work(&mut *self.0.try_borrow_mut().ok()?)
     }
 
@@ -57,53 +58,5 @@ impl Stack {
     /// Whether the innermost call is in a tree that the sample leaves out.
     pub(super) fn is_skipping(&self) -> bool {
         self.with_top(|frame| matches!(frame.state, State::Skipped(_))) == Some(true)
-    }
-}
-
-impl Local {
-    /// Begins a call, and returns the id of its frame.
-    pub(super) fn begin(&self, mut frame: Box<Frame>) -> Option<NonZeroU64> {
-        self.runtime.engines.settle(self.runtime);
-        self.stack.with(|_| self.runtime.start().then_some(()))?;
-        frame.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
-        let (id, is_muted) = (self.lane.new_id(), self.is_muted());
-        frame.id = id;
-        frame.state = State::Skipped(None);
-        self.stack.with(|frames| {
-            if !is_muted {
-                frame.admit(frames, self);
-            }
-            frame.resume(self);
-            frames.push(frame);
-            NonZeroU64::new(id)
-        })
-    }
-
-    /// Makes a suspended frame the innermost call again.
-    pub(super) fn push(&self, mut frame: Box<Frame>) {
-        frame.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
-        frame.resume(self);
-        if let Ok(mut frames) = self.stack.0.try_borrow_mut() {
-            frames.push(frame);
-        }
-    }
-
-    /// Suspends the frame with this id.
-    pub(super) fn remove(&self, id: u64) -> Option<Box<Frame>> {
-        self.take(self.stack.depth_of(id)?)
-    }
-
-    /// Suspends the top frame, if there are more than `depth`.
-    pub(super) fn pop_above(&self, depth: usize) -> Option<Box<Frame>> {
-        self.take((depth..self.stack.depth()).next_back()?)
-    }
-
-    fn take(&self, depth: usize) -> Option<Box<Frame>> {
-        let frame = self.stack.with(|frames| {
-            frames.get_mut(depth)?.suspend(self);
-            Some(frames.remove(depth))
-        })?;
-        frame.span.with_subscriber(|(id, dispatch)| dispatch.exit(id));
-        Some(frame)
     }
 }

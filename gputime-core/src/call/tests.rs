@@ -23,7 +23,7 @@ macro_rules! entry {
     ($runtime:expr, $name:literal) => {
         $crate::call::wanted($runtime).then(|| {
             let span = tracing::info_span!($name, gputime = tracing::field::Empty);
-            $crate::call::Entry::new($runtime, $crate::__site!(function, $name), span)
+            $crate::call::Entry::new($runtime, $crate::__site!(Function, $name), span)
         })
     };
 }

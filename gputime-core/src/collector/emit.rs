@@ -9,7 +9,7 @@ use tracing::{Dispatch, Level, Span};
 use tracing_subscriber::Registry;
 
 use super::spans;
-use super::tree::Sums;
+use super::sums::Sums;
 use crate::base::unsigned;
 use crate::engine::Demangler;
 use crate::model::reading::Finished;
@@ -67,18 +67,27 @@ impl Emitter {
         });
     }
 
-    pub(super) fn dropped(
+    pub(super) fn dropped(&mut self, dropped: &Dropped) {
+        let Dropped { path, recursive, calls, last, .. } = *dropped;
+        let event =
+            DroppedEvent { calls, last_ns: Some(unix_time(last)), recursive, ..Default::default() };
+        self.send_dropped(path, &dropped.dispatch, event);
+    }
+
+    /// Counts an operation outside any timed function that has no reading.
+    pub(super) fn lost_untimed(&mut self, dispatch: &Dispatch, loss: Loss) {
+        let event = DroppedEvent { calls: 1, loss: loss.as_str().into(), ..Default::default() };
+        self.send_dropped(None, dispatch, event);
+    }
+
+    fn send_dropped(
         &mut self,
-        &Dropped { path, recursive, ref dispatch, calls, last, .. }: &Dropped,
+        path: Option<&'static Path>,
+        dispatch: &Dispatch,
+        mut event: DroppedEvent,
     ) {
-        let event = || DroppedEvent {
-            calls,
-            last_ns: Some(unix_time(last)),
-            recursive,
-            name: path.map_or("untimed work", |path| path.site.name).into(),
-            path: path.map_or("", |path| &path.text).into(),
-            loss: "".into(),
-        };
+        event.name = path.map_or("untimed work", |path| path.site.name).into();
+        event.path = path.map_or("", |path| &path.text).into();
         self.under(dispatch, || {
             let site = match path {
                 Some(Path { site, span, .. }) => {
@@ -86,16 +95,7 @@ impl Emitter {
                 }
                 None => UNTIMED_DROPS.describe("gputime", Level::WARN, None),
             };
-            site.send(dispatch, None, event);
-        });
-    }
-
-    /// Counts an operation outside any timed function that has no reading.
-    pub(super) fn lost_untimed(&mut self, dispatch: &Dispatch, loss: Loss) {
-        let (name, loss) = ("untimed work".into(), loss.as_str().into());
-        let event = || DroppedEvent { calls: 1, name, loss, ..DroppedEvent::default() };
-        self.under(dispatch, || {
-            UNTIMED_DROPS.describe("gputime", Level::WARN, None).send(dispatch, None, event);
+            site.send(dispatch, None, || event);
         });
     }
 

@@ -3,6 +3,7 @@
 mod emit;
 mod pass;
 mod spans;
+mod sums;
 #[cfg(test)]
 mod tests;
 mod thread;

@@ -1,59 +1,14 @@
 //! Finds the driver that the program has loaded. We load one ourselves only where CUPTI would.
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
 use libloading::Library;
 
-use super::symbols::symbols;
-use super::{ContextHandle, CudaError, Driver, FunctionHandle, StreamHandle};
+use super::CudaError;
+use super::driver::{Driver, Pointer, Symbols};
 use crate::base::warn_once;
 use crate::model::schema::DriverStatus;
 use crate::sys;
-
-type Pointer = *mut c_void;
-
-symbols! {
-    CudaError = |_, status| CudaError(status);
-    cuInit(flags: c_uint);
-    cuGetErrorString(code: u32, text: &mut *const c_char);
-    cuDriverGetVersion(version: &mut c_int);
-    cuDeviceGetCount(count: &mut c_int);
-    cuDeviceTotalMem_v2(bytes: &mut usize, device: c_int);
-    cuDeviceGetName(name: *mut c_char, length: c_int, device: c_int);
-    cuDeviceGetAttribute(value: &mut c_int, attribute: c_uint, device: c_int);
-    cuDeviceGetPCIBusId(id: *mut c_char, length: c_int, device: c_int);
-    cuCtxGetCurrent(context: &mut Pointer);
-    cuCtxPushCurrent_v2(context: ContextHandle);
-    cuCtxPopCurrent_v2(context: &mut Pointer);
-    cuCtxGetId(context: ContextHandle, id: &mut u64);
-    cuCtxGetDevice(device: &mut c_int);
-    cuThreadExchangeStreamCaptureMode(mode: &mut c_int);
-    cuStreamCreate(stream: &mut Pointer, flags: c_uint);
-    cuStreamDestroy_v2(stream: StreamHandle);
-    cuStreamGetCtx(stream: StreamHandle, context: &mut Pointer);
-    cuStreamGetId(stream: StreamHandle, id: &mut u64);
-    cuStreamIsCapturing(stream: StreamHandle, status: &mut c_int);
-    cuStreamSynchronize(stream: StreamHandle);
-    cuEventCreate(event: &mut Pointer, flags: c_uint);
-    cuEventDestroy_v2(event: Pointer);
-    cuEventRecord(event: Pointer, stream: StreamHandle);
-    cuEventQuery(event: Pointer);
-    cuEventElapsedTime_v2 | cuEventElapsedTime(milliseconds: &mut f32, start: Pointer, end: Pointer);
-    cuMemAlloc_v2(address: &mut u64, bytes: usize);
-    cuMemFree_v2(address: u64);
-    cuMemsetD8Async(address: u64, byte: u8, count: usize, stream: StreamHandle);
-    cuFuncGetName(name: &mut *const c_char, function: FunctionHandle);
-    cuModuleLoadData(module: &mut Pointer, image: *const c_char);
-    cuModuleUnload(module: Pointer);
-    cuModuleGetFunction(function: &mut Pointer, module: Pointer, name: *const c_char);
-    cuLaunchKernel(
-        function: FunctionHandle,
-        grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
-        block_x: c_uint, block_y: c_uint, block_z: c_uint,
-        shared_bytes: c_uint, stream: StreamHandle, parameters: *mut Pointer, extra: *mut Pointer
-    );
-}
 
 pub(super) static FOUND: OnceLock<(Driver, DriverStatus)> = OnceLock::new();
 

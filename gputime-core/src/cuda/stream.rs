@@ -46,14 +46,10 @@ impl RawStream<'_> {
         }
     }
 
-    /// How many streams its owner has made and not destroyed; 0 if that is not known.
-    #[cold]
-    pub(crate) fn siblings(&self) -> usize {
-        #[cfg(feature = "cudarc")]
-        if let Some(owner) = self.owner {
-            return super::cudarc::live_streams(&owner.keep_context()).unwrap_or(0);
-        }
-        0
+    /// Only cudarc can count its streams.
+    #[cfg(not(feature = "cudarc"))]
+    pub(crate) fn siblings(&self) -> Option<usize> {
+        None
     }
 }
 

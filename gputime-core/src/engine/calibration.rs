@@ -3,8 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Engines, events};
-use crate::base::{MICROSECOND, Nanos, lock, unsigned};
+use crate::base::{MICROSECOND, Nanos};
 use crate::cuda::{
     self, ContextHandle, CudaError, Current, Driver, OwnedEvents, Progress, RawStream, Spin,
 };
@@ -141,42 +140,6 @@ impl Drop for Probe<'_> {
         if self.driver.is_capturing(self.stream.handle) == Ok(false) {
             let _ = self.synchronize();
         }
-    }
-}
-
-impl Engines {
-    /// Measures what the engine in use adds to a kernel on the probe's device, and takes it off from
-    /// now on.
-    pub(crate) fn calibrate(
-        &'static self,
-        probe: &Probe<'_>,
-    ) -> Result<Calibration, CalibrateError> {
-        let _relaxed = probe.driver.relax_capture_mode()?;
-        let [idle, busy] = match self.cupti.attached() {
-            Some(cupti) => [self.cupti.calibrator.measure(cupti, probe)?; 2],
-            None => events::calibrate(self, probe)?,
-        }
-        .map(|bias| Duration::from_nanos(unsigned(bias)));
-        Ok(Calibration { idle, busy })
-    }
-
-    pub(crate) fn is_calibrated(&self, device: u32) -> bool {
-        match self.cupti.attached() {
-            Some(_) => lock(&self.cupti.calibrator.biases).contains_key(&device),
-            None => lock(&self.events.biases).contains_key(&device),
-        }
-    }
-
-    /// What to take off a benchmark's samples. Where none would queue it is nothing, and each of
-    /// them stays a bound.
-    pub(crate) fn queued_bias(&self, probe: &Probe<'_>) -> Result<Nanos, CalibrateError> {
-        let key = (probe.device, self.sight().name);
-        if let Some(bias) = lock(&self.queued_biases).get(&key) {
-            return Ok(*bias);
-        }
-        let bias = probe.queued_bias(1)?;
-        lock(&self.queued_biases).extend(bias.map(|bias| (key, bias)));
-        Ok(bias.unwrap_or(0))
     }
 }
 

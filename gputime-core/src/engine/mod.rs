@@ -11,69 +11,26 @@ mod cupti;
 mod events;
 mod names;
 mod reader;
+mod state;
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::time::Duration;
 
 pub use self::calibration::{CalibrateError, Calibration};
 pub(crate) use self::calibration::{FLOOR, Probe};
 pub(crate) use self::choice::Choice;
 pub use self::choice::Engine;
-pub(crate) use self::cupti::Seen;
+pub(crate) use self::cupti::{Observer, Seen};
 pub(crate) use self::events::{Load, Shape, Stopped, Stopwatch, Work};
 pub(crate) use self::names::Demangler;
 pub(crate) use self::reader::Reader;
-use crate::base::Nanos;
-use crate::cuda::{self, CudaError, FunctionHandle, RawStream};
+pub(crate) use self::state::{Engines, Local, Pending};
+use crate::base::{Nanos, lock, unsigned};
+use crate::cuda::{self, CudaError, FunctionHandle};
 use crate::model::reading::Miss;
 use crate::model::schema::Loss;
 use crate::model::sight::Sight;
 
-/// What the engines keep for the whole process.
-#[derive(Default)]
-pub(crate) struct Engines {
-    pub(crate) choice: Choice,
-    names: names::Names,
-    events: events::Shared,
-    cupti: cupti::Shared,
-    /// For benchmarks. By device, and by the engine in use, which may add to every kernel.
-    queued_biases: Mutex<BTreeMap<(u32, &'static str), Nanos>>,
-}
-
-/// What they keep for one thread.
-#[derive(Default)]
-pub(crate) struct Local {
-    names: names::Recent,
-    events: events::Local,
-}
-
-/// Is told of what an engine sees unasked, on the thread that does it. None of these may call CUDA.
-pub(crate) trait Observer: Sync {
-    /// The thread has been blocked on the GPU for this long.
-    fn waited(&self, time: Nanos);
-    fn enqueued(&self, work: Seen<'_>);
-    /// The [`Reader`] has something to do.
-    fn wake(&self);
-    /// How many operations may be pending.
-    fn limit(&self) -> usize;
-}
-
-/// An operation that has been enqueued. It goes back to the engine that timed it, whichever is in
-/// use by then.
-pub(crate) struct Pending(Token);
-
-#[allow(clippy::large_enum_variant, reason = "a box would allocate on every launch")]
-enum Token {
-    Pair(events::Pair),
-    Ticket(cupti::Ticket),
-}
-
 impl Engines {
-    /// Starts the chosen engine, the first time. That may wait for the device, so earlier is better.
-    pub(crate) fn settle(&'static self, observer: impl Observer + 'static) {
-        self.cupti.attach_if_chosen(self, observer);
-    }
-
     /// What the engine in use can see.
     pub(crate) fn sight(&self) -> &'static Sight {
         if self.cupti.attached().is_some() { Sight::OF_RECORDS } else { Sight::OF_PAIRS }
@@ -84,19 +41,43 @@ impl Engines {
         self.cupti.has_stopped()
     }
 
-    /// Starts to time what this thread enqueues on `stream`.
-    pub(crate) fn start(
-        &'static self,
-        local: &Local,
-        stream: RawStream<'_>,
-        work: Work,
-    ) -> Result<Stopwatch, Miss> {
-        Stopwatch::start(self, local, stream, work)
-    }
-
     /// The name of a kernel that is being launched.
     pub(crate) fn name_of(&self, local: &Local, kernel: FunctionHandle) -> Option<&'static str> {
         cuda::driver()?.function_name(kernel, |name| self.names.kernel(&local.names, name))
+    }
+
+    /// Measures what the engine in use adds to a kernel on the probe's device, and takes it off from
+    /// now on.
+    pub(crate) fn calibrate(
+        &'static self,
+        probe: &Probe<'_>,
+    ) -> Result<Calibration, CalibrateError> {
+        let _relaxed = probe.driver.relax_capture_mode()?;
+        let [idle, busy] = match self.cupti.attached() {
+            Some(cupti) => [self.cupti.calibrator.measure(cupti, probe)?; 2],
+            None => events::calibrate(self, probe)?,
+        }
+        .map(|bias| Duration::from_nanos(unsigned(bias)));
+        Ok(Calibration { idle, busy })
+    }
+
+    pub(crate) fn is_calibrated(&self, device: u32) -> bool {
+        match self.cupti.attached() {
+            Some(_) => lock(&self.cupti.calibrator.biases).contains_key(&device),
+            None => lock(&self.events.biases).contains_key(&device),
+        }
+    }
+
+    /// What to take off a benchmark's samples. Where none would queue it is nothing, and each of
+    /// them stays a bound.
+    pub(crate) fn queued_bias(&self, probe: &Probe<'_>) -> Result<Nanos, CalibrateError> {
+        let key = (probe.device, self.sight().name);
+        if let Some(bias) = lock(&self.queued_biases).get(&key) {
+            return Ok(*bias);
+        }
+        let bias = probe.queued_bias(1)?;
+        lock(&self.queued_biases).extend(bias.map(|bias| (key, bias)));
+        Ok(bias.unwrap_or(0))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The collector's side of the engines.
 
-use super::{Engines, Pending, Token, cupti, events};
+use super::state::{Engines, Pending, Token};
+use super::{cupti, events};
 use crate::base::Nanos;
 use crate::cuda::{self, Driver};
 use crate::model::reading::Outcome;

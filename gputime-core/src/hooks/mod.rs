@@ -65,6 +65,24 @@ pub fn resume<F: Future>(future: F, call: crate::CallGuard) -> Timed<F> {
     Timed::resume(call, future)
 }
 
+/// The `&'static Site` of the function that this is written in.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __site {
+    ($extent:ident, $name:expr) => {{
+        fn __gputime_marker() -> &'static $crate::hooks::Str {
+            $crate::hooks::type_name_of_val(&__gputime_marker)
+        }
+        static __GPUTIME_SITE: $crate::hooks::Site = $crate::hooks::Site::new(
+            $crate::hooks::Extent::$extent,
+            $name,
+            $crate::hooks::module_path!(),
+            __gputime_marker,
+        );
+        &__GPUTIME_SITE
+    }};
+}
+
 /// Gives the first tokens, or under the feature `off`, the second.
 #[cfg(any(not(feature = "off"), feature = "tested"))]
 #[doc(hidden)]

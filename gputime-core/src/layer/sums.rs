@@ -274,21 +274,7 @@ pub struct OpSums {
 impl OpSums {
     /// With no terms.
     pub fn new(function: &str, name: &str, kind: OpKind) -> Self {
-        let operation = Operation {
-            function: function.to_owned(),
-            name: name.to_owned(),
-            kind,
-            count: 0,
-            gpu_ns: 0,
-            gpu_range_ns: None,
-            doubt_ns: 0,
-            quality: Quality::Measured,
-            calibrated: false,
-            bytes: None,
-            grid: None,
-            block: None,
-            duration: Default::default(),
-        };
+        let operation = Operation::new(function, name, kind);
         let [count, gpu, doubt, bytes] = Default::default();
         let (duration, range) = Default::default();
         Self { operation, count, gpu, doubt, bytes, duration, range }

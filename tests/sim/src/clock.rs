@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 pub(crate) type Nanos = u64;
 
 /// A sleep can overshoot by about this much, so the last stretch of a wait is spun.
-const SPIN: Nanos = 100_000;
+const SPIN: Nanos = if cfg!(windows) { 2_000_000 } else { 100_000 };
 
 pub(crate) fn now() -> Nanos {
     static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);

@@ -91,6 +91,7 @@ fn a_long_kernel_holds_up_no_launch_of_another_thread() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "under wine, each thread's stack is resident")]
 fn idle_threads_hold_little_memory_and_give_it_back() {
     const THREADS: usize = 2000;
     own_process(SIMULATED, || {

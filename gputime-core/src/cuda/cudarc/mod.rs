@@ -79,9 +79,12 @@ impl AsStream for Origin {
     }
 }
 
-/// How many streams a cudarc context has made and not destroyed.
-pub(super) fn live_streams(context: &KeepAlive) -> Option<usize> {
-    private_field(context.downcast_ref::<CudaContext>()?, "num_streams")?.parse().ok()
+impl RawStream<'_> {
+    /// How many streams its owner has made and not destroyed.
+    pub(crate) fn siblings(&self) -> Option<usize> {
+        let context = self.owner?.keep_context();
+        private_field(context.downcast_ref::<CudaContext>()?, "num_streams")?.parse().ok()
+    }
 }
 
 /// Whether a launch will first wait for other work on its arguments.

@@ -1,21 +1,11 @@
-//! Turns CUPTI's callbacks into [`ApiCall`]s.
+//! The driver calls that CUPTI tells of.
 
-use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_void};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::Relaxed;
+use std::ffi::CStr;
 
-use super::api::{Cupti, attached};
-use super::buffers::{Serial, SerialRange};
-use super::graphs::{self, Change, Replay, Tracing};
-use crate::base::{Nanos, warn_once};
+use super::buffers::SerialRange;
+use super::graphs::{Change, Replay, Tracing};
+use crate::base::Nanos;
 use crate::cuda::CudaError;
-use crate::sys;
-
-pub(super) const DRIVER_API: u32 = 1;
-pub(super) const RESOURCE: u32 = 3;
-pub(super) const STATE: u32 = 6;
-pub(super) const FATAL_ERROR: u32 = 1;
 
 /// What a driver call does, as far as timing goes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,125 +58,4 @@ pub(crate) struct ApiCall<'a> {
     /// The kernel that it launched. The name in a record may be that of an unloaded kernel.
     pub(crate) kernel: Option<&'a CStr>,
     pub(crate) replay: Option<Replay>,
-}
-
-/// `CUpti_CallbackData`.
-#[repr(C)]
-pub(super) struct CallbackData {
-    is_exit: u32,
-    _function: *const c_char,
-    pub(super) parameters: *const *mut c_void,
-    result: *const u32,
-    symbol: *const c_char,
-    pub(super) context: *mut c_void,
-    _context_id: u32,
-    _scratch: *mut u64,
-    correlation: u32,
-}
-
-/// The driver call that a thread is in.
-#[derive(Clone, Copy)]
-struct Entered {
-    began: Nanos,
-    /// The first buffer that it may use.
-    first: Serial,
-    /// The id of the graph node that it has made, or 0 if ids are not being kept.
-    node: Option<u64>,
-}
-
-thread_local! {
-    static ENTERED: Cell<Option<Entered>> = const { Cell::new(None) };
-    /// The buffer that this thread was given last, with its size.
-    pub(super) static LATEST_OF_THREAD: Cell<(Serial, usize)> = const { Cell::new((0, 0)) };
-}
-
-pub(super) unsafe extern "C" fn callback(
-    _: *mut c_void,
-    domain: u32,
-    id: u32,
-    data: *const CallbackData,
-) {
-    let Some(cupti) = attached().filter(|cupti| sys::may_call_driver() && !cupti.has_stopped())
-    else {
-        return;
-    };
-    // SAFETY: the domain says what the data is, and it lasts until this returns.
-    unsafe {
-        match (domain, id) {
-            (DRIVER_API, _) => driver_call(cupti, id, &*data),
-            (RESOURCE, _) => {
-                if let Some(node) = graphs::note_resource(cupti, id, data.cast()) {
-                    ENTERED.set(ENTERED.get().map(|call| Entered { node: Some(node), ..call }));
-                }
-            }
-            (STATE, FATAL_ERROR) => fatal_error(cupti, &*data.cast()),
-            _ => {}
-        }
-    }
-}
-
-/// # Safety
-/// `data` must be what CUPTI gave with `id`.
-unsafe fn driver_call(cupti: &Cupti, id: u32, data: &CallbackData) {
-    let Some(&Some((function, role))) = cupti.functions.get(id as usize) else {
-        return;
-    };
-    if data.is_exit == 0 {
-        let entered = Entered { began: sys::now(), first: LATEST_OF_THREAD.get().0, node: None };
-        return ENTERED.set(Some(entered));
-    }
-    // SAFETY: on exit it points to the call's `CUresult`.
-    let code = unsafe { data.result.as_ref() }.copied().unwrap_or(0);
-    let (effect, Entered { began, first, node }) = match (role, ENTERED.take()) {
-        (Role::Timed(effect), Some(entered)) => (effect, entered),
-        // SAFETY: the change is that of this function, which has succeeded.
-        (Role::Graph(change), _) if code == 0 => return unsafe { cupti.graphs.note(change, data) },
-        _ => return,
-    };
-    sys::watch_for_exit();
-    cupti.leak_watch.note(effect);
-    let did = |wanted| code == 0 && effect == wanted;
-    // SAFETY: a launch has its kernel's name, and a replay the parameters of `cuGraphLaunch`.
-    let (kernel, replay) = unsafe {
-        (
-            (did(Effect::Launch) && !data.symbol.is_null()).then(|| CStr::from_ptr(data.symbol)),
-            did(Effect::Replay).then(|| Replay::of(cupti, function, data)),
-        )
-    };
-    if let (Some(node), Some(kernel)) = (node, kernel) {
-        cupti.graphs.name_node(node, || cupti.listener.intern(kernel));
-    }
-    let call = ApiCall {
-        function,
-        effect,
-        correlation: data.correlation,
-        began,
-        result: if code == 0 { Ok(()) } else { Err(CudaError(code)) },
-        captured: node.is_some(),
-        buffers: SerialRange { first, last: cupti.latest.load(Relaxed) },
-        kernel,
-        replay,
-    };
-    // A panic in a subscriber must not unwind into the driver.
-    let _ = catch_unwind(AssertUnwindSafe(|| cupti.listener.returned(&call)));
-}
-
-/// `CUpti_StateData`.
-#[repr(C)]
-struct Notice {
-    code: u32,
-    message: *const c_char,
-}
-
-/// # Safety
-/// The message must be null or a C string.
-unsafe fn fatal_error(cupti: &Cupti, &Notice { code, message }: &Notice) {
-    cupti.note_stop();
-    // SAFETY: the caller vouches for it.
-    let message = if message.is_null() { c"" } else { unsafe { CStr::from_ptr(message) } };
-    warn_once!(
-        "CUPTI has stopped with error {code} ({message:?}), so GPU work is lost from here on; \
-         GPUTIME_ENGINE=events does not need it"
-    );
-    cupti.listener.wake();
 }

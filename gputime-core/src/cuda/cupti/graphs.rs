@@ -10,8 +10,7 @@ use std::sync::Mutex;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::api::Cupti;
-use super::calls::CallbackData;
+use super::api::{CallbackData, Symbols};
 use crate::base::{Nanos, lock};
 use crate::sys;
 
@@ -113,11 +112,11 @@ pub(super) fn resource_callbacks(tracing: Tracing) -> impl Iterator<Item = u32> 
 /// # Safety
 /// `resource` must be what CUPTI gave with `id`.
 pub(super) unsafe fn note_resource(
-    cupti: &Cupti,
+    graphs: &Graphs,
+    symbols: &Symbols,
     id: u32,
     resource: *const Resource,
 ) -> Option<u64> {
-    let graphs = &cupti.graphs;
     if graphs.tracing != Tracing::Split {
         return (id == NODE_CREATED).then_some(0);
     }
@@ -130,7 +129,7 @@ pub(super) unsafe fn note_resource(
         // SAFETY: the other callbacks are all of nodes, which are alive during them.
         unsafe {
             let handles = (*resource).graph.as_ref()?;
-            cupti.symbols.cuptiGetGraphNodeId(handles[place], &mut node).ok().map(|()| node)
+            symbols.cuptiGetGraphNodeId(handles[place], &mut node).ok().map(|()| node)
         }
     };
     let node = node_id(2).unwrap_or(0);
@@ -207,8 +206,12 @@ impl Graphs {
 impl Replay {
     /// # Safety
     /// `data` must be of a call of `function`, a `cuGraphLaunch`, that has succeeded.
-    pub(super) unsafe fn of(cupti: &Cupti, function: &str, data: &CallbackData) -> Self {
-        let (symbols, graphs) = (&cupti.symbols, &cupti.graphs);
+    pub(super) unsafe fn of(
+        graphs: &Graphs,
+        symbols: &Symbols,
+        function: &str,
+        data: &CallbackData,
+    ) -> Self {
         let mut replay =
             Self { returned: sys::now(), content: Content::Unknown, device: 0, stream: None };
         // SAFETY: the parameters are the graph and the stream, and each call writes one integer.

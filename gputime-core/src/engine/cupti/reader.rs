@@ -92,13 +92,13 @@ impl<T> Reader<T> {
     pub(crate) fn shrink(&mut self) {
         if let Some(cupti) = self.engines.cupti.attached() {
             self.matcher.shrink();
-            self.delivery.shrink(cupti);
+            self.delivery.shrink(&cupti.buffers);
         }
     }
 
     fn resolve(&mut self, cupti: &Cupti, fault_seen: Nanos, done: impl FnMut(T, Outcome)) {
         let stopped = cupti.has_stopped();
-        self.delivery.refresh(cupti);
+        self.delivery.refresh(&cupti.buffers);
         if self.lead == 0 || !self.delivery.activities.is_empty() {
             self.lead = cupti.clock_lead().unwrap_or(self.lead);
         }

@@ -1,28 +1,13 @@
 //! Measures what an event pair reads round an empty kernel, so that it can be taken off.
 
-use super::correct::Bias;
+use super::correct::{Bias, Biases};
 use super::neighbours::Load;
-use super::stopwatch::{Pair, Shape, Stopwatch, Work, pair_in};
+use super::pair::{Pair, Shape, Work};
+use super::stopwatch::{Stopwatch, pair_in};
 use crate::base::{Nanos, lock};
 use crate::engine::calibration::{CalibrateError, Probe, SAMPLES, typical};
 use crate::engine::{Engines, Local, Pending};
 use crate::model::schema::OpKind;
-
-#[derive(Clone, Copy, Debug)]
-pub(in crate::engine) struct Biases {
-    pooled: Bias,
-    tracked: Bias,
-}
-
-impl Biases {
-    pub(super) fn of(self, shape: Shape) -> Option<Bias> {
-        match shape {
-            Shape::Launch => Some(self.pooled),
-            Shape::Tracked => Some(self.tracked),
-            _ => None,
-        }
-    }
-}
 
 /// Gives what is taken off on an idle stream, and on a busy one.
 pub(in crate::engine) fn calibrate(

@@ -7,7 +7,7 @@
 //! measured. Where there is none, the most that the work can have taken is given as a bound.
 
 use super::clock::{Placed, USUAL_WINDOW};
-use super::stopwatch::{Enqueue, Shape};
+use super::pair::{Enqueue, Shape};
 use crate::base::{MICROSECOND, Nanos};
 use crate::engine::calibration::FLOOR;
 
@@ -31,6 +31,23 @@ pub(super) struct Bias {
     pub(super) since_call: Nanos,
     /// The least of those times.
     pub(super) least_since_call: Nanos,
+}
+
+/// A device's, for each way to record a launch's events.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::engine) struct Biases {
+    pub(super) pooled: Bias,
+    pub(super) tracked: Bias,
+}
+
+impl Biases {
+    pub(super) fn of(self, shape: Shape) -> Option<Bias> {
+        match shape {
+            Shape::Launch => Some(self.pooled),
+            Shape::Tracked => Some(self.tracked),
+            _ => None,
+        }
+    }
 }
 
 /// What the device tells of a pair.

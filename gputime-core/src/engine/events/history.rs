@@ -2,12 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::calibrate::Biases;
-use super::correct::{Fired, correct};
+use super::correct::{Biases, Fired, correct};
 use super::crowd::Crowd;
 use super::neighbours::{Company, Neighbours, Stretch};
+use super::pair::{Enqueue, Pair};
 use super::sharing::RegionId;
-use super::stopwatch::{Enqueue, Pair};
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, warn_once};
 use crate::model::reading::Reading;
 

@@ -1,12 +1,11 @@
 //! Lends a context's events to operations, through a share that each thread keeps at hand.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::context::Context;
 use super::pool::{BATCH, Events, Slot};
 use crate::base::lock;
-use crate::cuda::{ContextHandle, CudaError, Driver, EventHandle, RawStream};
-use crate::engine::{Engines, Local};
+use crate::cuda::{CudaError, Driver, EventHandle, RawStream};
 use crate::sys;
 
 /// One operation's hold on a context, perhaps with two of its events, which go to the pool when it
@@ -27,52 +26,24 @@ impl Drop for Lease {
     }
 }
 
-impl Lease {
-    /// The context is that of `stream`, by its handle and its id, and must be current.
-    pub(super) fn take(
-        engines: &Engines,
-        local: &Local,
-        driver: &Driver,
-        stream: RawStream<'_>,
-        context: (ContextHandle, u64),
-        with_events: bool,
-    ) -> Result<Self, CudaError> {
-        let contexts = &engines.events.contexts;
-        let mut shares = lock(local.events.shares.get_or_init(|| contexts.shares.add()));
-        let index = match shares.iter().position(|share| share.id == context.1) {
-            Some(index) => index,
-            None => {
-                shares.push(Share::new(contexts.find_or_add(driver, &engines.names, context)?));
-                shares.len() - 1
-            }
-        };
-        let share = &mut shares[index];
-        if let (false, Some(owner)) = (share.is_kept_alive, stream.owner) {
-            share.context.keep_alive.get_or_init(|| owner.keep_context());
-            share.is_kept_alive = true;
-        }
-        if with_events { share.with_events(driver) } else { Ok(share.without_events(driver)) }
-    }
-}
-
 /// What one thread has taken from a context's pool, so that it seldom has to lock that. Both lists
 /// are used from their ends.
 pub(super) struct Share {
     /// A copy, as is the next, because the collector writes to the context.
-    id: u64,
+    pub(super) id: u64,
     is_kept_alive: bool,
-    context: Arc<Context>,
+    pub(super) context: Arc<Context>,
     ready: Vec<Lease>,
     spent: Vec<Events>,
     /// How many pairs it takes next. This starts at one and doubles, so that a thread which then
     /// lies idle holds no more than it has used.
     portion: usize,
     /// It has been to the pool since the collector last looked.
-    is_busy: bool,
+    pub(super) is_busy: bool,
 }
 
 impl Share {
-    fn new(context: Arc<Context>) -> Self {
+    pub(super) fn new(context: Arc<Context>) -> Self {
         let (id, ready, spent) = (context.id, Vec::new(), Vec::new());
         Self { id, is_kept_alive: false, context, ready, spent, portion: 1, is_busy: true }
     }
@@ -83,13 +54,25 @@ impl Share {
         portion
     }
 
-    fn give_back(&mut self) {
+    pub(super) fn give_back(&mut self) {
         self.ready.clear();
         self.spent.drain(..).for_each(|events| lock(&self.context.pool).put(events, None));
         self.portion = 1;
     }
 
-    fn with_events(&mut self, driver: &Driver) -> Result<Lease, CudaError> {
+    pub(super) fn lease(
+        &mut self,
+        driver: &Driver,
+        stream: RawStream<'_>,
+        with_events: bool,
+    ) -> Result<Lease, CudaError> {
+        if let (false, Some(owner)) = (self.is_kept_alive, stream.owner) {
+            self.context.keep_alive.get_or_init(|| owner.keep_context());
+            self.is_kept_alive = true;
+        }
+        if !with_events {
+            return Ok(self.without_events(driver));
+        }
         let lease = self.ready.pop().map_or_else(|| self.refill(driver), Ok);
         if let Some(Lease { events: Some([next_start, _]), .. }) = self.ready.last() {
             next_start.prefetch();
@@ -133,39 +116,6 @@ impl Drop for Share {
     fn drop(&mut self) {
         if !sys::is_forked_child() {
             self.give_back();
-        }
-    }
-}
-
-/// One thread's shares. Only that thread locks them, until the collector recalls some.
-pub(super) type Shares = Arc<Mutex<Vec<Share>>>;
-
-#[derive(Default)]
-pub(super) struct AllShares(Mutex<Vec<Shares>>);
-
-impl AllShares {
-    fn add(&self) -> Shares {
-        let (shares, mut all) = (Shares::default(), lock(&self.0));
-        all.retain(|shares| Arc::strong_count(shares) > 1);
-        all.push(Arc::clone(&shares));
-        shares
-    }
-
-    /// Returns the events of the threads that have hardly used them since the last time.
-    pub(super) fn recall_idle(&self) {
-        for shares in lock(&self.0).iter() {
-            for share in lock(shares).iter_mut() {
-                if !std::mem::take(&mut share.is_busy) {
-                    share.give_back();
-                }
-            }
-        }
-    }
-
-    /// Returns every thread's share of the chosen contexts to their pools.
-    pub(super) fn recall(&self, chosen: impl Fn(&Context) -> bool) {
-        for shares in lock(&self.0).iter() {
-            lock(shares).retain(|share| !chosen(&share.context));
         }
     }
 }

@@ -3,11 +3,13 @@
 mod calibrate;
 mod clock;
 mod context;
+mod contexts;
 mod correct;
 mod crowd;
 mod history;
 mod lease;
 mod neighbours;
+mod pair;
 mod pool;
 mod reader;
 mod seats;
@@ -20,15 +22,16 @@ use std::sync::Mutex;
 
 pub(super) use self::calibrate::calibrate;
 pub(crate) use self::neighbours::Load;
+pub(super) use self::pair::Pair;
+pub(crate) use self::pair::{Shape, Work};
 pub(super) use self::reader::Reader;
-pub(super) use self::stopwatch::Pair;
-pub(crate) use self::stopwatch::{Shape, Stopped, Stopwatch, Work};
+pub(crate) use self::stopwatch::{Stopped, Stopwatch};
 
 #[derive(Default)]
 pub(super) struct Shared {
-    pub(super) contexts: context::Contexts,
+    pub(super) contexts: contexts::Contexts,
     /// By device.
-    pub(super) biases: Mutex<BTreeMap<u32, calibrate::Biases>>,
+    pub(super) biases: Mutex<BTreeMap<u32, correct::Biases>>,
     traffic: sharing::Traffic,
     underway: underway::Regions,
 }
@@ -36,6 +39,6 @@ pub(super) struct Shared {
 #[derive(Default)]
 pub(super) struct Local {
     /// Made when the thread first needs events.
-    shares: std::cell::OnceCell<lease::Shares>,
+    shares: std::cell::OnceCell<contexts::Shares>,
     pub(super) regions: sharing::OpenRegions,
 }

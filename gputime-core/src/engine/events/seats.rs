@@ -18,6 +18,7 @@ const MOST_QUEUES: usize = 32;
 /// How long a stream that was at work is taken to stay so.
 const LINGER: Nanos = 1000 * MILLISECOND;
 
+#[derive(Default)]
 pub(super) struct Seats {
     pub(super) queues: usize,
     /// Ids count up, so a higher one means that the program has made streams.
@@ -51,14 +52,8 @@ impl Seats {
     pub(super) fn new() -> Self {
         let asked = std::env::var("CUDA_DEVICE_MAX_CONNECTIONS").ok();
         let asked = asked.and_then(|count| count.trim().parse::<usize>().ok());
-        Self {
-            queues: asked.map_or(DEFAULT_QUEUES, |count| count.clamp(1, MOST_QUEUES)),
-            newest_stream: AtomicU64::new(0),
-            has_too_many: AtomicBool::new(false),
-            shared_at: AtomicI64::new(0),
-            refused_at: AtomicI64::new(0),
-            room: Mutex::default(),
-        }
+        let queues = asked.map_or(DEFAULT_QUEUES, |count| count.clamp(1, MOST_QUEUES));
+        Self { queues, ..Self::default() }
     }
 
     /// `None` if the stream needs no seat to be timed. The context must be current.
@@ -96,7 +91,7 @@ impl Seats {
     }
 
     fn count_streams(&self, stream: RawStream<'_>) {
-        self.has_too_many.store(stream.siblings() > self.queues, Relaxed);
+        self.has_too_many.store(stream.siblings() > Some(self.queues), Relaxed);
     }
 
     fn count(&self) -> usize {

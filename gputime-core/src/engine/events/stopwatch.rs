@@ -1,72 +1,16 @@
 //! The caller's side: records the two events, and notes what the host saw meanwhile.
 
-use super::lease::Lease;
-use super::neighbours::Load;
+use super::pair::{Enqueue, Pair, Shape, Work};
 use super::seats::Seated;
-use super::sharing::{RegionId, StreamId, Turn};
-use super::underway::Underway;
-use crate::base::Nanos;
+use super::sharing::{StreamId, Turn};
 use crate::cuda::{self, ContextHandle, CudaError, EventHandle, RawStream, StreamHandle};
-use crate::engine::{Engines, Local, Pending, Token};
+use crate::engine::state::{Engines, Local, Pending, Token};
 use crate::model::reading::Miss;
-use crate::model::schema::{Loss, OpKind};
+use crate::model::schema::Loss;
 use crate::sys;
 
 /// A stopwatch has no start event to pair with.
 const UNSTARTED: Miss = Miss::Lost(Loss::DriverError);
-
-/// What lies between the two events.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Shape {
-    /// One kernel launch.
-    Launch,
-    /// One kernel launch, with events that cudarc records after its waits for other streams.
-    Tracked,
-    /// One asynchronous copy or fill.
-    Transfer,
-    /// One operation, but also host work or waits for other streams.
-    Loose,
-    /// Any amount of work.
-    Region,
-}
-
-/// What is about to be enqueued.
-#[derive(Clone, Copy)]
-pub(crate) struct Work {
-    pub(crate) name: &'static str,
-    pub(crate) kind: OpKind,
-    pub(crate) shape: Shape,
-    pub(crate) load: Load,
-}
-
-/// What the host saw of an enqueue.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Enqueue {
-    /// Before the start event was recorded.
-    pub(super) began: Nanos,
-    /// When the user's call was made.
-    pub(super) called: Nanos,
-    /// When the user's call returned.
-    pub(super) returned: Nanos,
-    /// After the end event was recorded.
-    pub(super) closed: Nanos,
-    /// Other work may lie between the events.
-    pub(super) shared: bool,
-    /// It put more in the stream than its two events.
-    pub(super) padded: bool,
-}
-
-/// An operation with its two events.
-pub(in crate::engine) struct Pair {
-    pub(super) work: Work,
-    pub(super) bytes: Option<u64>,
-    pub(super) lease: Lease,
-    pub(super) stream: StreamId,
-    pub(super) enqueue: Enqueue,
-    pub(super) region: Option<RegionId>,
-    pub(super) within: Option<RegionId>,
-    pub(super) underway: Option<Underway>,
-}
 
 /// An operation whose start event is recorded. It ends on the thread where it began. That of a
 /// region must be stopped or cancelled; any other may just be dropped.
@@ -87,7 +31,8 @@ pub(super) fn pair_in(pending: &mut Option<Pending>) -> Result<&mut Pair, Miss> 
 }
 
 impl Stopwatch {
-    pub(in crate::engine) fn start(
+    /// Starts to time what this thread enqueues on `stream`.
+    pub(crate) fn start(
         engines: &'static Engines,
         local: &Local,
         stream: RawStream<'_>,
@@ -110,11 +55,18 @@ impl Stopwatch {
                 result => result?,
             },
         };
-        let is_tracked = work.shape == Shape::Tracked;
-        let lease =
-            Lease::take(engines, local, driver, stream, (context, id.context), !is_tracked)?;
-        let seat = lease.context.seats.take(driver, stream, id.stream)?;
         let (shared, regions) = (&engines.events, &local.events.regions);
+        let is_tracked = work.shape == Shape::Tracked;
+        let shares = local.events.shares.get_or_init(|| shared.contexts.add_thread());
+        let lease = shared.contexts.lease(
+            shares,
+            driver,
+            &engines.names,
+            stream,
+            (context, id.context),
+            !is_tracked,
+        )?;
+        let seat = lease.context.seats.take(driver, stream, id.stream)?;
         let turn = Turn::begin(&shared.traffic, regions, id, work.shape == Shape::Region);
         let Turn { region, within, .. } = turn;
 

@@ -146,6 +146,7 @@ fn memory_is_bounded_when_threads_come_and_go_and_calls_never_end() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows counts CPU time in ticks that are too long")]
 fn the_work_grows_in_step_with_the_number_of_threads() {
     let cost = |threads: u64| {
         let one = |thread| OpEvent { thread, ..op(10 * thread, 10 * thread + 4) };

@@ -232,6 +232,27 @@ pub struct Operation {
     pub duration: Distribution,
 }
 
+impl Operation {
+    /// None of them yet.
+    pub(crate) fn new(function: &str, name: &str, kind: OpKind) -> Self {
+        Self {
+            function: function.to_owned(),
+            name: name.to_owned(),
+            kind,
+            count: 0,
+            gpu_ns: 0,
+            gpu_range_ns: None,
+            doubt_ns: 0,
+            quality: Quality::Measured,
+            calibrated: false,
+            bytes: None,
+            grid: None,
+            block: None,
+            duration: Default::default(),
+        }
+    }
+}
+
 /// One GPU.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

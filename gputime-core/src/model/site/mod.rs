@@ -104,30 +104,6 @@ fn tidy(scope: &str) -> String {
     head + tail
 }
 
-/// The `&'static Site` of the function that this is written in.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __site {
-    (function, $name:expr) => {
-        $crate::__site!(@ Function, $name)
-    };
-    (part, $name:expr) => {
-        $crate::__site!(@ Part, $name)
-    };
-    (@ $extent:ident, $name:expr) => {{
-        fn __gputime_marker() -> &'static $crate::hooks::Str {
-            $crate::hooks::type_name_of_val(&__gputime_marker)
-        }
-        static __GPUTIME_SITE: $crate::hooks::Site = $crate::hooks::Site::new(
-            $crate::hooks::Extent::$extent,
-            $name,
-            $crate::hooks::module_path!(),
-            __gputime_marker,
-        );
-        &__GPUTIME_SITE
-    }};
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

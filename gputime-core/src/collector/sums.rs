@@ -1,0 +1,81 @@
+//! The figures of one call, as its operations and callees report to it.
+
+use crate::base::intervals::IntervalSet;
+use crate::base::sum::add_some;
+use crate::base::unsigned;
+use crate::model::reading::{Finished, Outcome};
+use crate::model::schema::{Losses, OpKind};
+
+/// What has been reported to one call so far.
+#[derive(Default)]
+pub(super) struct Sums {
+    pub(super) reports: u64,
+    pub(super) gpu: Option<u64>,
+    pub(super) by_kind: [Option<u64>; OpKind::ALL.len()],
+    pub(super) doubt: u64,
+    pub(super) captured: u64,
+    pub(super) lost: u64,
+    /// When its work ran.
+    pub(super) running: IntervalSet,
+    /// When it had work enqueued, whether running or not.
+    pub(super) outstanding: IntervalSet,
+    /// The lowest and highest ordinal.
+    pub(super) devices: Option<(u32, u32)>,
+    pub(super) own_time: u64,
+    pub(super) own_ops: u64,
+    pub(super) own_losses: Losses,
+}
+
+impl Sums {
+    pub(super) fn add_work(&mut self, outcome: &Outcome) {
+        match outcome {
+            Ok(ops) => ops.iter().for_each(|op| self.add_op(op)),
+            Err(loss) => {
+                self.own_losses.add(*loss, 1);
+                self.lost += 1;
+            }
+        }
+    }
+
+    fn add_op(&mut self, &Finished { kind, ref reading, .. }: &Finished) {
+        let (time, end) = (unsigned(reading.duration), unsigned(reading.end));
+        add_some(&mut self.gpu, Some(time));
+        if let Some(sum) = kind.among(&mut self.by_kind) {
+            add_some(sum, Some(time));
+        }
+        self.doubt += unsigned(reading.doubt);
+        self.running.insert(unsigned(reading.start), end);
+        self.outstanding.insert(unsigned(reading.enqueued.min(reading.start)), end);
+        self.add_devices((reading.device, reading.device));
+        self.own_time += time;
+        self.own_ops += 1;
+    }
+
+    pub(super) fn add_callee(&mut self, callee: &Self) {
+        add_some(&mut self.gpu, callee.gpu);
+        for (sum, time) in self.by_kind.iter_mut().zip(&callee.by_kind) {
+            add_some(sum, *time);
+        }
+        self.doubt += callee.doubt;
+        self.captured += callee.captured;
+        self.lost += callee.lost;
+        self.running.extend(&callee.running);
+        self.outstanding.extend(&callee.outstanding);
+        if let Some(devices) = callee.devices {
+            self.add_devices(devices);
+        }
+    }
+
+    /// The work done through a handle is the call's own.
+    pub(super) fn add_handle(&mut self, handle: &Self) {
+        self.add_callee(handle);
+        self.own_time += handle.own_time;
+        self.own_ops += handle.own_ops;
+        self.own_losses.extend(&handle.own_losses);
+    }
+
+    fn add_devices(&mut self, (low, high): (u32, u32)) {
+        let (lowest, highest) = self.devices.unwrap_or((low, high));
+        self.devices = Some((lowest.min(low), highest.max(high)));
+    }
+}
