@@ -33,6 +33,8 @@ gputime_core::__unless_off!({
 mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
+    #[doc = include_str!("../docs/package.md")]
+    struct Package;
     #[doc = include_str!("../docs/guide.md")]
     struct Guide;
     #[doc = include_str!("../docs/settings.md")]
