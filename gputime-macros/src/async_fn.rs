@@ -6,7 +6,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{parse_quote, Expr, FnArg, ItemFn, Pat, ReturnType, Stmt, Type};
 
 use crate::bindings::Bindings;
-use crate::tokens::local;
+use crate::tokens::{local, mentions};
 
 /// ```text
 /// async fn f(a: A, (b, _): B) -> R { BODY }
@@ -42,6 +42,10 @@ pub(crate) fn wrap_body(private: &TokenStream, entry: &TokenStream, function: &m
                     #[allow(clippy::used_underscore_binding, clippy::no_effect_underscore_binding)]
                     let #mutability #name = #name;
                 });
+                // The attribute's use of it is outside the block.
+                if mentions(entry.clone(), &name.to_string()) {
+                    rebind.extend(quote!(#(#conditions)* let _ = &#name;));
+                }
             }
             pattern => {
                 let whole = local(&format!("arg{position}"));

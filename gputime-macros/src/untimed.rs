@@ -2,25 +2,38 @@
 //!
 //! ```text
 //! #[gpu_timed(bytes = n)]
-//! fn step(n: u64) { BODY }   =>   fn step(n: u64) { if false { let _ = (&(n),); } BODY }
+//! fn step(n: u64) { BODY }   =>   fn step(n: u64) { if false { let _ = n; } BODY }
 //! ```
 
-use quote::ToTokens;
 use syn::ItemFn;
 
 use crate::args::{Args, Level};
 use crate::function::prepend;
 
 pub(crate) fn expand(args: &Args, function: &mut ItemFn) {
-    let level = args.level.iter().filter_map(|level| match level {
-        Level::Constant(level) => Some(level),
-        Level::Named(_) => None,
-    });
-    let others = [&args.name, &args.target, &args.stream, &args.bytes, &args.flops];
-    let fields = args.fields.iter().filter_map(|field| Some(field.value.as_ref()?.1.clone()));
-    let named = others.into_iter().flatten().chain(level).map(ToTokens::to_token_stream);
-    let named: Vec<_> = named.chain(fields).collect();
-    if !named.is_empty() {
-        prepend(&mut function.block, syn::parse_quote!(if false { let _ = (#(&(#named),)*); };));
+    let level = match &args.level {
+        Some(Level::Constant(level)) => Some(level),
+        _ => None,
+    };
+    // In the order in which timing would evaluate them, and as it would: some moved, some borrowed.
+    let constants = args.name.iter().chain(&args.target).chain(level);
+    let fields = args.fields.iter().filter_map(|field| Some(&field.value.as_ref()?.1));
+    let (amounts, stream) = (args.bytes.iter().chain(&args.flops), args.stream.iter());
+    let private = args.private();
+    let unreached = syn::parse_quote! {
+        if false {
+            #(let _ = #constants;)*
+            {
+                // `tracing` offers these to a span's fields.
+                use #private::tracing::field::{debug, display};
+                let _ = (debug(()), display(""));
+                #(let _ = &(#fields);)*
+            }
+            #(let _ = #amounts;)*
+            #(let _ = &(#stream);)*
+        };
+    };
+    if !args.written.is_empty() {
+        prepend(&mut function.block, unreached);
     }
 }

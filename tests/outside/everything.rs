@@ -14,6 +14,9 @@ use tracing_subscriber::prelude::*;
 
 const TARGET: &str = "model";
 
+#[repr(C, packed)]
+struct Packed(u8, u32);
+
 struct Model {
     only_for_timing: Arc<CudaStream>,
 }
@@ -26,7 +29,13 @@ impl Model {
         std::thread::spawn(move || call.in_scope(|| black_box(2))).join().unwrap()
     }
 
-    async fn later(&self) {}
+    #[gpu_timed(fields(all = debug(&list)), bytes = list.into_iter().sum::<u8>(), flops = packed.1)]
+    fn awkward(&self, list: Vec<u8>, packed: Packed) -> u8 {
+        packed.0
+    }
+
+    #[gpu_timed(bytes = length)]
+    async fn later(&self, length: usize) {}
 }
 
 fn main() {
@@ -44,8 +53,8 @@ fn main() {
     let _ = gputime::calibrate(&stream);
     let model = Model { only_for_timing: stream.clone() };
     let guard = region!("whole", stream);
-    let sum = region!("part", stream, || model.forward([1, 2], 3) + 1);
-    assert!(pin!(model.later()).poll(&mut Context::from_waker(Waker::noop())).is_ready());
+    let sum = region!("part", stream, || model.forward([1, 2], 3) + model.awkward(vec![], Packed(1, 0)) as u32);
+    assert!(pin!(model.later(1)).poll(&mut Context::from_waker(Waker::noop())).is_ready());
     drop(guard);
     work::run();
     let complete = gputime::flush(Duration::from_secs(30)).complete;

@@ -215,3 +215,20 @@ fn an_old_driver_times_kernels_by_their_source_text() {
         finished.is_none_or(|child| child.stderr.matches("older than CUDA 12.0:").count() == 1)
     );
 }
+
+#[test]
+fn a_failure_to_destroy_the_events_of_tracked_launches_is_not_the_programs() {
+    own_process(SIMULATOR, || {
+        let gpu = gpu();
+        let stream = gpu.context.new_stream().unwrap();
+        let (timing, holders) = (Timing::new(), std::sync::Arc::strong_count(&gpu.context));
+        sim::fail("cuEventDestroy_v2", UNKNOWN, 0, u64::MAX);
+        timing.run(|| (0..5).for_each(|_| spin(&gpu, &stream, US)));
+        assert_eq!(row(&timing.report(), "spin").calls, 5);
+        assert!(sim::calls("cuEventDestroy_v2") >= 10);
+        assert_eq!(
+            (stream.synchronize(), std::sync::Arc::strong_count(&gpu.context)),
+            (Ok(()), holders)
+        );
+    });
+}

@@ -36,9 +36,10 @@ impl Local {
     pub(super) fn push(&self, mut frame: Box<Frame>) {
         frame.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
         frame.resume(self);
-        if let Ok(mut frames) = self.stack.0.try_borrow_mut() {
+        self.stack.with(|frames| {
             frames.push(frame);
-        }
+            Some(())
+        });
     }
 
     /// Suspends the frame with this id.

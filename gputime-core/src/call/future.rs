@@ -24,6 +24,15 @@ impl Task {
         self.0.as_ref().is_some_and(|frame| !matches!(frame.state, State::New))
     }
 
+    /// The innermost call cannot know what it did in a poll that was not timed. Its callers inherit that.
+    fn miss_poll(&mut self) -> Option<()> {
+        let mut frame = self.0.as_mut()?;
+        while frame.inner.is_some() {
+            frame = frame.inner.as_mut()?;
+        }
+        frame.record().map(|record| record.tally.losses.add(Loss::Backlog, 1))
+    }
+
     /// Outermost first.
     fn take_frames(&mut self) -> impl Iterator<Item = Box<Frame>> {
         std::iter::from_fn(|| {
@@ -115,9 +124,8 @@ impl<F: Future> Future for Timed<F> {
         let was_timed = running.is_some();
         let poll = this.future.as_pin_mut().map_or(Poll::Pending, |future| future.poll(context));
         drop(running);
-        // The call cannot know what it did in a poll that was not timed.
-        if !was_timed && let Some(record) = this.task.0.as_mut().and_then(|frame| frame.record()) {
-            record.tally.losses.add(Loss::Backlog, 1);
+        if !was_timed {
+            this.task.miss_poll();
         }
         if poll.is_ready() {
             *this.task = Task(None);

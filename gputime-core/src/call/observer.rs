@@ -17,11 +17,12 @@ impl Observer for &'static Runtime {
     }
 
     fn enqueued(&self, work: Seen<'_>) {
-        if Local::with(|local| local.stack.depth()).is_some_and(|depth| depth > 0) {
-            Local::with(|local| {
-                local.stack.with_call(|call| local.submit(call, pending(&work, local, &mut None)))
-            });
-        } else if self.is_enabled() && !work.is_captured() && !is_collector() && self.start() {
+        let in_call = Local::with(|local| {
+            local.stack.with_call(|call| local.submit(call, pending(&work, local, &mut None)));
+            local.stack.depth() > 0
+        });
+        let is_untimed = in_call != Some(true) && !work.is_captured() && !is_collector();
+        if is_untimed && self.is_enabled() && self.start() {
             Local::anywhere(self, |local| {
                 if !local.is_muted() {
                     let dispatch = tracing::dispatcher::get_default(Dispatch::clone);

@@ -10,7 +10,7 @@ use crate::queue::CallRecord;
 /// Outermost first.
 #[derive(Default)]
 #[allow(clippy::vec_box, reason = "frames come and go in their boxes")]
-pub(super) struct Stack(pub(super) RefCell<Vec<Box<Frame>>>);
+pub(super) struct Stack(RefCell<Vec<Box<Frame>>>);
 
 impl Drop for Stack {
     /// Frames are left only if the process exits inside a timed call. To drop them would call

@@ -1,35 +1,15 @@
 //! Timing events.
 
-use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use super::handles::OwnEvent;
-use super::{CudaError, Driver, Relaxed, StreamHandle};
+use super::{CudaError, Driver, EventHandle, Relaxed, StreamHandle};
 use crate::base::Nanos;
 use crate::sys;
 
-/// A `CUevent` that is ours to destroy. To drop it calls no driver, since after a reset, a fork or
-/// an exit there may be none to call: it must be given to [`Driver::destroy_event`].
-pub(crate) struct EventHandle(pub(super) Maker);
-
-pub(super) enum Maker {
-    Us(OwnEvent),
-    #[cfg(feature = "cudarc")]
-    Cudarc(std::mem::ManuallyDrop<cudarc::driver::CudaEvent>),
-}
-
 impl EventHandle {
-    fn raw(&self) -> *mut c_void {
-        match &self.0 {
-            Maker::Us(event) => event.0,
-            #[cfg(feature = "cudarc")]
-            Maker::Cudarc(event) => event.cu_event().cast(),
-        }
-    }
-
     /// An event's data in the driver passes between a caller's cache and the collector's.
     pub(crate) fn prefetch(&self) {
-        sys::prefetch(self.raw(), 600);
+        sys::prefetch(self.0, 600);
     }
 }
 
@@ -45,8 +25,7 @@ impl Driver {
     pub(crate) fn create_event(&self) -> Result<EventHandle, CudaError> {
         let mut event = null_mut();
         // SAFETY: it writes one handle.
-        unsafe { self.symbols.cuEventCreate(&mut event, 0) }?;
-        Ok(EventHandle(Maker::Us(OwnEvent(event))))
+        unsafe { self.symbols.cuEventCreate(&mut event, 0) }.map(|()| EventHandle(event))
     }
 
     /// Two timing events, or none.
@@ -61,14 +40,9 @@ impl Driver {
         }
     }
 
-    /// The event's context must be current.
     pub(crate) fn destroy_event(&self, event: EventHandle) {
-        match event.0 {
-            // SAFETY: the event is ours, and this consumes the only handle to it.
-            Maker::Us(event) => _ = unsafe { self.symbols.cuEventDestroy_v2(event.0) },
-            #[cfg(feature = "cudarc")]
-            Maker::Cudarc(event) => drop(std::mem::ManuallyDrop::into_inner(event)),
-        }
+        // SAFETY: the event is ours, and this consumes the only handle to it.
+        let _ = unsafe { self.symbols.cuEventDestroy_v2(event.0) };
     }
 
     pub(crate) fn record(
@@ -77,7 +51,7 @@ impl Driver {
         stream: StreamHandle,
     ) -> Result<(), CudaError> {
         // SAFETY: both are alive.
-        unsafe { self.symbols.cuEventRecord(event.raw(), stream) }
+        unsafe { self.symbols.cuEventRecord(event.0, stream) }
     }
 
     pub(crate) fn query(
@@ -86,7 +60,7 @@ impl Driver {
         _: &Relaxed<'_>,
     ) -> Result<Progress, CudaError> {
         // SAFETY: the event is alive.
-        match unsafe { self.symbols.cuEventQuery(event.raw()) } {
+        match unsafe { self.symbols.cuEventQuery(event.0) } {
             Err(CudaError::NOT_READY) => Ok(Progress::Pending),
             result => result.map(|()| Progress::Done),
         }
@@ -96,7 +70,7 @@ impl Driver {
     pub(crate) fn elapsed(&self, start: &EventHandle, end: &EventHandle) -> Result<f64, CudaError> {
         let mut milliseconds = 0.0;
         // SAFETY: both events are alive.
-        unsafe { self.symbols.cuEventElapsedTime_v2(&mut milliseconds, start.raw(), end.raw()) }?;
+        unsafe { self.symbols.cuEventElapsedTime_v2(&mut milliseconds, start.0, end.0) }?;
         Ok(f64::from(milliseconds) * 1e6)
     }
 

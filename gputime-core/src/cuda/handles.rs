@@ -26,7 +26,7 @@ handles! {
     /// A `CUfunction`, valid while it is being launched.
     FunctionHandle: Copy,
     /// A `CUevent` of ours. It is not `Copy`, so it is destroyed at most once.
-    OwnEvent,
+    EventHandle,
 }
 
 impl StreamHandle {

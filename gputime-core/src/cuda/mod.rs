@@ -15,8 +15,10 @@ mod symbols;
 
 pub(crate) use self::device::CacheFlusher;
 pub(crate) use self::driver::{Current, Driver, Relaxed};
-pub(crate) use self::event::{EventHandle, OwnedEvents, Progress};
-pub(crate) use self::handles::{ContextHandle, CudaError, FunctionHandle, StreamHandle};
+pub(crate) use self::event::{OwnedEvents, Progress};
+pub(crate) use self::handles::{
+    ContextHandle, CudaError, EventHandle, FunctionHandle, StreamHandle,
+};
 pub(crate) use self::load::{driver, is_initialised, status};
 pub(crate) use self::module::Spin;
 pub use self::stream::{AsStream, RawStream, Streams};

@@ -65,6 +65,8 @@ impl<'a> Spin<'a> {
 
 impl Drop for Spin<'_> {
     fn drop(&mut self) {
+        // Another thread may be capturing in global mode.
+        let _relaxed = self.driver.relax_capture_mode();
         // SAFETY: the module is ours, and its function goes with it.
         let _ = unsafe { self.driver.symbols.cuModuleUnload(self.module) };
     }

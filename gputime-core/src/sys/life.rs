@@ -38,7 +38,9 @@ pub(crate) fn watch_for_fork() {
 /// Call once the driver is initialised: exit handlers run newest first, so ours precedes its own.
 pub(crate) fn watch_for_exit() {
     extern "C" fn at_exit() {
-        if STATE.compare_exchange(RUNNING, EXITING, SeqCst, SeqCst).is_ok() {
+        if STATE.compare_exchange(RUNNING, EXITING, SeqCst, SeqCst).is_ok()
+            && !super::platform::is_last_thread()
+        {
             let began = Instant::now();
             while IN_DRIVER.load(SeqCst) > 0 && began.elapsed() < EXIT_PATIENCE {
                 std::thread::sleep(Duration::from_micros(100));

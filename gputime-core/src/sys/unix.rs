@@ -127,3 +127,8 @@ pub(crate) fn spawn(
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut()) };
     thread
 }
+
+/// Other threads go on while exit handlers run.
+pub(super) fn is_last_thread() -> bool {
+    false
+}

@@ -77,3 +77,12 @@ pub(crate) fn spawn(
 ) -> io::Result<JoinHandle<()>> {
     builder.spawn(run)
 }
+
+/// Whether the system has ended the other threads, as it has when a DLL's exit handlers run.
+pub(super) fn is_last_thread() -> bool {
+    #[link(name = "ntdll")]
+    unsafe extern "system" {
+        safe fn RtlDllShutdownInProgress() -> u8;
+    }
+    RtlDllShutdownInProgress() != 0
+}

@@ -11,7 +11,6 @@ use cudarc::driver::{CudaContext, CudaEvent, CudaFunction, CudaStream, LaunchArg
 
 pub use self::buffer::Buffer;
 pub use self::builder::{Builder, LaunchWatcher, Launched};
-use super::event::Maker;
 use super::stream::StreamOwner;
 use super::{
     AsStream, ContextHandle, EventHandle, FunctionHandle, KeepAlive, RawStream, StreamHandle,
@@ -113,8 +112,16 @@ pub(crate) fn function_handle(function: &CudaFunction) -> Option<FunctionHandle>
     (!handle.is_null()).then(|| FunctionHandle(handle.cast()))
 }
 
+/// cudarc's destructor must not run for an event that we have taken over. It takes the program's
+/// deferred error for a moment, and can leave one of ours in its place.
 impl From<CudaEvent> for EventHandle {
     fn from(event: CudaEvent) -> Self {
-        Self(Maker::Cudarc(ManuallyDrop::new(event)))
+        let event = ManuallyDrop::new(event);
+        let (start, context) = (std::ptr::from_ref::<CudaEvent>(&event).addr(), event.context());
+        if (start..start + size_of::<CudaEvent>()).contains(&std::ptr::from_ref(context).addr()) {
+            // SAFETY: the `Arc` is a field of the event, which is never dropped, so it is released once.
+            drop(unsafe { std::ptr::read(context) });
+        }
+        Self(event.cu_event().cast())
     }
 }
