@@ -103,7 +103,7 @@ fn exact(samples: &[u64]) -> Distribution {
     let mut moments = Recorder::default();
     samples.iter().for_each(|ns| moments.record(*ns));
     let sorted = Sorted::new(samples);
-    let runs = sorted.values().chunk_by(|a, b| a == b);
+    let runs = sorted.0.chunk_by(|a, b| a == b);
     Distribution {
         p50_ns: sorted.median(),
         p95_ns: sorted.percentile(95),

@@ -47,12 +47,8 @@ impl Local {
         self.take(self.stack.depth_of(id)?)
     }
 
-    /// Suspends the top frame, if there are more than `depth`.
-    pub(super) fn pop_above(&self, depth: usize) -> Option<Box<Frame>> {
-        self.take((depth..self.stack.depth()).next_back()?)
-    }
-
-    fn take(&self, depth: usize) -> Option<Box<Frame>> {
+    /// Suspends the frame at this depth, if there is one.
+    pub(super) fn take(&self, depth: usize) -> Option<Box<Frame>> {
         let frame = self.stack.with(|frames| {
             frames.get_mut(depth)?.suspend(self);
             Some(frames.remove(depth))

@@ -64,7 +64,7 @@ impl Drop for Running<'_> {
         Local::with(|local| {
             let depth =
                 self.outermost.and_then(|id| local.stack.depth_of(id)).unwrap_or(self.depth);
-            while let Some(mut frame) = local.pop_above(depth) {
+            for mut frame in (depth..local.stack.depth()).rev().filter_map(|at| local.take(at)) {
                 if let Some(record) = frame.record() {
                     record.future = true;
                 }

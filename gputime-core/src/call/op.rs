@@ -17,6 +17,7 @@ use crate::sys;
 
 impl Local {
     /// Starts to time an operation, if there is room for it.
+    #[inline(always)]
     pub(super) fn start(&self, stream: RawStream<'_>, work: Work) -> Result<Stopwatch, Miss> {
         if !self.lane.has_room_for_op() {
             return Err(Miss::Lost(Loss::Backlog));
@@ -38,7 +39,7 @@ impl Local {
 
     /// Whether the innermost call is timed, and relies on the hooks to tell it of its work.
     fn needs_hooks(&self) -> bool {
-        self.stack.has_call() && !self.runtime.engines.sight().sees_all
+        self.stack.with_call(|_| ()).is_some() && !self.runtime.engines.sight().sees_all
     }
 }
 

@@ -22,6 +22,7 @@ impl Drop for Stack {
 
 impl Stack {
     /// `None` if a driver call or an allocation of ours has led back here.
+    #[inline(always)]
     pub(super) fn with<T>(
         &self,
         work: impl FnOnce(&mut Vec<Box<Frame>>) -> Option<T>,
@@ -49,10 +50,6 @@ impl Stack {
     /// Works on the innermost call, if it is being timed.
     pub(super) fn with_call<T>(&self, work: impl FnOnce(&mut CallRecord) -> T) -> Option<T> {
         self.with(|frames| frames.last_mut()?.record().map(work))
-    }
-
-    pub(super) fn has_call(&self) -> bool {
-        self.with_call(|_| ()).is_some()
     }
 
     /// Whether the innermost call is in a tree that the sample leaves out.

@@ -35,6 +35,10 @@ impl StreamHandle {
         self.0.addr() <= 2
     }
 
+    pub(crate) fn is_legacy(self) -> bool {
+        self.0.addr() <= 1
+    }
+
     pub(crate) fn is_per_thread(self) -> bool {
         self.0.addr() == 2
     }

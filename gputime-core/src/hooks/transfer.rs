@@ -10,7 +10,7 @@ use crate::model::schema::{Loss, OpKind};
 
 /// A copy or a fill.
 pub struct Transfer {
-    site: OpSite,
+    pub(super) site: OpSite,
     kind: OpKind,
     /// A mutex only so that a future which holds this stays `Send`.
     progress: Mutex<Progress>,
@@ -38,10 +38,6 @@ impl Transfer {
         let blocks = kind == OpKind::D2h && buffers == 1;
         let progress = Progress { buffers_to_come: buffers, blocks, ..Progress::default() };
         Self { site, kind, progress: Mutex::new(progress) }
-    }
-
-    pub(super) fn site(&self) -> OpSite {
-        self.site
     }
 
     /// Starts the timing ahead of a copy whose one buffer cannot be given a stand-in.

@@ -64,6 +64,7 @@ impl Batch {
 
 /// The list, with room for one more record. The collector read the slot after that last, so it is
 /// fetched for the next time.
+#[inline(always)]
 pub(super) fn ready<T>(records: &mut Vec<T>) -> &mut Vec<T> {
     if records.len() == records.capacity() {
         grow(records);

@@ -16,17 +16,13 @@ pub(super) const FEWEST_FOR_DRIFT: usize = 3 * WINDOW;
 pub(super) const FIRST_LOOK: usize = 30;
 
 /// Samples in rising order. Every figure of none is zero.
-pub(super) struct Sorted(Vec<u64>);
+pub(super) struct Sorted(pub(super) Vec<u64>);
 
 impl Sorted {
     pub(super) fn new(samples: &[u64]) -> Self {
         let mut sorted = samples.to_vec();
         sorted.sort_unstable();
         Self(sorted)
-    }
-
-    pub(super) fn values(&self) -> &[u64] {
-        &self.0
     }
 
     /// Ranks count from 1.

@@ -29,16 +29,18 @@ impl Contexts {
         shares
     }
 
-    /// The context is that of `stream`, by its handle and its id, and must be current.
+    /// The context is that of `stream`, and must be current.
+    #[inline(always)]
     pub(super) fn lease(
         &self,
         shares: &Shares,
         driver: &Driver,
         names: &Names,
         stream: RawStream<'_>,
-        context: (ContextHandle, u64),
+        handle: ContextHandle,
         with_events: bool,
     ) -> Result<Lease, CudaError> {
+        let context = (handle, driver.context_id(handle)?);
         let mut shares = lock(shares);
         let index = shares.iter().position(|share| share.id == context.1).unwrap_or(shares.len());
         if index == shares.len() {
@@ -69,8 +71,9 @@ impl Contexts {
             seats: Seats::new().into(),
             clock: Mutex::default(),
             last_used: AtomicI64::new(sys::now()),
-            pool: Mutex::default(),
+            pool: Default::default(),
             keep_alive: OnceLock::new(),
+            legacy_stream: OnceLock::new(),
         });
         all.push(Arc::clone(&context));
         Ok(context)

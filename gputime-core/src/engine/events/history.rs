@@ -20,7 +20,7 @@ const FULL_STREAM: usize = 320;
 pub(super) struct History {
     /// For each region still to come, the time of the operations inside it so far.
     inside: Vec<(RegionId, Nanos)>,
-    last_end: Nanos,
+    pub(super) last_end: Nanos,
     /// When the last few hundred operations ended.
     backlog: VecDeque<Nanos>,
     crowd: Crowd,
@@ -34,10 +34,6 @@ pub(super) fn stretch(pair: &Pair, fired: Fired, last_end: Nanos) -> Stretch {
 }
 
 impl History {
-    pub(super) fn last_end(&self) -> Nanos {
-        self.last_end
-    }
-
     pub(super) fn awaits_region(&self) -> bool {
         !self.inside.is_empty()
     }

@@ -60,6 +60,7 @@ impl Share {
         self.portion = 1;
     }
 
+    #[inline(always)]
     pub(super) fn lease(
         &mut self,
         driver: &Driver,

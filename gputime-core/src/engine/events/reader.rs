@@ -113,7 +113,7 @@ impl<T> Reader<T> {
         self.neighbours.forget_before(self.oldest().map_or(time, |oldest| oldest.min(time)));
         self.neighbours.join_idle(time);
         self.queues.retain(|_, Queue { pairs, history, .. }| {
-            let is_idle = pairs.is_empty() && history.last_end() < time;
+            let is_idle = pairs.is_empty() && history.last_end < time;
             if is_idle {
                 pairs.shrink_to_fit();
             }
@@ -200,7 +200,7 @@ impl<T> Queue<T> {
         let track = neighbours.track(self.pairs[0].0.stream, context.device);
         // A time in the future is no reason to wait: it is wrong.
         let too_recent = cutoff..sys::now() + MILLISECOND;
-        let (mut count, mut last_end) = (0, self.history.last_end());
+        let (mut count, mut last_end) = (0, self.history.last_end);
         for (pair, _) in self.pairs.range(..finished) {
             let found = device.fired(&clock, pair);
             if let Ok(found) = found {

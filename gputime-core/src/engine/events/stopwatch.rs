@@ -2,8 +2,8 @@
 
 use super::pair::{Enqueue, Pair, Shape, Work};
 use super::seats::Seated;
-use super::sharing::{StreamId, Turn};
-use crate::cuda::{self, ContextHandle, CudaError, EventHandle, RawStream, StreamHandle};
+use super::sharing::Turn;
+use crate::cuda::{self, ContextHandle, EventHandle, RawStream, StreamHandle};
 use crate::engine::state::{Engines, Local, Pending, Token};
 use crate::model::reading::Miss;
 use crate::model::schema::Loss;
@@ -32,6 +32,7 @@ pub(super) fn pair_in(pending: &mut Option<Pending>) -> Result<&mut Pair, Miss> 
 
 impl Stopwatch {
     /// Starts to time what this thread enqueues on `stream`.
+    #[inline(always)]
     pub(crate) fn start(
         engines: &'static Engines,
         local: &Local,
@@ -44,28 +45,12 @@ impl Stopwatch {
         if driver.is_capturing(handle)? {
             return Err(Miss::Captured);
         }
-        let id = StreamId {
-            context: driver.context_id(context)?,
-            stream: match driver.stream_id(handle) {
-                // An old driver has no ids. The address of a thread's own data tells threads apart.
-                Err(CudaError::NOT_SUPPORTED) if handle.is_per_thread() => {
-                    std::ptr::from_ref(local).addr() as u64
-                }
-                Err(CudaError::NOT_SUPPORTED) => handle.address(),
-                result => result?,
-            },
-        };
-        let (shared, regions) = (&engines.events, &local.events.regions);
-        let is_tracked = work.shape == Shape::Tracked;
+        let (shared, regions, is_tracked) =
+            (&engines.events, &local.events.regions, work.shape == Shape::Tracked);
         let shares = local.events.shares.get_or_init(|| shared.contexts.add_thread());
-        let lease = shared.contexts.lease(
-            shares,
-            driver,
-            &engines.names,
-            stream,
-            (context, id.context),
-            !is_tracked,
-        )?;
+        let lease =
+            shared.contexts.lease(shares, driver, &engines.names, stream, context, !is_tracked)?;
+        let id = lease.context.stream_id(driver, handle, std::ptr::from_ref(local).addr())?;
         let seat = lease.context.seats.take(driver, stream, id.stream)?;
         let turn = Turn::begin(&shared.traffic, regions, id, work.shape == Shape::Region);
         let Turn { region, within, .. } = turn;
@@ -104,6 +89,7 @@ impl Stopwatch {
         self.turn.end(&local.events.regions);
     }
 
+    #[inline(always)]
     fn record_end(&mut self, moved: Option<u64>) -> Result<(), Miss> {
         let Pair { work, bytes, lease, stream: id, enqueue, .. } = pair_in(&mut self.pending)?;
         (enqueue.returned, *bytes) = (sys::now(), moved);

@@ -132,7 +132,7 @@ impl<R: Points<To = CudaStream>> Receiver<R> {
     pub fn zeroes(&self, length: usize, origin: Option<Origin>, transfer: &Transfer) -> usize {
         match origin {
             Some(origin) => transfer.buffer_ready(origin.as_stream(), Memory::Device, None),
-            None => transfer.site().unknown_stream(),
+            None => transfer.site.unknown_stream(),
         }
         length
     }
