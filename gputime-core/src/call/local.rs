@@ -50,7 +50,7 @@ impl Local {
 
     /// `None` where no call can be active: on a thread that has none of this yet or is being torn
     /// down, and in a forked child.
-    // The few functions that are inlined by force save a launch about 40 ns on an H100.
+    // The few functions that are inlined by force are measured in docs/performance.md.
     #[inline(always)]
     pub(super) fn with<T>(work: impl FnOnce(&Self) -> T) -> Option<T> {
         let local =
