@@ -63,14 +63,6 @@ impl Column {
         }
     }
 
-    pub(crate) fn names(heading: &str, cells: impl Iterator<Item = String>) -> Self {
-        Self::new(heading, true, cells.map(|text| (text, Ink::Plain)))
-    }
-
-    pub(crate) fn figures(heading: &str, cells: impl Iterator<Item = String>) -> Self {
-        Self::new(heading, false, cells.map(|text| (text, Ink::Plain)))
-    }
-
     /// A cell that is wider juts out, and does not push every other row off the screen.
     pub fn at_most(self, width: usize) -> Self {
         Self { width: self.width.min(width), ..self }

@@ -104,9 +104,12 @@ impl<'a> Visit<'a> {
         if let Some(record) = frame.record() {
             record.tally = Tally::default();
         }
-        frame.id = Local::with(|local| local.lane.new_id())?;
-        let visit = Self { carried, frame: frame.id };
-        Local::with(|local| local.push(frame)).map(|()| visit)
+        Local::with(|local| {
+            frame.id = local.lane.new_id();
+            let visit = Self { carried, frame: frame.id };
+            local.push(frame);
+            visit
+        })
     }
 }
 

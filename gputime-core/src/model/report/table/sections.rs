@@ -25,12 +25,12 @@ impl<R: Copy> Listed<R> {
         Self { rows: all.by_ref().take(most).collect(), left_out: all.count() }
     }
 
-    fn names(&self, heading: &str, cell: impl FnMut(R) -> String) -> Column {
-        Column::names(heading, self.rows.iter().copied().map(cell))
+    fn names(&self, heading: &str, mut cell: impl FnMut(R) -> String) -> Column {
+        Column::new(heading, true, self.rows.iter().map(|row| (cell(*row), Ink::Plain)))
     }
 
     fn figures(&self, heading: &str, cell: impl Fn(R) -> String) -> Column {
-        Column::figures(heading, self.rows.iter().copied().map(cell))
+        Column::new(heading, false, self.rows.iter().map(|row| (cell(*row), Ink::Plain)))
     }
 }
 
