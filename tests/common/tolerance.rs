@@ -3,13 +3,15 @@
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::panic::Location;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gputime::report::{Quality, Row};
 
 use super::US;
 
 const TRIES: u64 = 6;
+/// How long a hypervisor may go on spoiling tries before they count all the same.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 thread_local! {
     /// The tolerances that the attempt under way has missed.
@@ -20,16 +22,27 @@ thread_local! {
 ///
 /// A miss does not end the attempt, so each of its plain assertions must hold on every try.
 pub fn undisturbed(mut attempt: impl FnMut()) {
-    for tried in 1..=TRIES {
+    let (began, mut counted) = (Instant::now(), 0);
+    for tried in 1.. {
+        let stolen = stolen_ticks();
         MISSES.set(Some(Vec::new()));
         attempt();
         let misses = MISSES.take().expect("attempts are not nested");
         if misses.is_empty() {
             return;
         }
-        assert!(tried < TRIES, "in the last of {TRIES} tries:\n{}", misses.join("\n"));
-        std::thread::sleep(Duration::from_millis(100 * tried));
+        std::thread::sleep(Duration::from_millis(100 * TRIES.min(tried)));
+        // A hypervisor takes cores away in spells that outlast all the tries together.
+        if stolen_ticks() == stolen || began.elapsed() > PATIENCE {
+            counted += 1;
+        }
+        assert!(counted < TRIES, "in the last of {tried} tries:\n{}", misses.join("\n"));
     }
+}
+
+/// The time that a hypervisor has kept from this machine, where Linux tells it, as under wine too.
+fn stolen_ticks() -> Option<u64> {
+    std::fs::read_to_string("/proc/stat").ok()?.split_whitespace().nth(8)?.parse().ok()
 }
 
 /// Asserts something that depends on how long the host took. Only [`undisturbed`] forgives a miss.
