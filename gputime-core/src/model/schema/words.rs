@@ -111,7 +111,8 @@ words! {
     /// How far a GPU figure can be trusted. Where several apply, the last of them is given.
     Quality {
         /// At most 1% of the figure is in doubt. Once calibrated, 99.9% of such kernels are within
-        /// 5 µs or 2%.
+        /// 5 µs or 2%. Under the events engine a few conditions, such as untimed threads that
+        /// launch alongside, exceed that.
         Measured = "measured",
         /// An upper bound: it may hold host gaps, waits for other streams or other threads' work.
         Bound = "bound",
