@@ -26,14 +26,18 @@ fn replayed(then: impl FnOnce()) -> Vec<(OpKind, u64)> {
     let early = capture();
     then();
     let graphs = [early, capture()];
-    let report = report_of(|| {
-        let _region = gputime::region!("replays", stream);
-        (0..10).for_each(|replay| graphs[replay % 2].launch().unwrap());
-        stream.synchronize().unwrap();
+    let mut counts = Vec::new();
+    undisturbed(|| {
+        let report = report_of(|| {
+            let _region = gputime::region!("replays", stream);
+            (0..10).for_each(|replay| graphs[replay % 2].launch().unwrap());
+            stream.synchronize().unwrap();
+        });
+        assert_eq!((report.engine.as_str(), report.lost), ("cupti", 0));
+        assert_measured(row(&report, "replays"), 30 * MS);
+        counts = report.operations.unwrap().iter().map(|op| (op.kind, op.count)).collect();
     });
-    assert_eq!((report.engine.as_str(), report.lost), ("cupti", 0));
-    assert_measured(row(&report, "replays"), 30 * MS);
-    report.operations.unwrap().iter().map(|op| (op.kind, op.count)).collect()
+    counts
 }
 
 #[test]

@@ -29,19 +29,21 @@ fn hidden_launches_and_syncs_are_seen_and_the_rest_is_untimed() {
     }
     own_process(&[CUPTI], || {
         let gpu = gpu();
-        let report = report_of(|| {
-            opaque(&gpu);
-            spin_untimed(&gpu, &gpu.stream, 2 * MS);
+        undisturbed(|| {
+            let report = report_of(|| {
+                opaque(&gpu);
+                spin_untimed(&gpu, &gpu.stream, 2 * MS);
+            });
+            assert_measured(row(&report, "opaque"), 5 * MS);
+            assert_within(row(&report, "opaque").wait_ns, 5 * MS, MS);
+            assert_measured(row(&report, "(untimed)"), 2 * MS);
+            assert_eq!(report.gpu_ns, Some(report.devices[0].gpu_ns));
+            let kernel = &report.operations.as_ref().unwrap()[0];
+            assert_eq!(
+                (kernel.grid.as_deref(), kernel.block.as_deref()),
+                (Some("3x2x1"), Some("32x1x1"))
+            );
         });
-        assert_measured(row(&report, "opaque"), 5 * MS);
-        assert_within(row(&report, "opaque").wait_ns, 5 * MS, MS);
-        assert_measured(row(&report, "(untimed)"), 2 * MS);
-        assert_eq!(report.gpu_ns, Some(report.devices[0].gpu_ns));
-        let kernel = &report.operations.as_ref().unwrap()[0];
-        assert_eq!(
-            (kernel.grid.as_deref(), kernel.block.as_deref()),
-            (Some("3x2x1"), Some("32x1x1"))
-        );
     });
 }
 
