@@ -16,7 +16,7 @@ use super::neighbours::{Load, Neighbours, Stretch, Track};
 use super::pair::{Pair, Work};
 use super::sharing::StreamId;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock};
-use crate::cuda::{CudaError, Driver, Progress, Relaxed};
+use crate::cuda::{CudaError, Driver, EventHandle, Progress, Relaxed};
 use crate::model::reading::{Finished, Outcome};
 use crate::model::schema::Loss;
 use crate::model::sight::Sight;
@@ -202,6 +202,8 @@ impl<T> Queue<T> {
         let too_recent = cutoff..sys::now() + MILLISECOND;
         let (mut count, mut last_end) = (0, self.history.last_end);
         for (pair, _) in self.pairs.range(..finished) {
+            let next = self.pairs.get(count + 1).and_then(|(next, _)| next.lease.events.as_ref());
+            next.into_iter().flatten().for_each(EventHandle::prefetch);
             let found = device.fired(&clock, pair);
             if let Ok(found) = found {
                 if found.end.is_some_and(|end| too_recent.contains(&end.time)) {
