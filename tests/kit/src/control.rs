@@ -9,24 +9,12 @@ use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, CudaStream};
 
-use crate::driver::symbol;
-
-type Handle = *mut c_void;
+use crate::driver::{Handle, call};
+use crate::graph::{Executable, Graph};
 
 const PTX: &str = concat!(include_str!("../../../kernels/control.ptx"), "\0");
 /// A grid and a block of one thread, and no shared memory.
 const SHAPE: [u32; 7] = [1, 1, 1, 1, 1, 1, 0];
-
-/// Calls a driver function, whose signature is spelt out at each use, and panics if it fails.
-macro_rules! call {
-    ($name:ident($($argument:expr => $type:ty),*)) => {{
-        // SAFETY: each use gives the signature in cuda.h, with handles and pointers that are alive.
-        let status = unsafe {
-            symbol::<unsafe extern "C" fn($($type),*) -> u32>(stringify!($name))($($argument),*)
-        };
-        assert_eq!(status, 0, stringify!($name));
-    }};
-}
 
 /// `CUDA_KERNEL_NODE_PARAMS`.
 #[repr(C)]
@@ -64,9 +52,6 @@ pub struct Control {
     module: Handle,
 }
 
-/// An executable graph with a while node, which is never destroyed.
-pub struct Loop(Handle);
-
 impl Control {
     /// Loads the kernels into a context, and makes that current.
     pub fn new(context: &Arc<CudaContext>) -> Self {
@@ -77,7 +62,7 @@ impl Control {
     }
 
     /// A graph that spins for `lead_ns`, if that is given, and then for ten laps of `lap_ns`.
-    pub fn ten_laps(&self, lead_ns: Option<u64>, lap_ns: u64) -> Loop {
+    pub fn ten_laps(&self, lead_ns: Option<u64>, lap_ns: u64) -> Executable {
         const CONDITIONAL: u32 = 13;
         const WHILE: u32 = 1;
         let context: Handle = self.context.cu_ctx().cast();
@@ -108,9 +93,7 @@ impl Control {
         ));
         // SAFETY: the driver has pointed it to an array of one graph.
         self.add_kernel(unsafe { *parameters.bodies }, c"spin_lap", &[&lap_ns, &condition]);
-        let mut executable = null_mut();
-        call!(cuGraphInstantiateWithFlags(&mut executable => &mut Handle, graph => Handle, 0 => u64));
-        Loop(executable)
+        Graph(graph).instantiate()
     }
 
     /// Queues a kernel that lets a dependent start at once, and runs for `ns`.
@@ -157,13 +140,5 @@ impl Control {
             &mut function => &mut Handle, module => Handle, name.as_ptr() => *const c_char
         ));
         function
-    }
-}
-
-impl Loop {
-    /// Queues a replay.
-    pub fn launch(&self, stream: &CudaStream) {
-        let (graph, stream) = (self.0, stream.cu_stream().cast());
-        call!(cuGraphLaunch(graph => Handle, stream => Handle));
     }
 }

@@ -166,3 +166,17 @@ pub(crate) unsafe fn symbol<F: Copy>(name: &str) -> F {
     let symbol = unsafe { LOADED.1.get::<F>(name) };
     *symbol.unwrap_or_else(|_| panic!("the driver has no {name}"))
 }
+
+pub(crate) type Handle = *mut std::ffi::c_void;
+
+/// Calls a driver function, whose signature is spelt out at each use, and panics if it fails.
+macro_rules! call {
+    ($name:ident($($argument:expr => $type:ty),*)) => {{
+        // SAFETY: each use gives the signature in cuda.h, with handles and pointers that are alive.
+        let status = unsafe {
+            $crate::driver::symbol::<unsafe extern "C" fn($($type),*) -> u32>(stringify!($name))($($argument),*)
+        };
+        assert_eq!(status, 0, stringify!($name));
+    }};
+}
+pub(crate) use call;

@@ -6,11 +6,13 @@
 mod control;
 mod driver;
 mod gpu;
+mod graph;
 pub mod sim;
 
-pub use control::{Control, Loop};
+pub use control::Control;
 pub use driver::{Driver, load_driver};
 pub use gpu::{Gpu, ONE_THREAD, enqueue_spin};
+pub use graph::{Executable, Graph};
 
 /// The memory that this process has resident.
 pub fn resident_bytes() -> u64 {

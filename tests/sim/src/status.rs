@@ -56,6 +56,7 @@ errors! {
     STREAM_CAPTURE_IMPLICIT = 906, c"the legacy stream would depend on a capturing blocking stream";
     CAPTURED_EVENT = 907, c"operation not permitted on an event last recorded in a capture";
     STREAM_CAPTURE_WRONG_THREAD = 908, c"capture was ended from the wrong thread";
+    GRAPH_EXEC_UPDATE_FAILURE = 910, c"the graph update was not performed";
     UNKNOWN = 999, c"unknown error";
 }
 

@@ -64,6 +64,17 @@ extern "C" fn cuGraphAddKernelNode_v2(
     )?))
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn cuGraphAddChildGraphNode(
+    node: Out<Handle>,
+    graph: Handle,
+    _dependencies: *const Handle,
+    _count: usize,
+    child: Handle,
+) -> Status {
+    call!(cuGraphAddChildGraphNode, |sim| node.set(sim.add_child_node(graph, child)?))
+}
+
 /// Only for a while node.
 #[unsafe(no_mangle)]
 extern "C" fn cuGraphAddNode_v2(

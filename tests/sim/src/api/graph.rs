@@ -44,6 +44,17 @@ extern "C" fn cuGraphInstantiateWithFlags(
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn cuGraphClone(clone: Out<Handle>, graph: Handle) -> Status {
+    call!(cuGraphClone, |sim| clone.set(sim.clone_graph(graph)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuGraphExecUpdate_v2(executable: Handle, graph: Handle, _why: Handle) -> Status {
+    call!(cuGraphExecUpdate_v2, shows = [executable, graph], |sim| sim
+        .update_graph(executable, graph))
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn cuGraphUpload(executable: Handle, stream: Handle) -> Status {
     call!(cuGraphUpload, |sim| sim.upload_graph(executable, stream))
 }

@@ -18,6 +18,7 @@ const FUNCTIONS: &[&CStr] = &[
     c"cuGraphConditionalHandleCreate",
     c"cuGraphDestroy",
     c"cuGraphExecDestroy",
+    c"cuGraphExecUpdate_v2",
     c"cuGraphInstantiateWithFlags",
     c"cuGraphLaunch",
     c"cuLaunchCooperativeKernel",

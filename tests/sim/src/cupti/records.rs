@@ -17,7 +17,6 @@ pub(crate) enum Subject {
     Kernel {
         name: usize,
         shape: Shape,
-        node: u64,
     },
     Transfer(Transfer),
     Graph,
@@ -33,6 +32,7 @@ pub(crate) struct Record {
     pub(crate) stream: u32,
     /// Of the graph that it is a node of, or 0.
     pub(crate) graph: u32,
+    pub(crate) node: u64,
     pub(crate) start: Nanos,
     pub(crate) end: Nanos,
 }
@@ -78,11 +78,11 @@ impl Record {
         put(stream, &self.stream.to_ne_bytes());
         put(correlation, &self.correlation.to_ne_bytes());
         match self.subject {
-            Subject::Kernel { name, shape, node } => {
+            Subject::Kernel { name, shape } => {
                 put(52, shape.grid.map(u32::to_ne_bytes).as_flattened());
                 put(64, shape.block.map(u32::to_ne_bytes).as_flattened());
                 put(104, &name.to_ne_bytes());
-                put(144, &node.to_ne_bytes());
+                put(144, &self.node.to_ne_bytes());
                 put(156, &self.graph.to_ne_bytes());
             }
             Subject::Transfer(Transfer { route, len, .. }) => {
@@ -96,7 +96,9 @@ impl Record {
                 };
                 put(4, &[direction]);
                 put(8, &len.to_ne_bytes());
-                put(if kind == PEER_MEMCPY { 80 } else { 72 }, &self.graph.to_ne_bytes());
+                let node = if kind == PEER_MEMCPY { 72 } else { 64 };
+                put(node, &self.node.to_ne_bytes());
+                put(node + 8, &self.graph.to_ne_bytes());
             }
             Subject::Graph => put(28, &self.graph.to_ne_bytes()),
         }

@@ -41,11 +41,23 @@ impl Sim {
         Ok(Handle(node))
     }
 
+    /// Gives the node.
+    pub(crate) fn add_child_node(&mut self, graph: Handle, child: Handle) -> Result<Handle> {
+        self.graphs.find(graph)?;
+        let mut child = self.graphs.find(child)?.clone();
+        let mut holder = Work::new(0, Effect::None);
+        let node = self.make_node(&mut holder);
+        self.clone_nodes(&mut child);
+        self.graphs[graph].append(holder);
+        child.nodes.into_iter().for_each(|(_, work)| self.graphs[graph].append(work));
+        Ok(Handle(node))
+    }
+
     /// Gives the node, and the graph that is its body.
     pub(crate) fn add_while_node(&mut self, graph: Handle) -> Result<(Handle, Handle)> {
         self.graphs.find(graph)?;
         let body = self.create_graph()?;
-        let mut work = Work { duration: 0, effect: Effect::While(body) };
+        let mut work = Work::new(0, Effect::While(body));
         let node = self.make_node(&mut work);
         self.graphs[graph].append(work);
         Ok((Handle(node), body))

@@ -59,7 +59,7 @@ impl Sim {
         require(context == self.streams[stream].context, Status::INVALID_HANDLE)?;
         match self.capture_position(stream)? {
             Some(_) if external => {
-                self.capture_work(stream, Work { duration: 0, effect: Effect::Record(event) })?;
+                self.capture_work(stream, Work::new(0, Effect::Record(event)))?;
             }
             Some((capture, position)) => {
                 self.events[event].record = Record::Captured { capture, position };

@@ -4,13 +4,21 @@ use super::kernel::Kernel;
 use super::{Deferred, Sim, Transfer};
 use crate::clock::Nanos;
 use crate::process::undefined;
-use crate::status::Result;
+use crate::status::{Result, Status, require};
 use crate::table::{Handle, Kind};
 
 #[derive(Clone, Copy)]
 pub(super) struct Work {
     pub(super) duration: Nanos,
     pub(super) effect: Effect,
+    /// Its id as a node of a graph, or 0.
+    pub(super) node: u64,
+}
+
+impl Work {
+    pub(super) const fn new(duration: Nanos, effect: Effect) -> Self {
+        Self { duration, effect, node: 0 }
+    }
 }
 
 /// What work does besides taking time.
@@ -44,8 +52,26 @@ impl Sim {
         let mut copy = self.unrolled(self.graphs.find(graph)?.clone());
         self.check_health(copy.context)?;
         copy.id = self.next_id() as u32;
-        self.trace_instantiation(&mut copy);
+        self.clone_nodes(&mut copy);
         Ok(self.graphs.insert(copy))
+    }
+
+    pub(crate) fn clone_graph(&mut self, graph: Handle) -> Result<Handle> {
+        let mut copy = self.graphs.find(graph)?.clone();
+        self.clone_nodes(&mut copy);
+        Ok(self.graphs.insert(copy))
+    }
+
+    /// The nodes of the executable graph keep their ids, and take the other's work.
+    pub(crate) fn update_graph(&mut self, executable: Handle, graph: Handle) -> Result {
+        let mut update = self.graphs.find(graph)?.clone();
+        let old = self.graphs.find(executable)?;
+        require(old.nodes.len() == update.nodes.len(), Status::GRAPH_EXEC_UPDATE_FAILURE)?;
+        for ((_, new), (_, old)) in update.nodes.iter_mut().zip(&old.nodes) {
+            new.node = old.node;
+        }
+        self.graphs[executable] = Graph { id: old.id, ..update };
+        Ok(())
     }
 
     pub(crate) fn destroy_graph(&mut self, graph: Handle) -> Result {

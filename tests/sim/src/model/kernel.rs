@@ -40,8 +40,6 @@ pub(super) struct Kernel {
     pub(super) name: usize,
     pub(super) shape: Shape,
     pub(super) faults: bool,
-    /// Its id as a node of a graph, or 0.
-    pub(super) node: u64,
     /// In the body of a while node, which lap this is.
     pub(super) lap: Option<u32>,
 }
@@ -170,9 +168,8 @@ impl Sim {
             _ => NOMINAL_BASE + threads / NOMINAL_THREADS_PER_NS,
         };
         let faults = *function.name == *c"fault";
-        let kernel =
-            Kernel { name: function.record_name, shape: *shape, faults, node: 0, lap: None };
-        Ok(Work { duration, effect: Effect::Kernel(kernel) })
+        let kernel = Kernel { name: function.record_name, shape: *shape, faults, lap: None };
+        Ok(Work::new(duration, Effect::Kernel(kernel)))
     }
 
     /// What keeps a launch from returning at once. `end` is `None` for one that was captured.

@@ -15,7 +15,7 @@ pub(crate) const DEVICE_MEMORY: usize = 16 << 30;
 const ALIGNMENT: usize = 256;
 
 /// In a graph, allocating and freeing are nodes.
-const BOOKKEEPING: Work = Work { duration: 0, effect: Effect::None };
+const BOOKKEEPING: Work = Work::new(0, Effect::None);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Place {

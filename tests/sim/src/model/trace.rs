@@ -21,29 +21,22 @@ impl Sim {
 
     /// Gives work its id as a node of a graph.
     pub(super) fn make_node(&mut self, work: &mut Work) -> u64 {
-        let node = self.next_id();
-        if let Effect::Kernel(kernel) = &mut work.effect {
-            kernel.node = node;
-        }
-        self.tracer.announce(News::Created(node));
-        node
+        work.node = self.next_id();
+        self.tracer.announce(News::Created(work.node));
+        work.node
     }
 
-    /// The nodes of an executable graph are new ones.
-    pub(super) fn trace_instantiation(&mut self, graph: &mut Graph) {
+    /// The nodes of a copy are new ones, be it executable or not.
+    pub(super) fn clone_nodes(&mut self, graph: &mut Graph) {
         for (_, work) in &mut graph.nodes {
-            if let Effect::Kernel(Kernel { node: original, .. }) = work.effect {
-                let node = self.make_node(work);
-                self.tracer.announce(News::Cloned { node, original });
-            }
+            let (original, node) = (work.node, self.make_node(work));
+            self.tracer.announce(News::Cloned { node, original });
         }
     }
 
     pub(super) fn trace_destruction(&mut self, graph: &Graph) {
         for (_, work) in &graph.nodes {
-            if let Effect::Kernel(kernel) = work.effect {
-                self.tracer.announce(News::Destroying(kernel.node));
-            }
+            self.tracer.announce(News::Destroying(work.node));
         }
     }
 
@@ -103,14 +96,13 @@ impl Sim {
 
     fn record_of(&self, stream: Handle, work: &Work, start: Nanos) -> Option<Record> {
         let subject = match work.effect {
-            Effect::Kernel(Kernel { name, shape, node, .. }) => {
-                Subject::Kernel { name, shape, node }
-            }
+            Effect::Kernel(Kernel { name, shape, .. }) => Subject::Kernel { name, shape },
             Effect::Transfer(transfer) => Subject::Transfer(transfer),
             Effect::None | Effect::Record(_) | Effect::While(_) => return None,
         };
         let end = start.saturating_add(work.duration);
-        Some(self.record(stream, subject, start - self.tracer.release.padding, end))
+        let record = self.record(stream, subject, start - self.tracer.release.padding, end);
+        Some(Record { node: work.node, ..record })
     }
 
     fn record(&self, stream: Handle, subject: Subject, start: Nanos, end: Nanos) -> Record {
@@ -123,6 +115,7 @@ impl Sim {
             device: context.device as u32,
             stream: stream.id as u32,
             graph: 0,
+            node: 0,
             start,
             end,
         }

@@ -83,7 +83,7 @@ impl Sim {
             Route::DeviceToHost(_) => synchronous || self.memory.is_pageable(to, len),
             Route::OnDevice(_) | Route::Peer(_) | Route::Fill(_) => false,
         };
-        let work = Work { duration: transfer.duration(), effect: Effect::Transfer(transfer) };
+        let work = Work::new(transfer.duration(), Effect::Transfer(transfer));
         let Some(end) = self.submit(stream, work)? else {
             return Ok(Deferred::default());
         };
