@@ -19,7 +19,7 @@ gputime_core::__unless_off!({
     pub use gputime_core::opentelemetry_layer;
     #[cfg(feature = "prometheus")]
     pub use gputime_core::prometheus_layer;
-    pub use gputime_core::{Builder, CallGuard, CallHandle, Handle, ReportGuard};
+    pub use gputime_core::{Builder, CallGuard, CallHandle, Handle, HandleGuard, ReportGuard};
     pub use gputime_core::{builder, calibrate, flush, init, is_enabled, layer, set_enabled};
 
     #[doc = include_str!("../docs/attribute.md")]
@@ -57,7 +57,7 @@ pub mod benchmark {
 pub mod report {
     pub use gputime_core::{
         Device, Distribution, DriverStatus, FirstCall, Idle, Loss, OpKind, Operation, Overhead,
-        Quality, ReadError, Report, Row,
+        Quality, ReadError, Report, Row, UntimedThreads,
     };
 }
 

@@ -86,6 +86,7 @@ impl Builder {
     settings!(enabled(bool), engine(Engine), split_graphs(bool), sample(u32), detach(bool));
     settings!(max_pending(u32), group_by(impl Into<String>), cupti_path(impl Into<PathBuf>));
     settings!(json(impl Into<PathBuf>), trace(impl Into<PathBuf>));
+    settings!(spans(impl Into<String>), adopt(bool));
 
     #[inline(always)]
     pub fn apply(self) {}
@@ -164,7 +165,16 @@ impl CallHandle {
     pub fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
         work()
     }
+
+    #[inline(always)]
+    pub fn enter(&self) -> HandleGuard<'_> {
+        HandleGuard(PhantomData)
+    }
 }
+
+#[derive(Debug)]
+#[must_use = "the thread leaves the call when the guard is dropped: bind it with `let _call = ..`"]
+pub struct HandleGuard<'a>(PhantomData<(&'a CallHandle, *const ())>);
 
 /// A program may well call `drop` on these, which clippy questions for a type with no destructor.
 macro_rules! droppable {
@@ -175,4 +185,4 @@ macro_rules! droppable {
         }
     )*};
 }
-droppable!(CallGuard, CallHandle, Handle);
+droppable!(CallGuard, CallHandle, Handle, HandleGuard<'_>);

@@ -30,6 +30,8 @@ mod process;
 #[doc(hidden)]
 pub mod hooks;
 
+mod watcher;
+
 mod layer;
 
 mod export;
@@ -38,13 +40,14 @@ pub mod bench;
 
 mod setup;
 
-pub use crate::call::{CallGuard, CallHandle};
+pub use crate::call::{CallGuard, CallHandle, HandleGuard};
 pub use crate::cuda::{AsStream, RawStream};
 pub use crate::engine::{CalibrateError, Calibration, Engine};
 #[allow(unused_imports, reason = "each exporter is behind a feature")]
 pub use crate::export::*;
 pub use crate::model::report::{
     Device, Distribution, FirstCall, Idle, Operation, Overhead, ReadError, Report, Row,
+    UntimedThreads,
 };
 pub use crate::model::schema::{DriverStatus, Loss, OpKind, Quality};
 pub use crate::process::{Flushed, calibrate, flush, is_enabled, set_enabled};

@@ -3,10 +3,13 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
+use tracing::Metadata;
+use tracing_subscriber::filter::Targets;
+
 use crate::base::intern::Interner;
 use crate::engine::Engines;
-use crate::model::site::Paths;
-use crate::queue::Queue;
+use crate::model::site::{Paths, SpanSites};
+use crate::queue::{Hall, Queue};
 use crate::sys;
 
 /// A program has one, in `process`. A unit test makes its own.
@@ -19,6 +22,14 @@ pub(crate) struct Runtime {
     /// The field that reports are grouped by, and the values that it has had.
     pub(crate) group_by: OnceLock<String>,
     pub(crate) groups: Interner<100>,
+    /// Which of the program's own spans are timed, and whether any such has been entered.
+    pub(crate) spans: OnceLock<Targets>,
+    pub(crate) has_met_span: AtomicBool,
+    pub(crate) span_sites: SpanSites,
+    /// Work from a thread with no timed call goes to the only call that is active.
+    pub(crate) adopts: AtomicBool,
+    pub(crate) hall: Hall,
+    pub(crate) thread_names: Interner<256>,
     pub(crate) paths: Paths,
     /// How many spare frames all threads together keep, beyond the few that each may.
     pub(crate) spares: AtomicUsize,
@@ -36,6 +47,12 @@ impl Runtime {
             detach: false.into(),
             group_by: OnceLock::new(),
             groups: Interner::default(),
+            spans: OnceLock::new(),
+            has_met_span: false.into(),
+            span_sites: SpanSites::default(),
+            adopts: false.into(),
+            hall: Hall::default(),
+            thread_names: Interner::default(),
             paths: Paths::default(),
             spares: 0.into(),
             engines: Engines::default(),
@@ -48,6 +65,12 @@ impl Runtime {
     #[inline]
     pub(crate) fn is_enabled(&self) -> bool {
         self.enabled.load(Relaxed) && !sys::is_forked_child()
+    }
+
+    /// Whether each entry of such a span is to be a call.
+    pub(crate) fn times_span(&self, span: &Metadata<'_>) -> bool {
+        let chooses = |spans: &Targets| spans.would_enable(span.target(), span.level());
+        span.is_span() && self.spans.get().is_some_and(chooses)
     }
 
     /// Starts the collector if need be, and returns whether it runs.

@@ -7,8 +7,9 @@ use syn::meta::ParseNestedMeta;
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::{Attribute, Error, Expr, Lit, LitStr, Path, Token};
 
-const KNOWN: &str = "`name`, `target`, `level`, `fields(..)`, `stream`, `bytes`, `flops`, `cpu`, \
-                     `crate` or `skip`";
+const KNOWN: &str =
+    "`name`, `target`, `level`, `parent`, `fields(..)`, `stream`, `bytes`, `flops`, \
+                     `cpu`, `crate` or `skip`";
 const A_FIELD: &str = "expected a name and a value, as in `fields(batch = input.len())`";
 const LEVELS: [&str; 5] = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR"];
 
@@ -17,6 +18,8 @@ pub(crate) struct Args {
     pub(crate) name: Option<Expr>,
     pub(crate) target: Option<Expr>,
     pub(crate) level: Option<Level>,
+    /// `parent = None`.
+    pub(crate) is_root: bool,
     pub(crate) fields: Vec<Field>,
     pub(crate) stream: Option<Expr>,
     pub(crate) bytes: Option<Expr>,
@@ -97,6 +100,7 @@ impl Args {
             "name" => self.name = Some(text(meta, r#"name = "forward""#)?),
             "target" => self.target = Some(text(meta, r#"target = "my_app::gpu""#)?),
             "level" => self.level = Some(level(value(meta, r#"level = "debug""#)?)?),
+            "parent" => self.is_root = no_parent(meta)?,
             "fields" => self.fields = fields(meta)?,
             "stream" => self.stream = Some(code(meta, "stream = self.stream")?),
             "bytes" => self.bytes = Some(code(meta, "bytes = 4 * x.len()")?),
@@ -165,6 +169,17 @@ fn path(meta: &ParseNestedMeta, example: &str) -> syn::Result<Path> {
     match ungrouped(&expr) {
         Expr::Path(named) => Ok(named.path.clone()),
         other => Err(Error::new_spanned(other, format!("expected a path, as in `{example}`"))),
+    }
+}
+
+fn no_parent(meta: &ParseNestedMeta) -> syn::Result<bool> {
+    let expr = code(meta, "parent = None")?;
+    match ungrouped(&expr) {
+        Expr::Path(named) if named.path.is_ident("None") => Ok(true),
+        other => Err(Error::new_spanned(
+            other,
+            "expected `parent = None`: for another parent, call this inside its span or `CallHandle`",
+        )),
     }
 }
 

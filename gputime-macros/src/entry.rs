@@ -25,6 +25,8 @@ pub(crate) fn entry(args: &Args, function: &Ident, lasting: &Lasting) -> TokenSt
     let has_values = args.fields.iter().any(|field| field.value.is_some());
     let declare_group = has_values.then(|| quote!(let mut #group = #private::None;));
     let group = has_values.then(|| quote!(.group(#group)));
+    let root = args.is_root.then(|| quote!(.root()));
+    let wanted = if args.is_root { quote!(wanted_as_root) } else { quote!(wanted) };
     let cpu = args.cpu.then(|| quote!(.cpu()));
     // These carry the span of the user's expression, so that a wrong type is reported there.
     let bytes = args.bytes.iter().map(|e| quote_spanned!(e.span()=> .bytes(#e)));
@@ -34,11 +36,11 @@ pub(crate) fn entry(args: &Args, function: &Ident, lasting: &Lasting) -> TokenSt
         #declare_group
         match #private::entry(
             #private::site!(Function, #name),
-            if #private::wanted() { #span } else { #private::tracing::Span::none() },
+            if #private::#wanted() { #span } else { #private::tracing::Span::none() },
         ) {
             #private::Some(#entry) => {
                 #setup
-                #private::Some(#entry #group #cpu #(#bytes)* #(#flops)* #stream)
+                #private::Some(#entry #root #group #cpu #(#bytes)* #(#flops)* #stream)
             }
             #private::None => #private::None,
         }
@@ -82,9 +84,10 @@ fn span(args: &Args, name: &TokenStream, fields: TokenStream) -> TokenStream {
         Some(Level::Constant(level)) => level.to_token_stream(),
         None => quote!(#private::tracing::Level::INFO),
     };
+    let parent = args.is_root.then(|| quote!(parent: #private::None,));
     quote! {
         #private::tracing::span!(
-            target: #target, #level, #name, gputime = #private::tracing::field::Empty, #fields
+            target: #target, #parent #level, #name, gputime = #private::tracing::field::Empty, #fields
         )
     }
 }

@@ -51,6 +51,15 @@ impl Events {
         ops
     }
 
+    /// Whom each kernel of a timed call went to, as in `outer/inner`, in the order of their launches.
+    pub fn owners(&self) -> Vec<String> {
+        let mut kernels = self.ops();
+        kernels.retain(|op| op.text("kind") == "kernel");
+        // The nodes of a replay are enqueued together.
+        kernels.sort_by_key(|op| (op.number("enqueue_ns"), op.number("start_ns")));
+        kernels.iter().map(|op| short_path(op.text("path").split(';'))).collect()
+    }
+
     pub fn matching(&self, wanted: impl Fn(&Fields) -> bool) -> Vec<Fields> {
         self.0.lock().unwrap().iter().filter(|event| wanted(event)).cloned().collect()
     }
@@ -64,4 +73,8 @@ impl<S: Subscriber> Layer<S> for Events {
         fields.0.insert("level".to_owned(), event.metadata().level().as_str().into());
         self.0.lock().unwrap().push(fields);
     }
+}
+
+pub fn short_path<'a>(ids: impl Iterator<Item = &'a str>) -> String {
+    ids.map(|id| id.rsplit("::").next().unwrap()).collect::<Vec<_>>().join("/")
 }

@@ -16,7 +16,7 @@ pub use gputime_testkit::{Gpu, ONE_THREAD, enqueue_spin, sim};
 use tracing::Dispatch;
 use tracing_subscriber::prelude::*;
 
-pub use self::events::{Events, Fields};
+pub use self::events::{Events, Fields, short_path};
 pub use self::process::{Finished, SIMULATOR, is_child, own_process, run_child};
 pub use self::tolerance::*;
 pub use self::work::{spin, spin_untimed};
@@ -93,6 +93,14 @@ pub fn report_of(work: impl FnOnce()) -> Report {
 #[track_caller]
 pub fn row<'a>(report: &'a Report, name: &str) -> &'a Row {
     report.function(name).unwrap_or_else(|| panic!("no row for {name} in\n{report}"))
+}
+
+/// The tree of timed calls, as in `outer/inner 2`, in alphabetical order.
+pub fn tree(report: &Report) -> Vec<String> {
+    let line = |row: &Row| format!("{} {}", short_path(row.path.iter().map(|id| &**id)), row.calls);
+    let mut lines: Vec<_> = report.paths.iter().filter(|row| row.calls > 0).map(line).collect();
+    lines.sort();
+    lines
 }
 
 /// Waits for something that another thread is bound to bring about.

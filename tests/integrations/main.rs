@@ -18,6 +18,7 @@ mod otel;
 #[cfg(feature = "prometheus")]
 mod prometheus;
 mod reports;
+mod spans;
 mod subscribers;
 mod timeline;
 mod unseen;

@@ -95,3 +95,8 @@ fn an_awkward_name_stays_text() {
     let ranges = ranges_of(awkward);
     assert!(ranges[0].starts_with("say \"hi\"") && !ranges[0].contains(char::is_control));
 }
+
+#[test]
+fn a_span_that_is_chosen_for_timing_has_one() {
+    own_process(SPANS, || assert_eq!(ranges_of(layers), ["block", "attn", "pop", "pop"]));
+}

@@ -163,3 +163,18 @@ fn the_example_sends_otlp() {
         assert!(time("endTimeUnixNano") - time("startTimeUnixNano") > 1900 * US);
     }
 }
+
+#[test]
+fn work_goes_under_a_span_that_is_chosen_for_timing() {
+    own_process(SPANS, || {
+        let (gpu, exporter) = (gpu(), InMemorySpanExporter::default());
+        let provider = SdkTracerProvider::builder().with_simple_exporter(exporter.clone()).build();
+        let host = tracing_opentelemetry::layer().with_tracer(provider.tracer("host"));
+        let device = gputime::opentelemetry_layer(provider.tracer("gpu"));
+        under(tracing_subscriber::registry().with(host).with(device), || layers(&gpu));
+        let spans = exporter.get_finished_spans().unwrap();
+        let [kernel] = scope(&spans, "gpu")[..] else { panic!("{spans:#?}") };
+        let attn = parent(&spans, kernel);
+        assert_eq!((&*attn.name, &*parent(&spans, attn).name), ("attn", "block"));
+    });
+}

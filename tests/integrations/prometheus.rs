@@ -100,3 +100,14 @@ fn an_awkward_name_stays_text() {
     assert!(is_plain(&text) && text.contains(r#"say \"hi\"\\\\n"#), "{text}");
     assert!(text.lines().all(|line| line.starts_with("gputime_") || line.starts_with("# ")));
 }
+
+#[test]
+fn a_span_that_is_chosen_for_timing_has_its_series() {
+    own_process(SPANS, || {
+        let gpu = gpu();
+        let (text, report) = scrape(|| layers(&gpu));
+        assert_gpu(&report, "attn", MS);
+        let exported = ns(sum(&text, "gpu_seconds_total", "model::attn"));
+        assert_eq!(Some(exported), row(&report, "attn").gpu_ns, "{text}");
+    });
+}

@@ -16,6 +16,15 @@ pub fn awkward(gpu: &Gpu) {
     unsafe { gpu.stream.launch_builder(&gpu.spin).arg(&MS).launch(ONE_THREAD) }.unwrap();
 }
 
+/// The variables that time the spans of [`layers`].
+pub const SPANS: &[(&str, &str)] = &[("GPUTIME_SPANS", "model"), ("GPUTIME_ENGINE", "")];
+
+/// A kernel of 1 ms in the spans `block` and `attn`, with no attribute.
+pub fn layers(gpu: &Gpu) {
+    let _block = tracing::trace_span!(target: "model", "block").entered();
+    tracing::trace_span!(target: "model", "attn").in_scope(|| spin_untimed(gpu, &gpu.stream, MS));
+}
+
 /// Whether `text` is free of control characters, but for the ends of its lines.
 pub fn is_plain(text: &str) -> bool {
     !text.chars().any(|c| c.is_control() && c != '\n')

@@ -278,3 +278,20 @@ fn slices_carry_their_quality_and_a_sample_shows_what_it_left_out() {
         }
     });
 }
+
+#[test]
+fn chosen_spans_have_slices_and_a_replay_has_only_its_kernels() {
+    own_process(&[SPANS, &[("GPUTIME_SPLIT_GRAPHS", "on")]].concat(), || {
+        let gpu = gpu();
+        let stream = gpu.context.new_stream().unwrap();
+        let records = trace_of(|| {
+            layers(&gpu);
+            let graph = gputime_testkit::Graph::capture(&stream, || spin(&gpu, &stream, MS));
+            region!("replay", stream, || graph.instantiate().launch(&stream));
+        });
+        let mut calls = Vec::from_iter(select(&records, "X", "call").iter().map(|it| &it["name"]));
+        calls.sort_by_key(|name| name.as_str());
+        assert_eq!(calls, ["attn", "block", "replay", "spin"]);
+        assert_eq!(select(&records, "X", "kernel").len(), 2);
+    });
+}

@@ -26,6 +26,7 @@ impl Model {
     #[gpu_timed(fields(batch, ?shape), bytes = 4 * length, cpu)]
     fn forward(&self, shape: [u32; 2], length: usize) -> u32 {
         let call = CallHandle::current();
+        drop(call.enter());
         std::thread::spawn(move || call.in_scope(|| black_box(2))).join().unwrap()
     }
 
@@ -34,14 +35,14 @@ impl Model {
         packed.0
     }
 
-    #[gpu_timed(bytes = length)]
+    #[gpu_timed(bytes = length, parent = None)]
     async fn later(&self, length: usize) {}
 }
 
 fn main() {
     let settings = gputime::builder().enabled(true).engine(Engine::Events).split_graphs(false);
     let settings = settings.sample(1).detach(false).max_pending(100).group_by("batch");
-    drop(settings.clone().cupti_path("a").json("b").trace("c"));
+    drop(settings.clone().cupti_path("a").json("b").trace("c").spans("d").adopt(true));
     settings.clone().apply();
     let report = settings.init();
     assert!(report.handle().is_some());

@@ -130,4 +130,17 @@ fn in_field(pair: &mut (impl Lookalike, u8)) -> u8 {
     pair.0.alloc_zeros(pair.1)
 }
 
+#[gpu_timed(parent = None)]
+fn jobs(other: &mut (impl Lookalike + Send)) -> u8 {
+    std::thread::spawn(|| println!("first"));
+    std::thread::scope(|scope| {
+        let sum = scope.spawn(|| -> u8 { other.alloc_zeros(1) });
+        scope.spawn(|| {
+            const LENGTH: usize = 2;
+            vec![0_u8; LENGTH].len()
+        });
+        sum.join().unwrap()
+    })
+}
+
 fn main() {}

@@ -1,4 +1,4 @@
-//! Over random call trees, streams and threads, the books balance.
+//! Over random call trees, streams, threads, spans and graphs, the books balance.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -7,13 +7,18 @@ use cudarc::driver::{CudaStream, PushKernelArg};
 use fastrand::Rng;
 use gputime::report::Loss;
 use gputime::{CallHandle, gpu_timed};
+use gputime_testkit::Graph;
+use tracing::{Span, trace_span};
 
 use crate::common::*;
+use crate::visits::elsewhere;
 
 struct World<'a> {
     gpu: &'a Gpu,
     timing: Timing,
     streams: Vec<Arc<CudaStream>>,
+    /// It is made once, and is timed.
+    span: Option<Span>,
     calls: AtomicU64,
     launches: AtomicU64,
     spun_ns: AtomicU64,
@@ -50,25 +55,61 @@ impl World<'_> {
 
     #[gpu_timed(skip)]
     fn step(&self, rng: &mut Rng, depth: u32) {
-        match if depth == 0 { 0 } else { rng.u32(..8) } {
+        match if depth == 0 { 0 } else { rng.u32(..if self.span.is_some() { 11 } else { 9 }) } {
             0..=2 => self.launch(rng),
             3 => self.red(rng, depth - 1),
             4 => self.green(rng, depth - 1),
             5 => self.region(rng, depth - 1),
             6 => self.streams[rng.usize(..3)].synchronize().unwrap(),
-            _ => {
+            7 => {
                 let call = CallHandle::current();
-                let work = || self.timing.run(|| call.in_scope(|| self.step(rng, depth - 1)));
-                std::thread::scope(|threads| _ = threads.spawn(work));
+                elsewhere(|| call.in_scope(|| self.step(rng, depth - 1)));
             }
+            8 => self.hand_over(rng, depth - 1),
+            9 => self.span.as_ref().unwrap().in_scope(|| self.act(rng, depth - 1)),
+            _ => self.capture_and_replay(rng),
         }
+    }
+
+    fn hand_over(&self, rng: &mut Rng, depth: u32) {
+        let span = Span::current();
+        elsewhere(|| span.in_scope(|| self.act(rng, depth)));
+    }
+
+    #[gpu_timed(skip)]
+    fn capture_and_replay(&self, rng: &mut Rng) {
+        let (stream, mut made) = (self.gpu.context.new_stream().unwrap(), Made::default());
+        let graph = Graph::capture(&stream, || self.captor(&stream, &mut made, rng, 3));
+        let (graph, replays) = (graph.instantiate(), rng.u64(..3));
+        (0..replays).for_each(|_| graph.launch(&stream));
+        stream.synchronize().unwrap();
+        // Each call is reported as it is captured, and again for each replay.
+        self.calls.fetch_add(made.calls * (1 + replays), Relaxed);
+        self.launches.fetch_add(made.launches * replays, Relaxed);
+    }
+
+    fn captor(&self, stream: &CudaStream, made: &mut Made, rng: &mut Rng, depth: u32) {
+        for _ in 0..rng.u32(..=depth) {
+            self.captor(stream, made, rng, depth - 1);
+        }
+        trace_span!(target: "chosen", "node").in_scope(|| spin_untimed(self.gpu, stream, 5 * US));
+        (made.calls, made.launches) = (made.calls + 2, made.launches + 1);
     }
 }
 
+#[derive(Default)]
+struct Made {
+    calls: u64,
+    launches: u64,
+}
+
 fn run(gpu: &Gpu, seed: u64) -> World<'_> {
+    let timing = Timing::new();
+    let has_spans = std::env::var_os("GPUTIME_SPANS").is_some();
     let world = World {
         gpu,
-        timing: Timing::new(),
+        span: has_spans.then(|| timing.run(|| trace_span!(target: "chosen", "blue"))),
+        timing,
         streams: (0..3).map(|_| gpu.context.new_stream().unwrap()).collect(),
         calls: AtomicU64::new(0),
         launches: AtomicU64::new(0),
@@ -125,8 +166,7 @@ fn balanced(world: &World<'_>, seed: u64) -> gputime::Report {
     report
 }
 
-#[test]
-fn self_times_add_up_and_every_launch_is_counted_once() {
+fn every_launch_is_counted_once() {
     let gpu = gpu();
     for seed in 0..20 {
         if seed == 10 {
@@ -146,6 +186,18 @@ fn self_times_add_up_and_every_launch_is_counted_once() {
             "seed {seed}"
         );
     }
+}
+
+#[test]
+fn self_times_add_up_and_every_launch_is_counted_once() {
+    every_launch_is_counted_once();
+}
+
+#[test]
+fn so_they_do_with_spans_and_captures() {
+    let variables =
+        [("GPUTIME_ENGINE", "cupti"), ("GPUTIME_SPANS", "chosen"), ("GPUTIME_SPLIT_GRAPHS", "on")];
+    own_process(&variables, every_launch_is_counted_once);
 }
 
 #[test]

@@ -33,6 +33,9 @@ fn field_that_is_a_call() {}
 #[gpu_timed(crate = "gputime")]
 fn quoted_crate() {}
 
+#[gpu_timed(parent = tracing::Span::current())]
+fn other_parent() {}
+
 fn main() {
     no_value();
     empty_value();
@@ -45,4 +48,5 @@ fn main() {
     field_without_value();
     field_that_is_a_call();
     quoted_crate();
+    other_parent();
 }

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gputime_core::internal::{MIXED, OTHER, OpSums, RangeSum, RowSums, VERSION, add, add_some};
-use gputime_core::{Idle, OpKind, Operation, Report, Row};
+use gputime_core::{Idle, OpKind, Operation, Report, Row, UntimedThreads};
 
 const MOST_ROWS: usize = 4096;
 const MOST_DEVICES: usize = 1024;
@@ -67,7 +67,11 @@ impl Merger {
         if !std::mem::replace(&mut self.started, true) {
             (totals.engine, totals.driver) = (report.engine.clone(), report.driver);
             (totals.off, totals.unmatched_group_by) = (true, report.unmatched_group_by.clone());
+            totals.unmatched_spans.clone_from(&report.unmatched_spans);
         }
+        totals.unmatched_spans.take_if(|_| report.unmatched_spans.is_none());
+        let threads = totals.untimed_threads.iter().chain(&report.untimed_threads);
+        totals.untimed_threads = UntimedThreads::joined(threads.cloned());
         totals.off &= report.off;
         totals.unmatched_group_by.take_if(|_| report.unmatched_group_by.is_none());
         if totals.engine != report.engine {

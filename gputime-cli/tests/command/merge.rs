@@ -94,3 +94,21 @@ fn tables_are_capped_and_still_add_up() {
     }
     assert_eq!(merged.operations.unwrap().len(), 4097);
 }
+
+#[test]
+fn threads_with_no_timed_call_are_joined_by_name() {
+    let rank = |name: &str| {
+        let outside = json!({ "engine": "cupti", "path": "", "thread": 2, "thread_name": name });
+        let outside = log("", [40_000], outside);
+        let timed = log("f", [10_000], json!({ "engine": "cupti", "thread": 1 }));
+        format!("{timed}{}\n", line(&outside, r#""gputime":"op""#))
+    };
+    let folder = Folder::new()
+        .with("a", rank("autograd"))
+        .with("b", rank("server"))
+        .with("c", rank("server"));
+    let merged = folder.run("merge a b c -f json").parsed().untimed_threads;
+    let found: Vec<_> = merged.iter().map(|threads| (&*threads.name, threads.gpu_ns)).collect();
+    assert_eq!(found, [("server", 80_000), ("autograd", 40_000)]);
+    assert_has(&folder.run("report a").ok(), &["autograd", "GPUTIME_ADOPT=on"]);
+}

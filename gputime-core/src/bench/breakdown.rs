@@ -8,9 +8,10 @@ use tracing_subscriber::layer::SubscriberExt;
 
 use super::rig::Rig;
 use super::{Error, Outcome};
-use crate::layer::{Totals, only_ours};
+use crate::layer::Totals;
 use crate::model::report::{Overhead, Report, UNTIMED};
 use crate::process;
+use crate::watcher::watching;
 
 const MOST_RUNS: u64 = 10;
 const BUDGET_NS: u64 = 100_000_000;
@@ -41,7 +42,7 @@ fn timed<R: Outcome>(
     // While there is only one subscriber, `tracing` caches for all threads what one is told.
     let _second = Dispatch::new(NoSubscriber::new());
     let totals = Totals::default();
-    let dispatch = Dispatch::new(tracing_subscriber::registry().with(only_ours(totals.clone())));
+    let dispatch = Dispatch::new(tracing_subscriber::registry().with(watching(totals.clone())));
     for _ in 0..runs {
         rig.prepare()?;
         rig.probe.synchronize()?;

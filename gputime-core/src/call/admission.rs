@@ -52,11 +52,18 @@ thread_local! {
 /// take a number for that.
 #[inline]
 pub(crate) fn wanted(runtime: &'static Runtime) -> bool {
-    LevelFilter::current() != LevelFilter::OFF && runtime.is_enabled() && may_begin(runtime)
+    wanted_as(runtime, false)
 }
 
-fn may_begin(runtime: &'static Runtime) -> bool {
-    is_admitted(runtime) && Local::with(Local::is_muted) == Some(false)
+#[inline]
+pub(crate) fn wanted_as(runtime: &'static Runtime, is_root: bool) -> bool {
+    LevelFilter::current() != LevelFilter::OFF
+        && runtime.is_enabled()
+        && may_begin(runtime, is_root)
+}
+
+fn may_begin(runtime: &'static Runtime, is_root: bool) -> bool {
+    is_admitted(runtime) && Local::with(|local| local.mutes(is_root)) == Some(false)
 }
 
 /// Whether this thread may enter a span.

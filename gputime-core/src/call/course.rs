@@ -1,15 +1,16 @@
 //! How a call begins, pauses and ends.
 
 use std::num::NonZeroU64;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tracing::Span;
+use tracing::{Dispatch, span};
 
 use super::frame::{Arguments, Frame, State};
 use super::local::Local;
 use crate::model::schema::Loss;
-use crate::model::site::{Path, Site};
-use crate::queue::{CallRecord, Owner, Skipped};
+use crate::model::site::{Path, Site, Trail};
+use crate::queue::{CallRecord, Doors, HeldSpan, Host, Owner, Skipped};
 use crate::runtime::Runtime;
 use crate::sys;
 
@@ -18,28 +19,36 @@ impl Local {
     pub(super) fn begin(&self, mut frame: Box<Frame>) -> Option<NonZeroU64> {
         self.runtime.engines.settle(self.runtime);
         self.stack.with(|_| self.runtime.start().then_some(()))?;
-        frame.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
-        let (id, is_muted) = (self.lane.new_id(), self.is_muted());
+        self.tell(&frame, Dispatch::enter);
+        let (id, is_muted) = (self.lane.new_id(), self.mutes(frame.arguments.is_root));
         frame.id = id;
         frame.state = State::Skipped(None);
         self.stack.with(|frames| {
             if !is_muted {
-                frame.admit(frames, self);
+                let has_caller = !frame.arguments.is_root
+                    && frames.last_mut().is_some_and(|top| top.host().is_some());
+                frame.admit(if has_caller { frames } else { &mut [] }, self);
             }
-            frame.resume(self);
-            frames.push(frame);
+            self.put_on(frames, frame);
             NonZeroU64::new(id)
         })
     }
 
     /// Makes a suspended frame the innermost call again.
-    pub(super) fn push(&self, mut frame: Box<Frame>) {
-        frame.span.with_subscriber(|(id, dispatch)| dispatch.enter(id));
-        frame.resume(self);
+    pub(super) fn push(&self, frame: Box<Frame>) {
+        self.tell(&frame, Dispatch::enter);
         self.stack.with(|frames| {
-            frames.push(frame);
+            self.put_on(frames, frame);
             Some(())
         });
+    }
+
+    /// Pushes a frame that is no call of its own, and returns its id.
+    pub(super) fn push_new(&self, mut frame: Box<Frame>, state: State) -> u64 {
+        let id = self.lane.new_id();
+        (frame.id, frame.state) = (id, state);
+        self.push(frame);
+        id
     }
 
     /// Suspends the frame with this id.
@@ -47,14 +56,71 @@ impl Local {
         self.take(self.stack.depth_of(id)?)
     }
 
+    pub(super) fn end(&self, id: u64) {
+        if let Some(frame) = self.remove(id) {
+            frame.end(self);
+        }
+    }
+
     /// Suspends the frame at this depth, if there is one.
     pub(super) fn take(&self, depth: usize) -> Option<Box<Frame>> {
         let frame = self.stack.with(|frames| {
             frames.get_mut(depth)?.suspend(self);
-            Some(frames.remove(depth))
+            let frame = frames.remove(depth);
+            self.show_innermost(frames);
+            Some(frame)
         })?;
-        frame.span.with_subscriber(|(id, dispatch)| dispatch.exit(id));
+        self.tell(&frame, Dispatch::exit);
         Some(frame)
+    }
+
+    /// What a visit to a call begins as. The call will wait for it to end.
+    pub(super) fn visit_to(&self, host: Host<'_>, active: usize) -> State {
+        match host {
+            Host::Timed(owner, tally) if !self.lane.has_room_for_call(active) => {
+                tally.losses.add(Loss::Backlog, 1);
+                State::Dropped(owner.path)
+            }
+            Host::Timed(owner, tally) => {
+                self.lane.pay_for_call();
+                tally.children += 1;
+                let visitor = Owner { node: self.lane.new_id(), ..owner.clone() };
+                State::Timed(CallRecord::new(visitor, Some(owner), self.runtime.engines.sight()))
+            }
+            Host::Dropped(path) => State::Dropped(path),
+            Host::Skipped => State::Skipped(None),
+        }
+    }
+
+    #[allow(clippy::vec_box, reason = "frames come and go in their boxes")]
+    fn put_on(&self, frames: &mut Vec<Box<Frame>>, mut frame: Box<Frame>) {
+        if frame.door.1.is_none() {
+            frame.open_door(self);
+        }
+        frame.resume(self);
+        frames.push(frame);
+        self.show_innermost(frames);
+    }
+
+    fn doors(&self) -> &Arc<Doors> {
+        self.doors.get_or_init(|| self.runtime.hall.add_thread())
+    }
+
+    fn show_innermost(&self, frames: &[Box<Frame>]) {
+        if self.runtime.adopts.load(Relaxed) {
+            self.doors().set_innermost(frames.last().and_then(|top| top.door.1));
+        }
+    }
+
+    /// Enters or leaves a frame's span, unless it is the program that does.
+    fn tell(&self, frame: &Frame, how: fn(&Dispatch, &span::Id)) {
+        if frame.entered.is_none() {
+            frame.span.with_subscriber(|(id, dispatch)| {
+                let outer = self.own_span.replace(id.into_u64());
+                how(dispatch, id);
+                self.own_span.set(outer);
+            });
+        }
     }
 }
 
@@ -62,14 +128,16 @@ impl Frame {
     pub(super) fn new(
         runtime: &'static Runtime,
         site: Option<&'static Site>,
-        span: Span,
+        span: HeldSpan,
     ) -> Box<Self> {
         let mut frame = Local::with(|local| local.spares.take()).flatten().unwrap_or_else(|| {
-            let (arguments, regions, inner) = Default::default();
+            let (span, entered, door, arguments, regions, inner) = Default::default();
             Box::new(Self {
                 runtime,
                 id: 0,
-                span: Span::none(),
+                span,
+                entered,
+                door,
                 arguments,
                 regions,
                 state: State::New,
@@ -78,6 +146,19 @@ impl Frame {
         });
         (frame.span, frame.arguments) = (span, Arguments { site, ..Arguments::default() });
         frame
+    }
+
+    /// A call with the attribute is found by its span. Other frames need a door only to adopt work.
+    fn open_door(&mut self, local: &Local) -> Option<()> {
+        let has_attribute = self.entered.is_none() && self.arguments.site.is_some();
+        (has_attribute || local.runtime.adopts.load(Relaxed)).then_some(())?;
+        let span = self.span.with_subscriber(|(id, dispatch)| (id.clone(), dispatch.clone()));
+        let doors = local.doors();
+        self.door.1 = Some(doors.open(self.id, span.filter(|_| has_attribute), self.host()?));
+        if self.door.0.as_ref().is_none_or(|last| !Arc::ptr_eq(last, doors)) {
+            self.door.0 = Some(Arc::clone(doors));
+        }
+        Some(())
     }
 
     /// The call starts to run on this thread: at entry, and at each poll.
@@ -107,6 +188,7 @@ impl Frame {
 
     /// Hands a suspended call to the collector.
     pub(super) fn end(mut self: Box<Self>, local: &Local) {
+        self.close_door();
         match &mut self.state {
             State::Timed(record) => {
                 // There is no telling what work it had.
@@ -119,13 +201,14 @@ impl Frame {
                 let call = call.returned(sys::now());
                 self.span.with_subscriber(|(_, dispatch)| local.lane.send_skipped(&call, dispatch));
             }
-            State::New | State::Skipped(None) | State::Dropped(_) => {}
+            State::New | State::Skipped(None) | State::Dropped(_) | State::Apart => {}
         }
         self.recycle(local);
     }
 
+    /// Its door must be closed.
     pub(super) fn recycle(mut self: Box<Self>, local: &Local) {
-        self.span = Span::none();
+        (self.span, self.entered) = Default::default();
         self.state = State::New;
         self.regions.clear();
         local.spares.keep(self);
@@ -134,7 +217,7 @@ impl Frame {
     /// Decides what becomes of a call that begins on top of the `active` ones. It stays skipped
     /// unless this says otherwise.
     fn admit(&mut self, active: &mut [Box<Self>], local: &Local) -> Option<()> {
-        let (Local { runtime, lane, .. }, Arguments { site, group, cpu, bytes, flops }) =
+        let (Local { runtime, lane, .. }, Arguments { site, group, cpu, bytes, flops, .. }) =
             (local, self.arguments);
         let (site, metadata) = (site?, self.span.metadata()?);
         let weight = match (active.last_mut(), runtime.sample.load(Relaxed)) {
@@ -167,6 +250,10 @@ impl Frame {
             parent.tally.children += 1;
             &parent.owner
         });
+        let trail = runtime.engines.follows_captures().then(|| {
+            let caller = parent.and_then(|parent| parent.trail.clone());
+            Trail { caller, path, group, bytes, flops }.shared()
+        });
         let owner = Owner {
             node: self.id,
             call: self.id,
@@ -175,6 +262,7 @@ impl Frame {
             group: group.or_else(|| parent?.group),
             dispatch,
             span: (!runtime.detach.load(Relaxed) && lane.has_room_for_span()).then_some(span),
+            trail,
         };
         let record = CallRecord::new(owner, parent, runtime.engines.sight());
         let (thread, cpu) = (lane.thread, cpu.then_some(0));

@@ -6,6 +6,7 @@ use super::frame::{Frame, Region};
 use crate::base::unsigned;
 use crate::cuda::Streams;
 use crate::model::site::Site;
+use crate::queue::HeldSpan;
 use crate::runtime::Runtime;
 
 /// A call that some subscriber wants, about to begin.
@@ -13,12 +14,18 @@ pub struct Entry(pub(super) Box<Frame>);
 
 impl Entry {
     pub(crate) fn new(runtime: &'static Runtime, site: &'static Site, span: Span) -> Self {
-        Self(Frame::new(runtime, Some(site), span))
+        Self(Frame::new(runtime, Some(site), HeldSpan::Made(span)))
     }
 
     /// The value of the field that reports are grouped by.
     pub fn group(mut self, group: Option<&'static str>) -> Self {
         self.0.arguments.group = group;
+        self
+    }
+
+    /// The argument `parent = None`.
+    pub fn root(mut self) -> Self {
+        self.0.arguments.is_root = true;
         self
     }
 

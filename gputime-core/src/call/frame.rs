@@ -1,12 +1,12 @@
 //! What is kept of one call while it is under way.
 
-use tracing::Span;
+use std::sync::Arc;
 
 use crate::cuda::HeldStream;
 use crate::engine::Stopwatch;
 use crate::model::reading::Miss;
 use crate::model::site::{Path, Site};
-use crate::queue::{CallRecord, Skipped};
+use crate::queue::{CallRecord, DoorKey, Doors, HeldSpan, Host, Skipped};
 use crate::runtime::Runtime;
 
 #[allow(clippy::large_enum_variant, reason = "a box would allocate on every call")]
@@ -19,6 +19,8 @@ pub(super) enum State {
     Dropped(&'static Path),
     /// It is in a tree that the sample leaves out. Only the outermost call is counted.
     Skipped(Option<Skipped>),
+    /// It is no call, and hides those below it. One with a site becomes a call if work comes.
+    Apart,
 }
 
 /// A frame is large, so it stays in one box from its entry to its end, and the box is used again.
@@ -26,12 +28,24 @@ pub(super) struct Frame {
     pub(super) runtime: &'static Runtime,
     /// Tells it from every other frame.
     pub(super) id: u64,
-    pub(super) span: Span,
+    pub(super) span: HeldSpan,
+    /// It was the program that entered the span.
+    pub(super) entered: Option<Entered>,
+    /// The table is kept from call to call, since it is nearly always the same.
+    pub(super) door: (Option<Arc<Doors>>, Option<DoorKey>),
     pub(super) arguments: Arguments,
     pub(super) regions: Vec<Region>,
     pub(super) state: State,
     /// Between the polls of a future: the next frame in, which is open across an `.await`.
     pub(super) inner: Option<Box<Self>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Entered {
+    /// The layer that told of it.
+    pub(super) watcher: usize,
+    /// How many later entries of the span have no frame, and are yet to be left.
+    pub(super) unframed: usize,
 }
 
 /// A stream that is timed as a whole while the call runs.
@@ -46,6 +60,7 @@ pub(super) struct Arguments {
     /// A visit to another thread's call has none.
     pub(super) site: Option<&'static Site>,
     pub(super) group: Option<&'static str>,
+    pub(super) is_root: bool,
     pub(super) cpu: bool,
     pub(super) bytes: Option<u64>,
     pub(super) flops: Option<u64>,
@@ -63,7 +78,32 @@ impl Frame {
         match &self.state {
             State::Timed(record) => Some(record.owner.path),
             State::Dropped(path) => Some(path),
-            State::New | State::Skipped(_) => None,
+            State::New | State::Skipped(_) | State::Apart => None,
+        }
+    }
+
+    pub(super) fn host(&mut self) -> Option<Host<'_>> {
+        match &mut self.state {
+            State::Timed(record) => Some(Host::Timed(&record.owner, &mut record.tally)),
+            State::Dropped(path) => Some(Host::Dropped(path)),
+            State::Skipped(_) => Some(Host::Skipped),
+            State::New | State::Apart => None,
+        }
+    }
+
+    /// Its site, if it is an entry of one of the program's own spans.
+    pub(super) fn span_site(&self) -> Option<&'static Site> {
+        self.entered.and(self.arguments.site)
+    }
+
+    /// Takes in what visitors have counted, and lets no more in.
+    pub(super) fn close_door(&mut self) {
+        let (doors, key) = &mut self.door;
+        let visitors = key.take().and_then(|key| doors.as_ref()?.close(key));
+        if let Some(visitors) = visitors
+            && let Some(record) = self.record()
+        {
+            record.tally.extend(&visitors);
         }
     }
 }

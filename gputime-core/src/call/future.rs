@@ -50,9 +50,14 @@ impl Task {
             return None;
         }
         Local::with(|local| {
-            let depth = local.stack.depth();
+            local.expect_work();
+            let mut depth = local.stack.depth();
             for frame in self.take_frames() {
-                if has_begun { local.push(frame) } else { _ = local.begin(frame) }
+                if has_begun {
+                    local.push(frame);
+                } else if local.begin_attributed(frame).is_some() {
+                    depth = local.stack.depth() - 1;
+                }
             }
             Running { task: self, depth, outermost: local.stack.id_at(depth) }
         })

@@ -24,11 +24,14 @@ pub fn enter(entry: Option<Entry>) -> CallGuard {
 }
 
 pub(super) fn begin(entry: Entry) -> Option<NonZeroU64> {
-    Local::with(|local| local.begin(entry.0))?
+    Local::with(|local| {
+        local.expect_work();
+        local.begin_attributed(entry.0)
+    })?
 }
 
 pub(super) fn end(frame: NonZeroU64) {
-    Local::with(|local| local.remove(frame.get()).map(|frame| frame.end(local)));
+    Local::with(|local| local.end(frame.get()));
 }
 
 impl CallGuard {

@@ -1,16 +1,15 @@
 //! Carries a call to other threads.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, PoisonError};
-
-use tracing::Span;
 
 use super::admission;
 use super::frame::{Frame, State};
 use super::local::Local;
 use crate::base::lock;
 use crate::model::schema::Loss;
-use crate::queue::{CallRecord, Owner, Tally};
+use crate::queue::{HeldSpan, Tally};
 use crate::runtime::Runtime;
 use crate::sys;
 
@@ -24,7 +23,7 @@ pub struct CallHandle(Option<Arc<Carried>>);
 
 struct Carried {
     runtime: &'static Runtime,
-    span: Span,
+    span: HeldSpan,
     /// What each visitor's frame starts as. If it is timed, its record gathers their tallies.
     state: Mutex<State>,
 }
@@ -33,16 +32,42 @@ impl CallHandle {
     /// A handle to the innermost timed call of this thread or task. Without one it does nothing.
     pub fn current() -> Self {
         let carried = Local::with(|local| {
+            local.expect_work();
             let active = local.stack.depth();
-            local.stack.with_top(|frame| Carried::new(frame, active, local))
+            local.stack.with(|frames| {
+                let frame = frames.last_mut()?;
+                let state = Mutex::new(local.visit_to(frame.host()?, active));
+                Some(Carried { runtime: local.runtime, span: frame.span.clone(), state })
+            })
         });
         Self(carried.flatten().map(Arc::new))
     }
 
     /// Runs `work` on this thread as a part of the call, inside the call's span.
     pub fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _visit = self.0.as_deref().filter(|_| !sys::is_forked_child()).and_then(Visit::begin);
+        let _visit = self.enter();
         work()
+    }
+
+    /// As [`in_scope`](Self::in_scope), until the guard is dropped.
+    pub fn enter(&self) -> HandleGuard<'_> {
+        let carried = self.0.as_deref().filter(|_| !sys::is_forked_child());
+        HandleGuard { visit: carried.and_then(Visit::begin), not_send: PhantomData }
+    }
+}
+
+/// Its thread works for a call until it is dropped. Made by [`CallHandle::enter`].
+///
+/// In a function without the attribute, do not hold it across `.await`.
+#[must_use = "the thread leaves the call when the guard is dropped: bind it with `let _call = ..`"]
+pub struct HandleGuard<'a> {
+    visit: Option<Visit<'a>>,
+    not_send: PhantomData<*const ()>,
+}
+
+impl fmt::Debug for HandleGuard<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HandleGuard").field("id", &self.visit.as_ref().map(|it| it.frame)).finish()
     }
 }
 
@@ -53,24 +78,6 @@ impl fmt::Debug for CallHandle {
 }
 
 impl Carried {
-    fn new(frame: &mut Frame, active: usize, Local { runtime, lane, .. }: &Local) -> Self {
-        let state = match &mut frame.state {
-            State::Timed(record) if !lane.has_room_for_call(active) => {
-                record.tally.losses.add(Loss::Backlog, 1);
-                State::Dropped(record.owner.path)
-            }
-            State::Timed(record) => {
-                lane.pay_for_call();
-                record.tally.children += 1;
-                let owner = Owner { node: lane.new_id(), ..record.owner.clone() };
-                State::Timed(CallRecord::new(owner, Some(&record.owner), record.sight))
-            }
-            State::Dropped(path) => State::Dropped(path),
-            State::New | State::Skipped(_) => State::Skipped(None),
-        };
-        Self { runtime, span: frame.span.clone(), state: Mutex::new(state) }
-    }
-
     fn count(&self, change: impl FnOnce(&mut Tally)) {
         if let State::Timed(record) = &mut *lock(&self.state) {
             change(&mut record.tally);
@@ -99,17 +106,12 @@ impl<'a> Visit<'a> {
             carried.count(|tally| tally.losses.add(Loss::Backlog, 1));
             return None;
         }
-        let mut frame = Frame::new(carried.runtime, None, carried.span.clone());
-        frame.state = lock(&carried.state).clone();
-        if let Some(record) = frame.record() {
+        let frame = Frame::new(carried.runtime, None, carried.span.clone());
+        let mut state = lock(&carried.state).clone();
+        if let State::Timed(record) = &mut state {
             record.tally = Tally::default();
         }
-        Local::with(|local| {
-            frame.id = local.lane.new_id();
-            let visit = Self { carried, frame: frame.id };
-            local.push(frame);
-            visit
-        })
+        Local::with(|local| Self { carried, frame: local.push_new(frame, state) })
     }
 }
 
@@ -117,6 +119,7 @@ impl Drop for Visit<'_> {
     fn drop(&mut self) {
         Local::with(|local| {
             if let Some(mut frame) = local.remove(self.frame) {
+                frame.close_door();
                 if let Some(record) = frame.record() {
                     self.carried.count(|tally| tally.extend(&record.tally));
                 }

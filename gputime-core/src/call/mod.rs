@@ -3,6 +3,8 @@
 //! An [`Entry`] is what the attribute knows. It becomes a frame on its thread's stack, for as long as
 //! a guard lives or a future is being polled. Operations go to the innermost frame. When a frame
 //! ends, its record says how many operations and callees the collector is to wait for.
+//!
+//! A *visit* is a frame that works for another frame's call, perhaps on another thread.
 
 mod admission;
 mod course;
@@ -12,6 +14,7 @@ mod future;
 mod group;
 mod guard;
 mod handle;
+mod job;
 mod local;
 mod observer;
 mod op;
@@ -20,13 +23,16 @@ mod spares;
 mod stack;
 #[cfg(test)]
 pub(crate) mod tests;
+mod watch;
 
-pub(crate) use self::admission::{is_collector, mark_collector, wanted};
+pub(crate) use self::admission::{is_collector, mark_collector, wanted, wanted_as};
 pub use self::entry::Entry;
 pub use self::future::Timed;
-pub(crate) use self::group::group_of;
+pub(crate) use self::group::{group_among, group_of};
 pub use self::guard::{CallGuard, enter};
-pub use self::handle::CallHandle;
+pub use self::handle::{CallHandle, HandleGuard};
+pub use self::job::{JobGuard, job};
 pub(crate) use self::local::untimed;
 pub use self::op::{Op, OpSite, Wait};
 pub(crate) use self::op::{may_time, wants_stand_in};
+pub(crate) use self::watch::Watched;

@@ -1,15 +1,19 @@
 //! Gives what an engine sees unasked to the timed call that did it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use tracing::Dispatch;
 
 use super::admission::is_collector;
 use super::local::Local;
 use crate::base::Nanos;
+use crate::base::capped::OTHER;
 use crate::engine::{Observer, Pending, Seen, Stopped};
 use crate::model::reading::Miss;
 use crate::model::schema::Loss;
-use crate::queue::Source;
+use crate::queue::{Host, Source};
 use crate::runtime::Runtime;
+use crate::sys;
 
 impl Observer for &'static Runtime {
     fn waited(&self, time: Nanos) {
@@ -18,18 +22,15 @@ impl Observer for &'static Runtime {
 
     fn enqueued(&self, work: Seen<'_>) {
         let in_call = Local::with(|local| {
-            local.stack.with_call(|call| local.submit(call, pending(&work, local, &mut None)));
-            local.stack.depth() > 0
+            local.expect_work();
+            local.stack.with(|frames| frames.last_mut()?.host().map(|host| local.give(&work, host)))
         });
-        let is_untimed = in_call != Some(true) && !work.is_captured() && !is_collector();
-        if is_untimed && self.is_enabled() && self.start() {
+        if in_call.flatten().is_none() && !is_collector() && self.is_enabled() && self.start() {
             Local::anywhere(self, |local| {
-                if !local.is_muted() {
-                    let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
-                    match pending(&work, local, &mut None) {
-                        Ok(op) => local.lane.send_op(Source::Untimed(dispatch), op),
-                        Err(_) => local.lane.send_dropped(None, false, &dispatch),
-                    }
+                let adopt = || self.hall.only_call(|host| local.give(&work, host)).is_some();
+                if !(local.is_muted() || self.adopts.load(Relaxed) && adopt() || work.is_captured())
+                {
+                    local.send_untimed(&work);
                 }
             });
         }
@@ -43,6 +44,29 @@ impl Observer for &'static Runtime {
 
     fn limit(&self) -> usize {
         self.queue.ops.limit() as usize
+    }
+}
+
+impl Local {
+    fn give(&self, work: &Seen<'_>, host: Host<'_>) {
+        if let Host::Timed(owner, tally) = host {
+            if let Some(trail) = &owner.trail {
+                work.set_captor(trail);
+            }
+            self.submit_for(owner, tally, pending(work, self, &mut None));
+        }
+    }
+
+    fn send_untimed(&self, work: &Seen<'_>) {
+        let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
+        let name = self.name.get_or_init(|| {
+            let name = sys::thread_name().unwrap_or_default();
+            self.runtime.thread_names.get(&name).unwrap_or(OTHER)
+        });
+        match pending(work, self, &mut None) {
+            Ok(op) => self.lane.send_op(Source::Untimed(dispatch, name), op),
+            Err(_) => self.lane.send_dropped(None, false, &dispatch),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::cuda::{EventHandle, FunctionHandle, RawStream};
 use crate::engine::{Load, Shape, Stopped, Stopwatch, Work};
 use crate::model::reading::Miss;
 use crate::model::schema::{Loss, OpKind};
-use crate::queue::{CallRecord, Source};
+use crate::queue::{CallRecord, Owner, Source, Tally};
 use crate::runtime::Runtime;
 use crate::sys;
 
@@ -27,13 +27,17 @@ impl Local {
 
     /// Gives an operation to `call`, or counts why it will have no reading.
     pub(super) fn submit(&self, call: &mut CallRecord, op: Stopped<'_>) {
+        self.submit_for(&call.owner, &mut call.tally, op);
+    }
+
+    pub(super) fn submit_for(&self, owner: &Owner, tally: &mut Tally, op: Stopped<'_>) {
         match op {
             Ok(op) => {
-                call.tally.children += 1;
-                self.lane.send_op(Source::Call(call.owner.clone()), op);
+                tally.children += 1;
+                self.lane.send_op(Source::Call(owner.clone()), op);
             }
-            Err(Miss::Captured) => call.tally.captured += 1,
-            Err(Miss::Lost(loss)) => call.tally.losses.add(loss, 1),
+            Err(Miss::Captured) => tally.captured += 1,
+            Err(Miss::Lost(loss)) => tally.losses.add(loss, 1),
         }
     }
 
@@ -63,7 +67,8 @@ impl OpSite {
     }
 
     fn stand_in(self) -> StandIn {
-        let is_outside = || Local::with(|local| local.stack.depth()).unwrap_or(0) == 0;
+        Local::with(Local::expect_work);
+        let is_outside = || Local::with(|local| local.stack.has_call()) != Some(true);
         StandIn(self.outside.filter(|_| is_outside()).and_then(|outside| guard::begin(outside()?)))
     }
 

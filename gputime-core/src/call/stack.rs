@@ -52,6 +52,11 @@ impl Stack {
         self.with(|frames| frames.last_mut()?.record().map(work))
     }
 
+    /// Whether there is an innermost call, timed or not.
+    pub(super) fn has_call(&self) -> bool {
+        self.with_top(|frame| frame.host().is_some()) == Some(true)
+    }
+
     /// Whether the innermost call is in a tree that the sample leaves out.
     pub(super) fn is_skipping(&self) -> bool {
         self.with_top(|frame| matches!(frame.state, State::Skipped(_))) == Some(true)

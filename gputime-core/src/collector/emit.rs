@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 
 use tracing::dispatcher::{self, DefaultGuard};
-use tracing::{Dispatch, Level, Span};
+use tracing::{Dispatch, Level};
 use tracing_subscriber::Registry;
 
 use super::spans;
@@ -17,7 +17,7 @@ use crate::model::schema::{
     CallEvent, DroppedEvent, EventSite, Loss, OpEvent, Quality, SkippedEvent,
 };
 use crate::model::site::Path;
-use crate::queue::{CallRecord, Dropped, Owner, Skipped, Source};
+use crate::queue::{CallRecord, Dropped, HeldSpan, Skipped, Source};
 use crate::runtime::Runtime;
 use crate::sys::unix_time;
 
@@ -38,9 +38,11 @@ impl Emitter {
         Self { runtime, scope: None, current: None, demangler: Demangler::default() }
     }
 
-    pub(super) fn call(&mut self, call: &CallRecord, span: Span, sums: &Sums) {
+    pub(super) fn call(&mut self, call: &CallRecord, span: HeldSpan, sums: &Sums) {
         let (owner, is_call) = (&call.owner, call.is_call());
-        let one_in = self.runtime.sample.load(Relaxed);
+        // A replay outside any timed call is not drawn from a sample, so nor are its parts.
+        let is_drawn = !call.replayed || owner.weight > 1;
+        let one_in = if is_drawn { self.runtime.sample.load(Relaxed) } else { 1 };
         self.under(&owner.dispatch, || {
             if is_call {
                 let at = owner.path.span;
@@ -49,21 +51,18 @@ impl Emitter {
             }
             spans::close(span, call.parent_span.as_ref(), &owner.dispatch);
         });
-        if is_call {
+        if is_call && !call.replayed {
             self.runtime.queue.note_emitted();
         }
     }
 
     pub(super) fn op(&mut self, source: &Source, thread: u32, op: &Finished) {
-        let (dispatch, owner) = match source {
-            Source::Call(owner) => (&owner.dispatch, Some(owner)),
-            Source::Untimed(dispatch) => (dispatch, None),
-        };
+        let (dispatch, owner) = (source.dispatch(), source.owner());
         let name = self.demangler.readable(op.name);
         self.under(dispatch, || {
             let site = OPS.describe("gputime::op", Level::TRACE, None);
             let parent = owner.and_then(|owner| owner.span.clone());
-            site.send(dispatch, parent, || op_event(name, owner, thread, op));
+            site.send(dispatch, parent, || op_event(name, source, thread, op));
         });
     }
 
@@ -144,8 +143,8 @@ fn nonzero(number: u64) -> Option<u64> {
     (number > 0).then_some(number)
 }
 
-fn op_event(name: &'static str, owner: Option<&Owner>, thread: u32, op: &Finished) -> OpEvent {
-    let reading = &op.reading;
+fn op_event(name: &'static str, source: &Source, thread: u32, op: &Finished) -> OpEvent {
+    let (owner, reading) = (source.owner(), &op.reading);
     let shape = |shape: [[u32; 3]; 2]| shape.map(|[x, y, z]| format!("{x}x{y}x{z}").into());
     let [grid, block] = op.launch.map(shape).unwrap_or_default();
     OpEvent {
@@ -157,6 +156,7 @@ fn op_event(name: &'static str, owner: Option<&Owner>, thread: u32, op: &Finishe
         call_id: owner.map(|owner| owner.call),
         path: owner.map_or("", |owner| &owner.path.text).into(),
         thread: thread.into(),
+        thread_name: if let Source::Untimed(_, name) = source { name } else { "" }.into(),
         weight: owner.map_or(1, |owner| owner.weight.into()),
         gpu_ns: unsigned(reading.duration),
         raw_ns: reading.raw.map(unsigned),
@@ -220,6 +220,7 @@ fn call_event(call: &CallRecord, sums: &Sums, one_in: u32) -> CallEvent {
         start_ns: unix_time(call.start),
         thread: call.thread.into(),
         future: call.future,
+        replayed: call.replayed,
         engine: call.sight.name.into(),
     }
 }

@@ -2,6 +2,7 @@
 
 mod emit;
 mod pass;
+mod replay;
 mod spans;
 mod sums;
 #[cfg(test)]

@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::emit::Emitter;
+use super::replay::Splitter;
+use super::sums::Sums;
 use super::tree::Tree;
 use crate::base::{Nanos, lock};
-use crate::engine::Reader;
+use crate::engine::{Engines, Reader};
 use crate::model::reading::Outcome;
 use crate::queue::{Batches, Queue, SkippedSums, Source};
 use crate::runtime::Runtime;
@@ -19,12 +21,14 @@ const SPARE_FINISHED: usize = 4096;
 
 pub(super) struct Collector {
     queue: &'static Queue,
+    engines: &'static Engines,
     /// Each operation with its source, and the thread that enqueued it.
     pub(super) reader: Reader<(Source, u32)>,
     pub(super) finished: Vec<((Source, u32), Outcome)>,
     /// The lanes that had something, each with how many of its calls have been emitted.
     taken: Vec<(Arc<Batches>, usize)>,
     tree: Tree,
+    splitter: Splitter,
     emitter: Emitter,
     skipped: SkippedSums,
 }
@@ -33,10 +37,12 @@ impl Collector {
     pub(super) fn new(runtime: &'static Runtime) -> Self {
         Self {
             queue: &runtime.queue,
+            engines: &runtime.engines,
             reader: Reader::new(&runtime.engines),
             finished: Vec::new(),
             taken: Vec::new(),
             tree: Tree::new(&runtime.queue.calls),
+            splitter: Splitter::new(runtime),
             emitter: Emitter::new(runtime),
             skipped: SkippedSums::default(),
         }
@@ -71,20 +77,26 @@ impl Collector {
 
     /// In the order in which they ended.
     fn emit_operations(&mut self) {
-        let Self { finished, taken, tree, emitter, .. } = self;
+        let Self { finished, taken, tree, splitter, emitter, .. } = self;
         let end =
             |(_, outcome): &(_, Outcome)| outcome.as_ref().ok()?.last().map(|op| op.reading.end);
         if !finished.is_sorted_by_key(end) {
             finished.sort_by_cached_key(end);
         }
         for (count, ((source, thread), outcome)) in (1..).zip(finished.iter()) {
-            for op in outcome.as_deref().unwrap_or_default() {
-                emitter.op(source, *thread, op);
+            let ops = outcome.as_deref().unwrap_or_default();
+            let replay = splitter.emit(source, *thread, ops, emitter);
+            if replay.is_none() {
+                ops.iter().for_each(|op| emitter.op(source, *thread, op));
             }
+            let add = |sums: &mut Sums| match &replay {
+                Some(replay) => sums.add_part(replay),
+                None => sums.add_work(outcome),
+            };
             match (source, outcome) {
-                (Source::Call(owner), _) => tree.add_work(owner.node, outcome, emitter),
-                (Source::Untimed(dispatch), Err(loss)) => emitter.lost_untimed(dispatch, *loss),
-                (Source::Untimed(_), Ok(_)) => {}
+                (Source::Call(owner), _) => tree.add_work(owner.node, add, emitter),
+                (Source::Untimed(dispatch, _), Err(loss)) => emitter.lost_untimed(dispatch, *loss),
+                (Source::Untimed(..), Ok(_)) => {}
             }
             // Calls are let go as their work comes in, so that their sums stay in the cache.
             for (lane, emitted) in taken.iter_mut().take_while(|_| count % CHUNK == 0) {
@@ -127,10 +139,11 @@ impl Collector {
         self.emitter.rest();
     }
 
-    /// Takes back the budget that stands for no backlog. All work from before `clear_before` is in.
+    /// Takes back the budget and the memory that no backlog needs. All work from before `clear_before` is in.
     pub(super) fn reclaim(&mut self, clear_before: Nanos) {
         self.queue.take_stocks_back();
         self.tree.excuse(clear_before);
+        self.engines.forget_graphs(clear_before);
     }
 
     /// Frees what a backlog has left behind.

@@ -1,14 +1,16 @@
 //! Closes the spans that pending calls have held open.
 
-use tracing::{Dispatch, Span, span};
+use tracing::{Dispatch, span};
 use tracing_subscriber::Registry;
 use tracing_subscriber::registry::{LookupSpan, SpanData};
+
+use crate::queue::HeldSpan;
 
 /// Closes a span, and each ancestor that only it kept open. `held` is known to stay open.
 ///
 /// The registry would do that by recursion, as deep as the program's spans. Here each parent is
 /// held while its child closes, and let go by the next turn of a loop.
-pub(super) fn close(span: Span, held: Option<&span::Id>, dispatch: &Dispatch) {
+pub(super) fn close(span: HeldSpan, held: Option<&span::Id>, dispatch: &Dispatch) {
     let (Some(id), Some(registry)) = (span.id(), dispatch.downcast_ref::<Registry>()) else {
         return;
     };

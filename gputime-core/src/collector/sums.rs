@@ -37,7 +37,7 @@ impl Sums {
         }
     }
 
-    fn add_op(&mut self, &Finished { kind, ref reading, .. }: &Finished) {
+    pub(super) fn add_op(&mut self, &Finished { kind, ref reading, .. }: &Finished) {
         let (time, end) = (unsigned(reading.duration), unsigned(reading.end));
         add_some(&mut self.gpu, Some(time));
         if let Some(sum) = kind.among(&mut self.by_kind) {
@@ -66,12 +66,12 @@ impl Sums {
         }
     }
 
-    /// The work done through a handle is the call's own.
-    pub(super) fn add_handle(&mut self, handle: &Self) {
-        self.add_callee(handle);
-        self.own_time += handle.own_time;
-        self.own_ops += handle.own_ops;
-        self.own_losses.extend(&handle.own_losses);
+    /// The work done through a handle is the call's own, as are the nodes of a replay that have no captor.
+    pub(super) fn add_part(&mut self, part: &Self) {
+        self.add_callee(part);
+        self.own_time += part.own_time;
+        self.own_ops += part.own_ops;
+        self.own_losses.extend(&part.own_losses);
     }
 
     fn add_devices(&mut self, (low, high): (u32, u32)) {

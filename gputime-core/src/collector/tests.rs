@@ -28,12 +28,13 @@ fn a_call_waits_for_work_that_two_engines_finish_in_different_passes() {
         // The call goes back into the queue as if it had enqueued three operations.
         let mut call = sent(runtime).remove(0);
         call.tally.children = 3;
-        Lane::new(&runtime.queue).send_call(&call, &mut tracing::Span::none());
+        Lane::new(&runtime.queue).send_call(&call, &mut Default::default());
 
         let reading = Reading { start: 10, end: 17, duration: 7, ..Reading::default() };
         let (name, kind) = ("spin", OpKind::Kernel);
-        let by =
-            |sight| Ok([Finished { sight, name, kind, bytes: None, launch: None, reading }].into());
+        let by = |sight| {
+            Ok([Finished { sight, name, kind, bytes: None, launch: None, node: 0, reading }].into())
+        };
         for outcome in [by(Sight::OF_PAIRS), Err(Loss::NoRecord), by(Sight::OF_RECORDS)] {
             assert!(totals.since_start().functions.iter().all(|row| row.calls == 0));
             collector.finished.push(((Source::Call(call.owner.clone()), 1), outcome));

@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tracing::Span;
 
 use super::emit::Emitter;
 use super::sums::Sums;
 use crate::base::Nanos;
-use crate::model::reading::Outcome;
-use crate::queue::{Budget, CallRecord};
+use crate::queue::{Budget, CallRecord, HeldSpan};
 
 /// How many nodes there is always room for.
 const SPARE_NODES: usize = 64;
@@ -17,7 +15,7 @@ const SPARE_NODES: usize = 64;
 /// A call that has returned, with the span that it holds open.
 struct Returned {
     call: CallRecord,
-    span: Span,
+    span: HeldSpan,
     /// Counts it in its lane's backlog. `None` once it has been taken off the budget.
     backlog: Option<Arc<()>>,
 }
@@ -42,29 +40,30 @@ impl Tree {
         Self { budget, nodes: FxHashMap::default(), unpaid: 0 }
     }
 
-    pub(super) fn add_work(&mut self, id: u64, outcome: &Outcome, emitter: &mut Emitter) {
-        let complete = self.report(id, |sums| sums.add_work(outcome));
+    /// Adds what came of one enqueue.
+    pub(super) fn add_work(&mut self, id: u64, add: impl FnOnce(&mut Sums), emitter: &mut Emitter) {
+        let complete = self.report(id, add);
         self.emit_waiting(complete, emitter);
     }
 
     /// Emits the call, and takes its span over, if all its work is in. Returns whether it was.
     pub(super) fn add_if_complete(
         &mut self,
-        (call, span): &mut (CallRecord, Span),
+        (call, span): &mut (CallRecord, HeldSpan),
         emitter: &mut Emitter,
     ) -> bool {
         let reports = self.nodes.get(&call.owner.node).map_or(0, |node| node.sums.reports);
         let is_complete = reports == call.tally.children;
         if is_complete {
             self.unpaid += 1;
-            let caller = self.emit(call, std::mem::replace(span, Span::none()), emitter);
+            let caller = self.emit(call, std::mem::take(span), emitter);
             self.emit_waiting(caller, emitter);
         }
         is_complete
     }
 
     /// For a call that is not complete. It keeps a clone of `backlog` while it waits.
-    pub(super) fn add_waiting(&mut self, (call, span): (CallRecord, Span), backlog: &Arc<()>) {
+    pub(super) fn add_waiting(&mut self, (call, span): (CallRecord, HeldSpan), backlog: &Arc<()>) {
         let node = self.nodes.entry(call.owner.node).or_default();
         node.returned = Some(Box::new(Returned { call, span, backlog: Some(Arc::clone(backlog)) }));
     }
@@ -109,7 +108,7 @@ impl Tree {
     fn emit(
         &mut self,
         call: &CallRecord,
-        span: Span,
+        span: HeldSpan,
         emitter: &mut Emitter,
     ) -> Option<Box<Returned>> {
         let Node { sums, .. } = &mut self.nodes.remove(&call.owner.node).unwrap_or_default();
@@ -121,7 +120,7 @@ impl Tree {
         if self.unpaid >= 256 {
             self.repay();
         }
-        let add = if call.is_call() { Sums::add_callee } else { Sums::add_handle };
+        let add = if call.is_call() { Sums::add_callee } else { Sums::add_part };
         self.report(call.parent?.0, |parent| add(parent, sums))
     }
 }

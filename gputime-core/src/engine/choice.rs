@@ -38,9 +38,16 @@ pub(crate) struct Choice {
     pub(crate) engine: OnceLock<Engine>,
     pub(crate) cupti_path: OnceLock<PathBuf>,
     pub(crate) split_graphs: OnceLock<bool>,
+    /// The first setting that needs an engine which sees all work.
+    pub(super) needs_records: OnceLock<&'static str>,
 }
 
 impl Choice {
+    /// Whether the program has said anything that decides the engine.
+    pub(crate) fn is_made(&self) -> bool {
+        self.engine.get().is_some() || self.needs_records.get().is_some()
+    }
+
     pub(super) fn splits_graphs(&self) -> bool {
         *self.split_graphs.get_or_init(|| false)
     }

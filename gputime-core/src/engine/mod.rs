@@ -13,6 +13,7 @@ mod names;
 mod reader;
 mod state;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::calibration::{CalibrateError, Calibration};
@@ -26,9 +27,10 @@ pub(crate) use self::reader::Reader;
 pub(crate) use self::state::{Engines, Local, Pending};
 use crate::base::{Nanos, lock, unsigned};
 use crate::cuda::{self, CudaError, FunctionHandle};
-use crate::model::reading::Miss;
+use crate::model::reading::{Finished, Miss};
 use crate::model::schema::Loss;
 use crate::model::sight::Sight;
+use crate::model::site::Trail;
 
 impl Engines {
     /// What the engine in use can see.
@@ -39,6 +41,24 @@ impl Engines {
     /// Whether the engine in use no longer sees any work.
     pub(crate) fn has_stopped(&self) -> bool {
         self.cupti.has_stopped()
+    }
+
+    /// Whether the work in a graph can be traced to the calls that captured it.
+    pub(crate) fn follows_captures(&self) -> bool {
+        self.cupti.nodes().is_some()
+    }
+
+    /// The call that captured each of `ops`. `None` unless they are the nodes of a replay.
+    pub(crate) fn captors(&self, ops: &[Finished]) -> Option<Vec<Option<Arc<Trail>>>> {
+        let nodes = self.cupti.nodes().filter(|_| ops.iter().any(|op| op.node != 0))?;
+        Some(nodes.captors(ops))
+    }
+
+    /// Forgets the graphs that were destroyed before `time`. All work from before then must be in.
+    pub(crate) fn forget_graphs(&self, time: Nanos) {
+        if let Some(nodes) = self.cupti.nodes() {
+            nodes.forget_before(time);
+        }
     }
 
     /// The name of a kernel that is being launched.

@@ -7,8 +7,8 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::base::text::printable;
-use crate::layer::is_ours;
 use crate::sys::Sorting;
+use crate::watcher::is_timed;
 
 thread_local! {
     /// The ranges that are open on this thread, outermost first.
@@ -23,14 +23,14 @@ pub fn nvtx_layer<S>() -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    Sorting::<_, _, true>::new(Ranges, is_ours)
+    Sorting::new(Ranges, is_timed)
 }
 
 struct Ranges;
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Ranges {
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
-        if let Some(metadata) = context.metadata(id) {
+        if let Some(metadata) = context.metadata(id).filter(|metadata| is_timed(metadata)) {
             let _ = OPEN.try_with(|open| {
                 open.borrow_mut().push((id.clone(), metadata.name()));
                 push(metadata.name());

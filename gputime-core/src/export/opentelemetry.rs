@@ -12,8 +12,8 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::base::text::printable;
-use crate::layer::only_ours;
 use crate::model::schema::{Event, OpEvent, function_of};
+use crate::watcher::watching;
 
 /// A layer that gives `tracer` a span for each GPU operation, with its true start and end, as a
 /// child of the timed call's span.
@@ -26,7 +26,7 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
     T: Tracer + Send + Sync + 'static,
 {
-    only_ours(GpuSpans(tracer))
+    watching(GpuSpans(tracer))
 }
 
 struct GpuSpans<T>(T);

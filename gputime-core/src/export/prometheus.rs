@@ -15,9 +15,9 @@ use tracing_subscriber::registry::LookupSpan;
 use crate::base::capped::{Capped, OTHER};
 use crate::base::lock;
 use crate::base::text::printable;
-use crate::layer::only_ours;
 use crate::model::report::UNTIMED;
 use crate::model::schema::{CallEvent, Event, Loss, Quality, function_of};
+use crate::watcher::watching;
 
 /// Pairs of a function and a device. Later ones share one pair, labelled [`OTHER`].
 const MOST_PAIRS: usize = 512;
@@ -38,7 +38,7 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     let metrics = Metrics::register(registry.sub_registry_with_prefix("gputime"));
-    only_ours(Counting { metrics, sets: Mutex::default() })
+    watching(Counting { metrics, sets: Mutex::default() })
 }
 
 struct Counting {

@@ -14,7 +14,7 @@ pub use tracing;
 pub use self::receiver::{Borrow, Finish, Receiver, finish, never, second};
 pub use self::transfer::Transfer;
 use crate::call;
-pub use crate::call::{Entry, Op, OpSite, Timed, enter};
+pub use crate::call::{Entry, JobGuard, Op, OpSite, Timed, enter, job};
 pub use crate::model::schema::OpKind;
 pub use crate::model::site::{Extent, Site};
 use crate::process::runtime;
@@ -27,6 +27,12 @@ pub type Str = str;
 #[inline]
 pub fn wanted() -> bool {
     call::wanted(runtime())
+}
+
+/// As [`wanted`], for a call with `parent = None`.
+#[inline]
+pub fn wanted_as_root() -> bool {
+    call::wanted_as(runtime(), true)
 }
 
 /// As [`wanted`], for a call that would only own the work of a closure.

@@ -7,6 +7,7 @@ use super::rows::Rows;
 use super::sample::Sample;
 use super::sums::DeviceSums;
 use super::tally::{By, Tally, Weight};
+use super::threads::Threads;
 use super::waits::Waits;
 use crate::base::sum::{add, add_some};
 use crate::model::report::{Idle, Overhead, Report, UNTIMED, VERSION};
@@ -23,6 +24,7 @@ pub struct Aggregator {
     idle: IdleSums,
     waits: Waits,
     sample: Sample,
+    threads: Threads,
     engine: String,
     /// When the interval before this one ended.
     since: u64,
@@ -57,6 +59,7 @@ impl Aggregator {
             idle: self.idle.next(),
             waits: self.waits.next(),
             sample: Sample::next(),
+            threads: self.threads.next(),
             since: self.wall.map_or(self.since, |(_, last)| last),
             ..Self::default()
         }
@@ -73,7 +76,7 @@ impl Aggregator {
         let weight = Weight::new(root, call.weight);
         self.note(&call.engine, call.start_ns, call.start_ns.saturating_add(call.total_ns));
         self.one_in = self.one_in.max(call.weight).max(call.sample.unwrap_or(1));
-        add(&mut self.timed_calls, 1);
+        add(&mut self.timed_calls, u64::from(!call.replayed));
         add(&mut self.timed_ops, call.ops.unwrap_or(0));
         self.gpu.add(weight, call.gpu_self_ns);
         if call.parent_id.is_none() {
@@ -91,6 +94,7 @@ impl Aggregator {
             self.rows.group(&call.group, function).add_call(call, weight);
         }
         if Sight::of(&call.engine).sees_all {
+            self.threads.add_call(call);
             self.idle.add_call(call, function, self.began());
         } else {
             self.waits.add_call(path, call);
@@ -120,6 +124,7 @@ impl Aggregator {
         self.rows.operation(&op.name, function, kind).add(op, weight);
         if op.path.is_empty() {
             self.gpu.add(weight, op.gpu_ns);
+            self.threads.add_op(op);
             self.rows.update(path, |sums| sums.add_untimed(op, kind, weight));
         }
         let mut next = Some(path);
@@ -223,6 +228,7 @@ impl Aggregator {
             groups: self.rows.group_rows(scales),
             operations,
             idle: self.idle_rows(),
+            untimed_threads: self.threads.rows(),
             ..Report::default()
         }
     }

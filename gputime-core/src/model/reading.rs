@@ -33,6 +33,8 @@ pub(crate) struct Finished {
     pub(crate) bytes: Option<u64>,
     /// A kernel's grid and block.
     pub(crate) launch: Option<[[u32; 3]; 2]>,
+    /// Its id as a node of a graph that was replayed, or 0.
+    pub(crate) node: u64,
     pub(crate) reading: Reading,
 }
 

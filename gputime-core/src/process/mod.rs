@@ -37,11 +37,11 @@ pub fn set_enabled(enabled: bool) {
     runtime().enabled.store(enabled, Relaxed);
 }
 
-/// Starts the engine now, if one has been named. The default waits for the first timed call, since
+/// Starts the engine now, if one has been named or is needed. The default waits for the first timed call, since
 /// the program may yet choose another.
 pub(crate) fn start_chosen_engine() {
     let runtime = runtime();
-    if runtime.engines.choice.engine.get().is_some() && runtime.is_enabled() {
+    if runtime.engines.choice.is_made() && runtime.is_enabled() {
         runtime.engines.settle(runtime);
     }
 }
@@ -63,6 +63,11 @@ pub(crate) fn with_status(report: Report) -> Report {
         engine: if has_events { report.engine } else { runtime.engines.sight().name.to_owned() },
         driver: Some(cuda::status()),
         pending: runtime.queue.pending_calls(),
+        unmatched_spans: runtime
+            .spans
+            .get()
+            .filter(|_| !runtime.has_met_span.load(Relaxed))
+            .map(ToString::to_string),
         off: !runtime.is_enabled(),
         ..report
     }

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, OnceLock};
 
+use tracing_subscriber::filter::Targets;
+
 use crate::base::warn;
 use crate::engine::Engine;
 use crate::runtime::Runtime;
@@ -19,6 +21,8 @@ pub(crate) struct Settings {
     pub(crate) detach: Option<bool>,
     pub(crate) max_pending: Option<NonZeroU32>,
     pub(crate) group_by: Option<String>,
+    pub(crate) spans: Option<String>,
+    pub(crate) adopt: Option<bool>,
     pub(crate) cupti_path: Option<PathBuf>,
     pub(crate) split_graphs: Option<bool>,
     pub(crate) json: Option<PathBuf>,
@@ -48,6 +52,8 @@ impl Settings {
             detach: environment.detach.or(code.detach),
             max_pending: environment.max_pending.or(code.max_pending),
             group_by: environment.group_by.or(code.group_by),
+            spans: environment.spans.or(code.spans),
+            adopt: environment.adopt.or(code.adopt),
             cupti_path: environment.cupti_path.or(code.cupti_path),
             split_graphs: environment.split_graphs.or(code.split_graphs),
             json: environment.json.or(code.json),
@@ -68,6 +74,19 @@ impl Settings {
             runtime.queue.calls.set_limit(limit.get());
             runtime.queue.ops.set_limit(limit.get());
         }
+        let spans = self.spans.as_deref().and_then(|text| {
+            parse_targets(text).inspect_err(|complaint| warn(format_args!("{complaint}"))).ok()
+        });
+        fix(&runtime.spans, "the choice of spans", spans.as_ref());
+        if spans.is_some() {
+            runtime.engines.need_records("GPUTIME_SPANS");
+        }
+        if let Some(adopt) = self.adopt {
+            runtime.adopts.store(adopt, Relaxed);
+        }
+        if self.adopt == Some(true) {
+            runtime.engines.need_records("GPUTIME_ADOPT");
+        }
         fix(&choice.engine, "the engine", self.engine.as_ref());
         fix(&runtime.group_by, "the field to group by", self.group_by.as_ref());
         fix(&choice.cupti_path, "the path of CUPTI", self.cupti_path.as_ref());
@@ -86,6 +105,8 @@ impl Settings {
             detach: source.switch("GPUTIME_DETACH"),
             max_pending: source.count("GPUTIME_MAX_PENDING"),
             group_by: source.text("GPUTIME_GROUP_BY"),
+            spans: source.targets("GPUTIME_SPANS"),
+            adopt: source.switch("GPUTIME_ADOPT"),
             cupti_path: source.path("GPUTIME_CUPTI"),
             split_graphs: source.switch("GPUTIME_SPLIT_GRAPHS"),
             json: source.path("GPUTIME_JSON"),
@@ -99,6 +120,17 @@ fn fix<T: Clone + PartialEq>(cell: &OnceLock<T>, what: &str, value: Option<&T>) 
     if value.is_some_and(|value| cell.get_or_init(|| value.clone()) != value) {
         warn(format_args!("{what} is already fixed: choose it once, before the first timed call"));
     }
+}
+
+/// `Targets` would take a space for a part of a name.
+fn parse_targets(text: &str) -> Result<Targets, String> {
+    let bare: String = text.split_whitespace().collect();
+    bare.trim_matches(',').parse().map_err(|error| {
+        format!(
+            "ignoring GPUTIME_SPANS={text:?}: expected targets and levels, as in \
+             candle_transformers,my_app=debug ({error})"
+        )
+    })
 }
 
 struct Source<'a, F> {
@@ -126,6 +158,11 @@ impl<F: Fn(&str) -> Option<OsString>> Source<'_, F> {
             self.complaints.push(format!("ignoring {name}={text:?}: expected {allowed}"));
         }
         value
+    }
+
+    fn targets(&mut self, name: &str) -> Option<String> {
+        let text = self.text(name)?;
+        parse_targets(&text).map(|_| text).map_err(|complaint| self.complaints.push(complaint)).ok()
     }
 
     fn switch(&mut self, name: &str) -> Option<bool> {

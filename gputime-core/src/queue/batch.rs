@@ -1,7 +1,8 @@
 //! What a thread hands to the collector at a time.
 
-use tracing::{Dispatch, Span};
+use tracing::Dispatch;
 
+use super::held::HeldSpan;
 use super::record::{CallRecord, Source};
 use super::skipped::SkippedSums;
 use super::subscriber::SubscriberId;
@@ -18,7 +19,7 @@ const FEW: usize = 4;
 #[derive(Default)]
 pub(crate) struct Batch {
     /// Each with the span that it holds open.
-    pub(crate) calls: Vec<(CallRecord, Span)>,
+    pub(crate) calls: Vec<(CallRecord, HeldSpan)>,
     /// Each with the thread that enqueued it. A lane may have had several.
     pub(crate) ops: Vec<(Source, u32, Pending)>,
     pub(crate) dropped: Vec<Dropped>,

@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
-use tracing::{Dispatch, Span};
+use tracing::Dispatch;
 
 use super::Queue;
 use super::batch::{Batch, Dropped, ready};
 use super::budget::Stock;
+use super::held::HeldSpan;
 use super::record::{CallRecord, Source};
 use super::skipped::Skipped;
 use super::span_room::SpanRoom;
@@ -47,7 +48,8 @@ pub(crate) struct Lane {
     pub(crate) thread: u32,
     queue: &'static Queue,
     batches: Arc<Batches>,
-    last_id: Cell<u64>,
+    /// The next id, and the first that is not this lane's.
+    ids: Cell<(u64, u64)>,
     span_room: SpanRoom,
     /// At the last look, the backlog did not fit in `span_room`.
     is_overfull: Cell<bool>,
@@ -67,7 +69,7 @@ impl Lane {
             thread: queue.threads.fetch_add(1, Relaxed) + 1,
             queue,
             batches,
-            last_id: Cell::new(0),
+            ids: Cell::default(),
             span_room: SpanRoom::new(&queue.span_rooms),
             is_overfull: Cell::new(false),
         }
@@ -75,11 +77,13 @@ impl Lane {
 
     /// Unique in the process, and never zero.
     pub(crate) fn new_id(&self) -> u64 {
-        if self.last_id.get().is_multiple_of(IDS) {
-            self.last_id.set(self.queue.ids.fetch_add(IDS, Relaxed));
+        let (mut id, mut end) = self.ids.get();
+        if id == end {
+            id = self.queue.draw_ids(IDS);
+            end = id + IDS;
         }
-        self.last_id.set(self.last_id.get() + 1);
-        self.last_id.get()
+        self.ids.set((id + 1, end));
+        id
     }
 
     /// `active` calls of this thread are still to be paid for.
@@ -118,15 +122,12 @@ impl Lane {
     }
 
     /// Takes `span` over for the collector to close, unless the call is detached.
-    pub(crate) fn send_call(&self, record: &CallRecord, span: &mut Span) {
+    pub(crate) fn send_call(&self, record: &CallRecord, span: &mut HeldSpan) {
         if record.is_call() {
             self.pay_for_call();
         }
-        let held = if record.owner.span.is_some() {
-            std::mem::replace(span, Span::none())
-        } else {
-            Span::none()
-        };
+        let held =
+            if record.owner.span.is_some() { std::mem::take(span) } else { HeldSpan::default() };
         self.send(|batch| {
             if batch.calls.len().is_multiple_of(BACKLOG_STRIDE) {
                 self.look_at_backlog(batch.calls.len());

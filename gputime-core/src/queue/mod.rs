@@ -6,6 +6,8 @@
 
 mod batch;
 mod budget;
+mod doors;
+mod held;
 mod lane;
 mod record;
 mod signals;
@@ -21,10 +23,13 @@ use crossbeam_utils::CachePadded;
 
 pub(crate) use self::batch::Dropped;
 pub(crate) use self::budget::Budget;
+pub(crate) use self::doors::{DoorKey, Doors, Hall};
+pub(crate) use self::held::HeldSpan;
 pub(crate) use self::lane::{Batches, Lane};
-pub(crate) use self::record::{CallRecord, Owner, Source, Tally};
+pub(crate) use self::record::{CallRecord, Host, Owner, Source, Tally};
 pub(crate) use self::signals::Signals;
 pub(crate) use self::skipped::{Skipped, SkippedSums};
+pub(crate) use self::subscriber::SubscriberId;
 use crate::base::lock;
 
 /// The bytes of room that any lane may keep unused.
@@ -101,6 +106,11 @@ impl Queue {
 
     pub(crate) fn is_empty(&self) -> bool {
         lock(&self.lanes).iter().all(|lane| lock(&lane.filling).is_empty())
+    }
+
+    /// The first of so many ids that nothing else has, none of them zero.
+    pub(crate) fn draw_ids(&self, count: u64) -> u64 {
+        self.ids.fetch_add(count, Relaxed) + 1
     }
 
     pub(crate) fn note_emitted(&self) {

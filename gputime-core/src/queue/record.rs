@@ -1,11 +1,13 @@
 //! What a caller's thread tells the collector.
 
+use std::sync::Arc;
+
 use tracing::{Dispatch, span};
 
 use crate::base::Nanos;
 use crate::model::schema::Losses;
 use crate::model::sight::Sight;
-use crate::model::site::Path;
+use crate::model::site::{Path, Trail};
 
 /// The call that work belongs to.
 #[derive(Clone)]
@@ -19,6 +21,15 @@ pub(crate) struct Owner {
     pub(crate) dispatch: Dispatch,
     /// Open until the call's event is sent, which is after all its work. `None` if detached.
     pub(crate) span: Option<span::Id>,
+    /// Only where the engine follows captures.
+    pub(crate) trail: Option<Arc<Trail>>,
+}
+
+/// A call that is under way, as it is to whoever would work for it.
+pub(crate) enum Host<'a> {
+    Timed(&'a Owner, &'a mut Tally),
+    Dropped(&'static Path),
+    Skipped,
 }
 
 /// What a call counts as it runs.
@@ -32,6 +43,10 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.children + self.captured + self.dropped_callees + self.losses.total() == 0
+    }
+
     pub(crate) fn extend(&mut self, other: &Self) {
         self.children += other.children;
         self.captured += other.captured;
@@ -60,6 +75,7 @@ pub(crate) struct CallRecord {
     pub(crate) flops: Option<u64>,
     pub(crate) recursive: bool,
     pub(crate) future: bool,
+    pub(crate) replayed: bool,
 }
 
 impl CallRecord {
@@ -79,6 +95,7 @@ impl CallRecord {
             flops: None,
             recursive: false,
             future: false,
+            replayed: false,
         }
     }
 
@@ -90,6 +107,18 @@ impl CallRecord {
 /// Whose work an operation is.
 pub(crate) enum Source {
     Call(Owner),
-    /// No timed call was active. This was the thread's subscriber.
-    Untimed(Dispatch),
+    /// No timed call was active. These were the thread's subscriber and its name.
+    Untimed(Dispatch, &'static str),
+}
+
+impl Source {
+    pub(crate) fn owner(&self) -> Option<&Owner> {
+        if let Self::Call(owner) = self { Some(owner) } else { None }
+    }
+
+    pub(crate) fn dispatch(&self) -> &Dispatch {
+        match self {
+            Self::Call(Owner { dispatch, .. }) | Self::Untimed(dispatch, _) => dispatch,
+        }
+    }
 }

@@ -17,7 +17,7 @@ pub(crate) enum SubscriberId {
 }
 
 impl SubscriberId {
-    pub(super) fn of(dispatch: &Dispatch) -> Self {
+    pub(crate) fn of(dispatch: &Dispatch) -> Self {
         if let Some(registry) = dispatch.downcast_ref::<Registry>() {
             return Self::Registry(std::ptr::from_ref(registry).addr());
         }

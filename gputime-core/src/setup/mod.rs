@@ -15,9 +15,10 @@ use crate::base::terminal::takes_colour;
 use crate::base::warn_once;
 use crate::engine::Engine;
 use crate::export::Timeline;
-use crate::layer::{Totals, only_ours};
+use crate::layer::Totals;
 use crate::model::report::Table;
 use crate::process::{self, Settings, is_enabled};
+use crate::watcher::watching;
 
 /// Sets up a subscriber that only times, and prints the table when the result is dropped.
 ///
@@ -29,7 +30,7 @@ pub fn init() -> ReportGuard {
 
 /// A layer that adds up timed calls, and a handle to its reports.
 ///
-/// The layer has a filter of its own, and asks for gputime's spans and events only. So give the
+/// The layer has a filter of its own, and asks only for what it times. So give the
 /// other layers their filters with `.with_filter(..)`: a filter on the whole subscriber would hide
 /// events from this layer too.
 pub fn layer<S>() -> (impl Layer<S> + Send + Sync, Handle)
@@ -62,13 +63,29 @@ impl Builder {
         Self(Settings { engine: Some(engine), ..self.0 })
     }
 
+    /// Times the program's own `tracing` spans too (`GPUTIME_SPANS`): each entry of one is a call.
+    /// `filter` is written as for `tracing_subscriber::filter::Targets`, as in `candle_transformers`.
+    ///
+    /// It needs one of gputime's layers, and must be set once, before the spans are made. It chooses the
+    /// CUPTI engine unless one is named.
+    pub fn spans(self, filter: impl Into<String>) -> Self {
+        Self(Settings { spans: Some(filter.into()), ..self.0 })
+    }
+
+    /// Gives work from a thread with no timed call to the call that is active elsewhere, if there is
+    /// exactly one (`GPUTIME_ADOPT`). That is right for a caller that blocks while a library's thread
+    /// launches. It chooses the CUPTI engine unless one is named.
+    pub fn adopt(self, adopt: bool) -> Self {
+        Self(Settings { adopt: Some(adopt), ..self.0 })
+    }
+
     /// The CUPTI library, or its folder, in place of the usual search (`GPUTIME_CUPTI`).
     pub fn cupti_path(self, path: impl Into<PathBuf>) -> Self {
         Self(Settings { cupti_path: Some(path.into()), ..self.0 })
     }
 
-    /// Under the CUPTI engine, reports each kernel of a graph replay instead of the whole
-    /// (`GPUTIME_SPLIT_GRAPHS`). That makes replays slower to launch.
+    /// Under the CUPTI engine, reports each kernel of a graph replay instead of the whole, under the
+    /// calls that captured it (`GPUTIME_SPLIT_GRAPHS`). That makes replays slower to launch.
     pub fn split_graphs(self, split: bool) -> Self {
         Self(Settings { split_graphs: Some(split), ..self.0 })
     }
@@ -111,6 +128,10 @@ impl Builder {
     /// Puts the settings into force, for a program that has no gputime layer.
     pub fn apply(self) {
         self.0.under_environment().store(process::runtime());
+        // A subscriber may have turned down some of the spans already.
+        if self.0.spans.is_some() {
+            tracing::callsite::rebuild_interest_cache();
+        }
         process::start_chosen_engine();
     }
 
@@ -132,7 +153,7 @@ impl Builder {
         let settings = self.0.under_environment();
         let (totals, timeline) = (Totals::default(), Timeline::new(settings.trace));
         let handle = Handle::new(totals.clone(), settings.json);
-        (only_ours(totals.and_then(timeline.clone())), handle, timeline)
+        (watching(totals.and_then(timeline.clone())), handle, timeline)
     }
 
     fn begin(self, timeline: &Timeline) {

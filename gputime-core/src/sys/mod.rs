@@ -19,7 +19,7 @@ pub(crate) use self::life::{
 };
 pub(crate) use self::platform::{
     CUPTI_NAMES, DRIVER_NAMES, cupti_folders, file_of, is_cupti, loaded_library, now, on_fork,
-    spawn, thread_cpu_time,
+    spawn, thread_cpu_time, thread_name,
 };
 use crate::base::{Nanos, unsigned};
 

@@ -40,6 +40,14 @@ pub(crate) fn thread_cpu_time() -> Nanos {
     read(libc::CLOCK_THREAD_CPUTIME_ID)
 }
 
+/// As the system knows it, so a thread of a C++ library has one too.
+pub(crate) fn thread_name() -> Option<String> {
+    let mut name = [0u8; 64];
+    // SAFETY: it writes no more than the length that it is given.
+    unsafe { libc::pthread_getname_np(libc::pthread_self(), name.as_mut_ptr().cast(), name.len()) };
+    Some(CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned())
+}
+
 /// Gives the whole pages within some spare memory back to the system.
 pub(super) fn discard<T>(spare: &mut [MaybeUninit<T>]) {
     /// A multiple of any size of page.

@@ -9,8 +9,10 @@ use std::time::Instant;
 use std::{env, io};
 
 use libloading::Library;
-use windows_sys::Win32::Foundation::FILETIME;
-use windows_sys::Win32::System::Threading::{GetCurrentThread, GetThreadTimes};
+use windows_sys::Win32::Foundation::{FILETIME, LocalFree};
+use windows_sys::Win32::System::Threading::{
+    GetCurrentThread, GetThreadDescription, GetThreadTimes,
+};
 
 use crate::base::Nanos;
 
@@ -34,6 +36,19 @@ pub(crate) fn thread_cpu_time() -> Nanos {
     let ticks =
         |time: FILETIME| Nanos::from(time.dwHighDateTime) << 32 | time.dwLowDateTime as Nanos;
     100 * (ticks(kernel) + ticks(user))
+}
+
+/// As the system knows it, so a thread of a C++ library has one too.
+pub(crate) fn thread_name() -> Option<String> {
+    let mut name = std::ptr::null_mut();
+    // SAFETY: if it succeeds, it gives a string that ends in a zero and is ours to free.
+    unsafe {
+        (GetThreadDescription(GetCurrentThread(), &mut name) >= 0).then_some(())?;
+        let length = (0..).find(|index| name.add(*index).read() == 0)?;
+        let text = String::from_utf16_lossy(std::slice::from_raw_parts(name, length));
+        LocalFree(name.cast());
+        Some(text)
+    }
 }
 
 /// All threads share one heap, which gives large blocks back by itself.

@@ -6,6 +6,7 @@
 
 mod builder;
 mod calls;
+mod jobs;
 mod place;
 mod receiver;
 mod waits;
@@ -24,6 +25,7 @@ pub(crate) fn body(private: &TokenStream, signature: &Signature, block: &mut Blo
         deferred: false,
         needs_outside: false,
     };
+    jobs::mark(private, block);
     rewriter.visit_block_mut(block);
     rewriter.needs_outside
 }

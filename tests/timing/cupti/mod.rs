@@ -1,10 +1,13 @@
 //! The CUPTI engine. The whole suite also runs under `GPUTIME_ENGINE=cupti`.
 
+mod adoption;
 mod attaching;
 mod buffers;
+mod captors;
 mod failures;
 mod graphs;
 mod kernels;
+mod spans;
 
 use gputime::Engine;
 

@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 use super::api::{DRIVER_API, Error, FATAL_ERROR, Pointer, RESOURCE, STATE, Symbols};
 use super::calls::Role;
 use super::find::{self, Found};
-use super::graphs::{self, Graphs, Tracing};
+use super::graphs::{Graphs, Tracing};
 use super::leak::LeakWatch;
 use super::records::{CONCURRENT_KERNEL, GRAPH_TRACE, MEMCPY, MEMSET, PEER_MEMCPY};
 use super::session::{ATTACHED, Cupti, Listener, attached};
@@ -112,7 +112,7 @@ impl Cupti {
                 return Err(error);
             }
         }
-        graphs::resource_callbacks(self.graphs.tracing).try_for_each(|id| enable(RESOURCE, id))?;
+        self.graphs.resource_callbacks().try_for_each(|id| enable(RESOURCE, id))?;
         // CUPTI has had this domain since 12.2.
         let _ = enable(STATE, FATAL_ERROR);
         // SAFETY: the callbacks last as long as the process, and a kind is a plain number.

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::api::{CallbackData, DRIVER_API, FATAL_ERROR, RESOURCE, STATE};
 use super::buffers::{Serial, SerialRange};
 use super::calls::{ApiCall, Effect, Role};
-use super::graphs::{self, Replay};
+use super::graphs::{Change, Replay};
 use super::session::{Cupti, attached};
 use crate::base::{Nanos, warn_once};
 use crate::cuda::CudaError;
@@ -45,11 +45,13 @@ pub(super) unsafe extern "C" fn callback(
         match (domain, id) {
             (DRIVER_API, _) => driver_call(cupti, id, &*data),
             (RESOURCE, _) => {
-                if let Some(node) =
-                    graphs::note_resource(&cupti.graphs, &cupti.symbols, id, data.cast())
-                {
-                    ENTERED.set(ENTERED.get().map(|call| Entered { node: Some(node), ..call }));
-                }
+                let call = ENTERED.get();
+                let began = call.map_or(0, |call| call.began);
+                let node = match &cupti.graphs.nodes {
+                    Some(nodes) => nodes.note(&cupti.symbols, id, data.cast(), began),
+                    None => Some(0),
+                };
+                ENTERED.set(call.map(|call| Entered { node: node.or(call.node), ..call }));
             }
             (STATE, FATAL_ERROR) => fatal_error(cupti, &*data.cast()),
             _ => {}
@@ -71,8 +73,15 @@ unsafe fn driver_call(cupti: &Cupti, id: u32, data: &CallbackData) {
     let code = unsafe { data.result.as_ref() }.copied().unwrap_or(0);
     let (effect, Entered { began, first, node }) = match (role, ENTERED.take()) {
         (Role::Timed(effect), Some(entered)) => (effect, entered),
-        // SAFETY: the change is that of this function, which has succeeded.
-        (Role::Graph(change), _) if code == 0 => return unsafe { cupti.graphs.note(change, data) },
+        (Role::Graph(change), Some(Entered { began, .. })) if code == 0 => {
+            // SAFETY: the change is that of this function, which has succeeded.
+            unsafe { cupti.graphs.note(change, data, began) };
+            // It is the collector that forgets the nodes.
+            if change == Change::Destroys && cupti.graphs.nodes.is_some() {
+                cupti.listener.wake();
+            }
+            return;
+        }
         _ => return,
     };
     sys::watch_for_exit();
@@ -85,8 +94,8 @@ unsafe fn driver_call(cupti: &Cupti, id: u32, data: &CallbackData) {
             did(Effect::Replay).then(|| Replay::of(&cupti.graphs, &cupti.symbols, function, data)),
         )
     };
-    if let (Some(node), Some(kernel)) = (node, kernel) {
-        cupti.graphs.name_node(node, || cupti.listener.intern(kernel));
+    if let (Some(nodes), Some(node), Some(kernel)) = (&cupti.graphs.nodes, node, kernel) {
+        nodes.set_name(node, cupti.listener.intern(kernel));
     }
     let call = ApiCall {
         function,
@@ -94,7 +103,7 @@ unsafe fn driver_call(cupti: &Cupti, id: u32, data: &CallbackData) {
         correlation: data.correlation,
         began,
         result: if code == 0 { Ok(()) } else { Err(CudaError(code)) },
-        captured: node.is_some(),
+        node,
         buffers: SerialRange { first, last: cupti.latest.load(Relaxed) },
         kernel,
         replay,

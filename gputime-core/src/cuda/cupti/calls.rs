@@ -52,8 +52,8 @@ pub(crate) struct ApiCall<'a> {
     pub(crate) correlation: u32,
     pub(crate) began: Nanos,
     pub(crate) result: Result<(), CudaError>,
-    /// It made a graph node instead of running.
-    pub(crate) captured: bool,
+    /// The node of a graph that it made instead of running: its id, or 0 if ids are not being kept.
+    pub(crate) node: Option<u64>,
     pub(crate) buffers: SerialRange,
     /// The kernel that it launched. The name in a record may be that of an unloaded kernel.
     pub(crate) kernel: Option<&'a CStr>,

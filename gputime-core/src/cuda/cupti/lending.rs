@@ -79,7 +79,7 @@ unsafe fn decode_all(cupti: &Cupti, buffer: *mut u8, used: usize, lent: Nanos) -
         // SAFETY: a kernel record's name is null, or a C string that lasts as long as its module.
         cupti.listener.intern((!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?)
     };
-    let name = |node, address| cupti.graphs.node_name(node, lent, || in_record(address));
+    let name = |node, address| cupti.graphs.nodes.as_ref()?.name(node, lent, || in_record(address));
     let mut activities = Vec::new();
     let mut record = std::ptr::null_mut();
     // SAFETY: the caller vouches for the buffer, and each record that CUPTI finds lies within it.

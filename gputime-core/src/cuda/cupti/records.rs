@@ -21,6 +21,8 @@ pub(crate) struct Activity {
     pub(crate) device: Option<u32>,
     pub(crate) stream: u32,
     pub(crate) bytes: Option<u64>,
+    /// Its id as a node of a graph, or 0.
+    pub(crate) node: u64,
     /// Only a graph's node has one: a launch's callback names its kernel.
     pub(crate) name: Option<&'static str>,
     /// The grid and the block.
@@ -45,16 +47,22 @@ pub(super) fn decode(
             device: Some(u32_at(device)?).filter(|device| *device < NO_DEVICE),
             stream: u32_at(stream)?,
             bytes: None,
+            node: 0,
             name: None,
             launch: None,
         })
     };
-    let transfer = |kind, correlation| {
-        Some(Activity { bytes: u64_at(8), ..common(kind, correlation, 16, 32, 40)? })
+    let transfer = |kind, correlation, node| {
+        Some(Activity {
+            bytes: u64_at(8),
+            node: u64_at(node)?,
+            ..common(kind, correlation, 16, 32, 40)?
+        })
     };
     match u32_at(0)? {
         CONCURRENT_KERNEL => Some(Activity {
             launch: Some([triple_at(52)?, triple_at(64)?]),
+            node: u64_at(144)?,
             name: match u64_at(144)? {
                 0 => None,
                 node => name(node, u64_at(104)? as usize),
@@ -63,13 +71,13 @@ pub(super) fn decode(
         }),
         // Directions 3 and 4 are to and from a CUDA array, and 9 is within the host.
         MEMCPY => match record.get(4)? {
-            1 | 3 => transfer(OpKind::H2d, 44),
-            2 | 4 => transfer(OpKind::D2h, 44),
+            1 | 3 => transfer(OpKind::H2d, 44, 64),
+            2 | 4 => transfer(OpKind::D2h, 44, 64),
             9 => None,
-            _ => transfer(OpKind::D2d, 44),
+            _ => transfer(OpKind::D2d, 44, 64),
         },
-        PEER_MEMCPY => transfer(OpKind::D2d, 60),
-        MEMSET => transfer(OpKind::Memset, 44),
+        PEER_MEMCPY => transfer(OpKind::D2d, 60, 72),
+        MEMSET => transfer(OpKind::Memset, 44, 64),
         GRAPH_TRACE => common(OpKind::Graph, 4, 8, 24, 36),
         _ => None,
     }

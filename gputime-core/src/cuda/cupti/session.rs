@@ -29,7 +29,7 @@ pub(crate) struct Cupti {
     pub(super) listener: &'static dyn Listener,
     /// By callback id.
     pub(super) functions: Vec<Option<(&'static str, Role)>>,
-    pub(super) graphs: Graphs,
+    pub(crate) graphs: Graphs,
     pub(crate) buffers: Mutex<Buffers>,
     /// The serial of the buffer that was handed out last.
     pub(super) latest: AtomicU64,

@@ -224,6 +224,7 @@ impl<T> Matcher<T> {
             kind,
             bytes: None,
             launch: None,
+            node: 0,
             reading,
         };
         Ok(replay::whole(&replay, &ops, earliest).map(graph).into_iter().collect())
@@ -255,13 +256,14 @@ impl<T> Matcher<T> {
             stream: activity.stream.into(),
             ..Reading::default()
         };
-        let Activity { kind, bytes, launch, name, .. } = activity;
+        let Activity { kind, bytes, launch, node, name, .. } = activity;
         Ok(Finished {
             sight: Sight::OF_RECORDS,
             name: name.unwrap_or(ticket.name),
             kind,
             bytes,
             launch,
+            node,
             reading,
         })
     }

@@ -15,7 +15,7 @@ pub(super) use self::matcher::Ticket;
 pub(super) use self::reader::Reader;
 pub(crate) use self::relay::{Observer, Seen};
 use crate::base::warn_once;
-use crate::cuda::cupti::Cupti;
+use crate::cuda::cupti::{Cupti, Nodes};
 
 #[derive(Default)]
 pub(super) struct Shared {
@@ -29,6 +29,10 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn attached(&self) -> Option<&'static Cupti> {
         *self.cupti.get()?
+    }
+
+    pub(super) fn nodes(&self) -> Option<&'static Nodes> {
+        self.attached()?.graphs.nodes.as_ref()
     }
 
     pub(super) fn has_stopped(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Ticket;
@@ -9,6 +10,7 @@ use crate::base::{MICROSECOND, Nanos, warn};
 use crate::cuda::cupti::{ApiCall, Cupti, Effect, Listener, Tracing};
 use crate::engine::Engine;
 use crate::engine::state::{Engines, Local, Pending, Token};
+use crate::model::site::Trail;
 use crate::{cuda, sys};
 
 /// A copy that takes this long to return has blocked. Its arguments do not say whether it will.
@@ -30,8 +32,13 @@ impl Engines {
     pub(crate) fn settle(&'static self, observer: impl Observer + 'static) {
         self.cupti.cupti.get_or_init(|| {
             let choice = &self.choice;
-            let engine = Some(*choice.engine.get_or_init(Engine::default))
-                .filter(|engine| *engine != Engine::Events)?;
+            let needed_by = choice.needs_records.get();
+            let usual = needed_by.map_or(Engine::Events, |_| Engine::Cupti);
+            let engine = *choice.engine.get_or_init(|| usual);
+            if engine == Engine::Events {
+                needed_by.inspect(|setting| warn_of_blindness(setting));
+                return None;
+            }
             let graphs = if choice.splits_graphs() {
                 Tracing::Split
             } else if cuda::is_initialised() {
@@ -43,12 +50,30 @@ impl Engines {
             let listener = Box::leak(Box::new(Relay { engines: self, observer }));
             let attached =
                 Cupti::attach(choice.cupti_path.get().map(PathBuf::as_path), listener, graphs);
-            if let (Err(reason), Engine::Cupti) = (&attached, engine) {
+            if let Err(reason) = &attached
+                && (engine == Engine::Cupti || needed_by.is_some())
+            {
                 warn(format_args!("using the events engine, because {reason}"));
+                needed_by.inspect(|setting| warn_of_blindness(setting));
             }
             attached.ok()
         });
     }
+
+    /// Makes CUPTI the engine, unless one is named or has started.
+    pub(crate) fn need_records(&self, setting: &'static str) {
+        let is_first = self.choice.needs_records.set(setting).is_ok();
+        if is_first && matches!(self.cupti.cupti.get(), Some(None)) {
+            warn_of_blindness(setting);
+        }
+    }
+}
+
+fn warn_of_blindness(setting: &str) {
+    warn(format_args!(
+        "{setting} needs the CUPTI engine: with events, only the launches in functions that have \
+         the attribute are seen"
+    ));
 }
 
 /// Work that this thread has just enqueued. It costs nothing more unless it is made [`Pending`].
@@ -60,7 +85,15 @@ pub(crate) struct Seen<'a> {
 impl Seen<'_> {
     /// Whether it went into a graph, and will not run.
     pub(crate) fn is_captured(&self) -> bool {
-        self.call.captured
+        self.call.node.is_some()
+    }
+
+    /// Gives the node that it made to a call. A graph that is launched into another keeps its own.
+    pub(crate) fn set_captor(&self, captor: &Arc<Trail>) {
+        let node = self.call.node.filter(|_| self.call.effect != Effect::Replay);
+        if let Some((nodes, node)) = self.engines.cupti.nodes().zip(node) {
+            nodes.set_captor(node, captor);
+        }
     }
 
     pub(crate) fn pending(&self, local: &Local) -> Pending {

@@ -258,7 +258,7 @@ impl<T> Queue<T> {
             done(
                 owner,
                 reading.map(|reading| {
-                    [Finished { sight, name, kind, bytes, launch: None, reading }].into()
+                    [Finished { sight, name, kind, bytes, launch: None, node: 0, reading }].into()
                 }),
             );
         }

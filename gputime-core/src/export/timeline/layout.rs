@@ -57,7 +57,8 @@ impl Layout {
 
     pub(super) fn add_call(&mut self, call: &CallEvent) {
         let callees_end = self.callees_end.remove(&call.id).unwrap_or(0);
-        let Some(start) = call.start_ns.checked_sub(self.origin) else {
+        // A replayed call took no time on the host. Its operations name it.
+        let Some(start) = call.start_ns.checked_sub(self.origin).filter(|_| !call.replayed) else {
             return;
         };
         let end = start + call.host_ns;

@@ -16,7 +16,7 @@ pub use self::distribution::{Distribution, Recorder};
 pub use self::file::ReadError;
 pub use self::label::Labels;
 pub use self::marks::Marks;
-pub use self::model::{Device, FirstCall, Idle, Operation, Overhead, Report, Row};
+pub use self::model::{Device, FirstCall, Idle, Operation, Overhead, Report, Row, UntimedThreads};
 pub use self::table::{Table, headline};
 pub use self::unseen::unseen_work;
 

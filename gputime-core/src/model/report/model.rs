@@ -75,6 +75,45 @@ pub struct Report {
     /// The field to group by, if no timed call has had it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unmatched_group_by: Option<String>,
+    /// The filter of `GPUTIME_SPANS`, if no span that it chooses has been entered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmatched_spans: Option<String>,
+    /// The threads that enqueued work and made no timed call, most GPU time first. Only the CUPTI
+    /// engine sees them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untimed_threads: Vec<UntimedThreads>,
+}
+
+/// The threads of one name that enqueued work and made no timed call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UntimedThreads {
+    /// As the system gives it. On Linux that is the first 15 bytes.
+    pub name: String,
+    /// The summed duration of their operations.
+    pub gpu_ns: u64,
+    /// How much of `gpu_ns` is in doubt.
+    #[serde(default)]
+    pub doubt_ns: u64,
+}
+
+impl UntimedThreads {
+    /// Adds up those of one name, and puts the most GPU time first.
+    #[doc(hidden)]
+    pub fn joined(all: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        /// Nobody reads further.
+        const MOST: usize = 256;
+        let mut by_name = BTreeMap::<String, Self>::new();
+        for Self { name, gpu_ns, doubt_ns } in all {
+            let sum = by_name.entry(name.clone()).or_insert(Self { name, ..Self::default() });
+            add(&mut sum.gpu_ns, gpu_ns);
+            add(&mut sum.doubt_ns, doubt_ns);
+        }
+        let mut joined = Vec::from_iter(by_name.into_values());
+        joined.sort_by_key(|threads| std::cmp::Reverse(threads.gpu_ns));
+        joined.truncate(MOST);
+        joined
+    }
 }
 
 impl Report {

@@ -1,5 +1,6 @@
 //! What the reader must know to trust the figures, and what to do about it.
 
+use super::unseen::untimed_threads;
 use super::{Labels, Marks, Report, unseen_work};
 use crate::base::text::printable;
 use crate::base::units::{Time, counted, percent};
@@ -27,6 +28,14 @@ pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
             printable(field)
         ));
     }
+    if let Some(filter) = report.unmatched_spans.as_ref().filter(|_| !report.off) {
+        notes.push(format!(
+            "No span matched GPUTIME_SPANS={}. A target is a module's path, with `_` for `-`. Set \
+             gputime up before the spans are made, and filter the other layers with \
+             `.with_filter(..)` instead of the whole subscriber.",
+            printable(filter)
+        ));
+    }
     if report.pending > 0 {
         let calls = counted(report.pending, "call");
         notes.push(format!(
@@ -34,17 +43,14 @@ pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
         ));
     }
     notes.extend(report.losses.iter().map(|(loss, count)| lost(*loss, *count)));
-    if report.functions.iter().any(|row| row.captured > 0) {
-        notes.push(
-            "Work that was captured into a graph is timed where the graph is replayed.".to_owned(),
-        );
-    }
+    notes.extend(captures(report));
     notes.extend(bounds(report));
     notes.extend(sampling(report));
     if Marks::of_report(report).unknown {
         notes.push("? marks a quality that only a newer gputime knows.".to_owned());
     }
     notes.extend(unseen_work(report, labels));
+    notes.extend(untimed_threads(report));
     if report.is_by_events() {
         notes.extend(calibration(report));
     }
@@ -105,6 +111,22 @@ fn lost(loss: Loss, count: u64) -> String {
     };
     let what = counted(count, if loss == Loss::DroppedCall { "call" } else { "operation" });
     format!("{what} lost (* marks the figures that lack them): {why}.")
+}
+
+fn captures(report: &Report) -> Option<String> {
+    report.functions.iter().find(|row| row.captured > 0)?;
+    let is_split = report.sight().sees_all
+        && report.operations.iter().flatten().all(|op| op.kind != OpKind::Graph);
+    let remedy = match is_split {
+        true => "",
+        false => {
+            " With GPUTIME_ENGINE=cupti, GPUTIME_SPLIT_GRAPHS=on breaks a replay down by \
+             the functions that captured it."
+        }
+    };
+    Some(format!(
+        "Work that was captured into a graph is timed where the graph is replayed.{remedy}"
+    ))
 }
 
 fn bounds(report: &Report) -> Option<String> {

@@ -1,10 +1,12 @@
-//! Names the functions whose work the events engine may not have seen.
+//! Names the work that is in no function's figure: what the events engine may not have seen, and what
+//! came from threads with no timed call.
 
 use std::cmp::Reverse;
 
-use super::{Labels, Report, Row};
+use super::{Labels, Marks, Report, Row, UntimedThreads};
+use crate::base::text::printable;
 use crate::base::units::Time;
-use crate::model::schema::DriverStatus;
+use crate::model::schema::{DriverStatus, Quality};
 
 const REMEDY: &str = "The attribute sees the cudarc 0.19 calls in a function's own body; for work in \
     a helper or a library, set GPUTIME_ENGINE=cupti, or add `stream = ..` for a bound.";
@@ -42,6 +44,26 @@ fn no_work(report: &Report, labels: &Labels) -> Option<String> {
     };
     let names = report.functions.iter().filter(saw_nothing).map(|row| labels.of(&row.id));
     Some(format!("No GPU work was seen in {}.", listed(names.collect())?))
+}
+
+/// The note on threads with no timed call, if they gave the GPU a tenth of its work.
+pub(super) fn untimed_threads(report: &Report) -> Option<String> {
+    report.functions.iter().find(|row| row.calls > 0)?;
+    let threads = &report.untimed_threads;
+    let sum = |figure: fn(&UntimedThreads) -> u64| {
+        threads.iter().map(figure).fold(0, u64::saturating_add)
+    };
+    let (gpu_ns, doubt_ns) = (sum(|threads| threads.gpu_ns), sum(|threads| threads.doubt_ns));
+    let name = |name: &str| if name.is_empty() { "(unnamed)".to_owned() } else { printable(name) };
+    let names = listed(threads.iter().map(|threads| name(&threads.name)).collect())?;
+    let marks = Marks { bound: Quality::is_bound(gpu_ns, doubt_ns), ..Marks::default() };
+    (gpu_ns > report.gpu_ns? / 10).then(|| {
+        format!(
+            "Threads with no timed call enqueued {}: {names}. If a timed call blocks while they work \
+             for it, set GPUTIME_ADOPT=on. Otherwise have them enter its span or its `CallHandle`.",
+            marks.time(gpu_ns)
+        )
+    })
 }
 
 fn listed(names: Vec<String>) -> Option<String> {

@@ -83,6 +83,8 @@ schema! {
         thread: u64 as id,
         /// It ran as a future, so it need not nest within the other calls of its thread.
         future: bool,
+        /// It is a captured call's part of a graph's replay, and begins with its work.
+        replayed: bool,
         /// `events` or `cupti`.
         engine: Text,
     }
@@ -129,6 +131,8 @@ schema! {
         path: Text,
         /// The thread that enqueued it.
         thread: u64 as id,
+        /// That thread's name, if the work is outside any timed function.
+        thread_name: Text,
         /// How many operations this one stands for.
         weight: u64,
         /// `events` or `cupti`.

@@ -22,3 +22,8 @@ pub const PATH_SEPARATOR: char = ';';
 pub fn function_of(path: &str) -> &str {
     path.rsplit(PATH_SEPARATOR).next().unwrap_or(path)
 }
+
+/// Whether it is a timed call's span, or one of the events.
+pub(crate) fn is_ours(metadata: &tracing::Metadata<'_>) -> bool {
+    metadata.fields().field(MARKER).is_some()
+}

@@ -1,11 +1,15 @@
 //! Names a timed function, and the paths by which it is called.
 
 mod path;
+mod spans;
+mod trail;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
 
 pub(crate) use self::path::{Path, Paths, Steps};
+pub(crate) use self::spans::{KnownSites, SpanSites};
+pub(crate) use self::trail::Trail;
 use crate::base::text::unqualified;
 use crate::model::schema::{CallEvent, DroppedEvent, EventSite, PATH_SEPARATOR, SkippedEvent};
 
@@ -28,6 +32,8 @@ pub struct Site {
     marker: fn() -> &'static str,
     id: OnceLock<String>,
     outermost_calls: AtomicU64,
+    /// It is a span of the program's own, round a function that has the attribute too.
+    pub(crate) has_twin: AtomicBool,
     pub(crate) calls: EventSite<CallEvent>,
     pub(crate) drops: EventSite<DroppedEvent>,
     pub(crate) skips: EventSite<SkippedEvent>,
@@ -48,6 +54,7 @@ impl Site {
             marker,
             id: OnceLock::new(),
             outermost_calls: AtomicU64::new(0),
+            has_twin: AtomicBool::new(false),
             calls: EventSite::new(),
             drops: EventSite::new(),
             skips: EventSite::new(),
@@ -57,6 +64,15 @@ impl Site {
     /// Module, type and name.
     pub(crate) fn id(&self) -> &str {
         self.id.get_or_init(|| id(self.extent, self.name, self.module, (self.marker)()))
+    }
+
+    /// Whether both are written in one function.
+    pub(crate) fn is_beside(&self, other: &Self) -> bool {
+        let function = |site: &Self| {
+            let scope = (site.marker)().split("::__gputime").next();
+            scope.map(|scope| scope.trim_end_matches("::{{closure}}"))
+        };
+        function(self) == function(other)
     }
 
     /// How many calls this outermost call stands for, or `None` to leave it out of the sample.

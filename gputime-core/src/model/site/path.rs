@@ -41,6 +41,12 @@ fn address<T>(reference: &T) -> usize {
     std::ptr::from_ref(reference).addr()
 }
 
+impl Path {
+    pub(crate) fn includes(&self, site: &Site) -> bool {
+        self.functions.contains(&site.id())
+    }
+}
+
 impl Paths {
     /// The path of a call to `site` from `parent`. It takes no lock for a step in `taken`.
     pub(crate) fn step(

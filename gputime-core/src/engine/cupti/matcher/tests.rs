@@ -46,6 +46,7 @@ impl Rig {
             device: Some(0),
             stream: 7,
             bytes: None,
+            node: 0,
             name: None,
             launch: None,
         };

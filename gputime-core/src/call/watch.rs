@@ -1,0 +1,158 @@
+//! The spans that the program enters by itself.
+//!
+//! Each entry of a span that `GPUTIME_SPANS` chooses is a call. An entry of a timed call's own span
+//! is a visit to that call.
+
+use std::num::NonZeroU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tracing::{Dispatch, Metadata, span};
+
+use super::admission;
+use super::frame::{Entered, Frame, State};
+use super::local::Local;
+use crate::model::site::Site;
+use crate::queue::{CallRecord, HeldSpan};
+use crate::runtime::Runtime;
+
+/// A span, as one layer sees it. A subscriber may have several such layers.
+#[derive(Clone, Copy)]
+pub(crate) struct Watched<'a> {
+    pub(crate) runtime: &'static Runtime,
+    pub(crate) watcher: usize,
+    pub(crate) id: &'a span::Id,
+}
+
+impl Watched<'_> {
+    /// Whether it is we who are entering or leaving it.
+    pub(crate) fn is_own_doing(self) -> bool {
+        Local::with(|local| local.own_span.get()) == Some(self.id.into_u64())
+    }
+
+    pub(crate) fn begin_call(
+        self,
+        metadata: &'static Metadata<'static>,
+        dispatch: impl FnOnce() -> Dispatch,
+        group: impl FnOnce() -> Option<&'static str>,
+    ) {
+        if !self.runtime.has_met_span.load(Relaxed) {
+            self.runtime.has_met_span.store(true, Relaxed);
+        }
+        self.enter(metadata, admission::wanted(self.runtime), |local| {
+            let site = self.runtime.span_sites.of(&local.span_sites, metadata);
+            let is_twin = |top: &mut Frame| top.entered.is_none() && has_id_of(top, site);
+            if site.has_twin.load(Relaxed) || local.stack.with_top(is_twin) == Some(true) {
+                return None;
+            }
+            let mut frame = self.frame(Some(site), metadata, dispatch());
+            frame.arguments.group = group();
+            local.expect_work();
+            local.begin(frame).map(drop)
+        });
+    }
+
+    pub(crate) fn begin_visit(self, metadata: &'static Metadata<'static>, dispatch: Dispatch) {
+        let Self { runtime, id, .. } = self;
+        self.enter(metadata, admission::is_admitted(runtime), |local| {
+            let active = local.stack.depth();
+            match runtime.hall.by_span(id, &dispatch, |host| local.visit_to(host, active)) {
+                Some(visit) => local.push_new(self.frame(None, metadata, dispatch), visit),
+                None if local.stack.has_call() || !runtime.is_enabled() => return None,
+                // The call has returned, and may have been reported.
+                None => {
+                    let site = runtime.span_sites.of(&local.span_sites, metadata);
+                    local.push_new(self.frame(Some(site), metadata, dispatch), State::Apart)
+                }
+            };
+            Some(())
+        });
+    }
+
+    pub(crate) fn exit(self) {
+        Local::with(|local| {
+            let framed = self.with_frame(local, |frame| {
+                let unframed = &mut frame.entered.as_mut()?.unframed;
+                let earlier = std::mem::replace(unframed, unframed.saturating_sub(1));
+                (earlier == 0).then_some(frame.id)
+            });
+            framed.map(|frame| local.end(frame))
+        });
+    }
+
+    /// The program has given the grouping field a value, perhaps from inside the span.
+    pub(crate) fn set_group(self, group: Option<&'static str>) {
+        let set = |frame: &mut Frame| frame.record().map(|record| record.owner.group = group);
+        Local::with(|local| self.with_frame(local, set));
+    }
+
+    /// `begin` returns whether it made a frame.
+    fn enter(
+        self,
+        metadata: &'static Metadata<'static>,
+        is_wanted: bool,
+        begin: impl FnOnce(&Local) -> Option<()>,
+    ) {
+        let is_seen_by_another = |top: &mut Frame| {
+            top.entered.is_some_and(|entered| entered.watcher != self.watcher)
+                && top.span.id().as_ref() == Some(self.id)
+                && top.span.metadata().is_some_and(|other| std::ptr::eq(other, metadata))
+        };
+        Local::with(|local| {
+            let is_new = is_wanted && local.stack.with_top(is_seen_by_another) != Some(true);
+            if !is_new || begin(local).is_none() {
+                self.with_frame(local, |frame| frame.entered.as_mut().map(|it| it.unframed += 1));
+            }
+        });
+    }
+
+    fn frame(
+        self,
+        site: Option<&'static Site>,
+        metadata: &'static Metadata<'static>,
+        dispatch: Dispatch,
+    ) -> Box<Frame> {
+        let mut frame =
+            Frame::new(self.runtime, site, HeldSpan::found(self.id, dispatch, metadata));
+        frame.entered = Some(Entered { watcher: self.watcher, unframed: 0 });
+        frame
+    }
+
+    /// Works on the span's innermost entry.
+    fn with_frame<T>(self, local: &Local, work: impl FnOnce(&mut Frame) -> Option<T>) -> Option<T> {
+        let is_entry = |frame: &&mut Box<Frame>| {
+            frame.entered.is_some_and(|entered| entered.watcher == self.watcher)
+                && frame.span.id().as_ref() == Some(self.id)
+        };
+        local.stack.with(|frames| work(frames.iter_mut().rfind(is_entry)?))
+    }
+}
+
+fn has_id_of(frame: &Frame, site: &Site) -> bool {
+    frame.arguments.site.is_some_and(|own| own.id() == site.id())
+}
+
+impl Local {
+    /// Begins a call that has the attribute. If its function also has `#[instrument]`, and that span
+    /// has become a call, the span gives way: now, and from now on.
+    pub(super) fn begin_attributed(&self, frame: Box<Frame>) -> Option<NonZeroU64> {
+        let twin = |top: &mut Frame| top.span_site().filter(|site| has_id_of(&frame, site));
+        if let Some(site) = self.stack.with_top(twin).flatten()
+            && let Some(mut twin) = self.take(self.stack.depth() - 1)
+        {
+            site.has_twin.store(true, Relaxed);
+            twin.close_door();
+            let parent = twin.record().filter(|call| call.tally.is_empty()).map(|call| call.parent);
+            let is_caller = |call: &mut CallRecord| {
+                let is_caller = parent.flatten().is_some_and(|(node, _)| node == call.owner.node);
+                call.tally.children -= u64::from(is_caller);
+                is_caller
+            };
+            if parent == Some(None) || self.stack.with_call(is_caller) == Some(true) {
+                twin.recycle(self);
+            } else {
+                twin.end(self);
+            }
+        }
+        self.begin(frame)
+    }
+}

@@ -1,0 +1,199 @@
+//! The kernel of each node of a graph, and the call that captured it.
+//!
+//! CUPTI tells of each node that is made. It also tells of each clone, as when a graph is
+//! instantiated or becomes a child, and what is known of the original then passes on.
+
+use std::collections::VecDeque;
+use std::ffi::c_void;
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use super::api::Symbols;
+use crate::base::{Nanos, lock, warn_once};
+use crate::model::reading::Finished;
+use crate::model::site::Trail;
+use crate::sys;
+
+pub(super) const CREATED: u32 = 13;
+const MODULE_UNLOADING: u32 = 7;
+const DESTROYING: u32 = 14;
+const CLONED: u32 = 20;
+/// The callbacks that are needed besides [`CREATED`].
+pub(super) const CALLBACKS: [u32; 3] = [CLONED, DESTROYING, MODULE_UNLOADING];
+/// 13.4 Update 1 no longer gives a new kernel the name of an unloaded one.
+const NAMES_MENDED: u32 = 130_401;
+const MOST_NODES: usize = 200_000;
+
+/// `CUpti_ResourceData`.
+#[repr(C)]
+pub(super) struct Resource {
+    _context_and_stream: [usize; 2],
+    /// In the callbacks of nodes, the start of a `CUpti_GraphData`: two graphs, the node, and the
+    /// node that it is a clone of.
+    graph: *const [*mut c_void; 4],
+}
+
+pub(crate) struct Nodes {
+    names_go_stale: bool,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    /// By id.
+    nodes: FxHashMap<u64, Node>,
+    /// The nodes that have been destroyed, and when. Their records may be yet to come.
+    retired: VecDeque<(u64, Nanos)>,
+    /// When a module was last unloaded.
+    unloaded: Option<Nanos>,
+    /// Some node has been given another kernel, or found no room, so `nodes` is not the whole truth.
+    is_outdated: bool,
+}
+
+#[derive(Clone, Default)]
+struct Node {
+    /// `Some(None)` where no name can be trusted.
+    name: Option<Option<&'static str>>,
+    captor: Option<Arc<Trail>>,
+    /// When the driver call that cloned it began.
+    cloned: Nanos,
+    /// When an update gave it the work of some other node.
+    replaced: Option<Nanos>,
+}
+
+impl Known {
+    fn entry(&mut self, id: u64) -> Option<&mut Node> {
+        if self.nodes.len() >= MOST_NODES && !self.nodes.contains_key(&id) {
+            let Some((oldest, _)) = self.retired.pop_front() else {
+                self.is_outdated = true;
+                warn_once!(
+                    "graphs hold over {MOST_NODES} nodes, so the time of further ones stays with the \
+                     calls that replay them"
+                );
+                return None;
+            };
+            self.nodes.remove(&oldest);
+        }
+        (id != 0).then(|| self.nodes.entry(id).or_default())
+    }
+}
+
+impl Nodes {
+    pub(super) fn new(version: u32) -> Self {
+        Self { names_go_stale: version < NAMES_MENDED, known: Mutex::default() }
+    }
+
+    /// Gives the id of the node that has been made, if that is the news. `began` is when this
+    /// thread's driver call did.
+    ///
+    /// # Safety
+    /// `resource` must be what CUPTI gave with `id`.
+    pub(super) unsafe fn note(
+        &self,
+        symbols: &Symbols,
+        id: u32,
+        resource: *const Resource,
+        began: Nanos,
+    ) -> Option<u64> {
+        if id == MODULE_UNLOADING {
+            lock(&self.known).unloaded = Some(sys::now());
+            return None;
+        }
+        let node_id = |place: usize| {
+            let mut node = 0;
+            // SAFETY: the other callbacks are all of nodes, which are alive during them.
+            unsafe {
+                let handles = (*resource).graph.as_ref()?;
+                symbols.cuptiGetGraphNodeId(handles[place], &mut node).ok().map(|()| node)
+            }
+        };
+        let node = node_id(2).unwrap_or(0);
+        let original = (id == CLONED).then(|| node_id(3)).flatten();
+        let known = &mut *lock(&self.known);
+        match id {
+            CREATED if self.names_go_stale && known.unloaded.is_some() => {
+                if let Some(node) = known.entry(node) {
+                    node.name = Some(None);
+                }
+            }
+            CLONED => match original.and_then(|original| known.nodes.get(&original)).cloned() {
+                Some(original) => {
+                    if let Some(node) = known.entry(node) {
+                        *node = Node { cloned: began, ..original };
+                    }
+                }
+                None => _ = known.nodes.remove(&node),
+            },
+            DESTROYING if known.nodes.contains_key(&node) => {
+                known.retired.push_back((node, sys::now()));
+            }
+            _ => {}
+        }
+        (id == CREATED).then_some(node)
+    }
+
+    pub(super) fn set_name(&self, node: u64, name: Option<&'static str>) {
+        if let Some(node) = lock(&self.known).entry(node) {
+            node.name = Some(name);
+        }
+    }
+
+    pub(crate) fn set_captor(&self, node: u64, captor: &Arc<Trail>) {
+        if let Some(node) = lock(&self.known).entry(node) {
+            node.captor = Some(Arc::clone(captor));
+        }
+    }
+
+    /// Some node may have been given another kernel.
+    pub(super) fn note_edit(&self) {
+        lock(&self.known).is_outdated = true;
+    }
+
+    /// The nodes that were `cloned` then now do the work of others, and CUPTI does not say of which.
+    pub(super) fn note_update(&self, cloned: Nanos) {
+        let (known, now) = (&mut *lock(&self.known), sys::now());
+        known.is_outdated = true;
+        for node in known.nodes.values_mut().filter(|node| node.cloned == cloned) {
+            node.replaced.get_or_insert(now);
+        }
+    }
+
+    /// The name of a node's kernel, whose record is in a buffer that was `lent` then. The name
+    /// `in_record` is a last resort, and is not read if its module may have gone.
+    pub(super) fn name(
+        &self,
+        node: u64,
+        lent: Nanos,
+        in_record: impl FnOnce() -> Option<&'static str>,
+    ) -> Option<&'static str> {
+        // The lock also keeps a module from being unloaded meanwhile.
+        let known = lock(&self.known);
+        let noted = match known.is_outdated {
+            false => known.nodes.get(&node).and_then(|node| node.name),
+            true => known.unloaded.filter(|_| self.names_go_stale).map(|_| None),
+        };
+        let is_alive = known.unloaded.is_none_or(|unloaded| unloaded < lent);
+        noted.unwrap_or_else(|| is_alive.then(in_record)?)
+    }
+
+    /// The call that captured each of a replay's operations, where that is known.
+    pub(crate) fn captors(&self, ops: &[Finished]) -> Vec<Option<Arc<Trail>>> {
+        let known = lock(&self.known);
+        let captor = |op: &Finished| {
+            let node = known.nodes.get(&op.node)?;
+            let held = node.cloned..node.replaced.unwrap_or(Nanos::MAX);
+            node.captor.clone().filter(|_| held.contains(&op.reading.enqueued))
+        };
+        ops.iter().map(captor).collect()
+    }
+
+    /// Forgets the nodes that were destroyed before `time`.
+    pub(crate) fn forget_before(&self, time: Nanos) {
+        let Known { nodes, retired, .. } = &mut *lock(&self.known);
+        let over = retired.partition_point(|(_, destroyed)| *destroyed < time);
+        retired.drain(..over).for_each(|(node, _)| _ = nodes.remove(&node));
+        nodes.shrink_to(4 * nodes.len());
+        retired.shrink_to(4 * retired.len());
+    }
+}

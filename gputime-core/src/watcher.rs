@@ -1,0 +1,112 @@
+//! The layer that tells the caller's side of the spans that the program enters by itself.
+
+use std::sync::OnceLock;
+
+use tracing::dispatcher::{self, WeakDispatch};
+use tracing::field::{Field, Visit};
+use tracing::{Dispatch, Metadata, Subscriber, span};
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::call::{Watched, group_among};
+use crate::model::schema::is_ours;
+use crate::process::runtime;
+use crate::queue::SubscriberId;
+use crate::sys::Sorting;
+
+/// Whether it is gputime's own, or a span of the program's that is to be timed.
+pub(crate) fn is_timed(metadata: &Metadata<'_>) -> bool {
+    is_ours(metadata) || runtime().times_span(metadata)
+}
+
+/// Adds a watcher to `layer`, and has the two ask only for what is timed.
+///
+/// A layer with no filter would turn on every span in the program, and one that overrode
+/// `Layer::enabled` would silence its siblings. A per-layer filter does neither.
+pub(crate) fn watching<S>(layer: impl Layer<S> + Send + Sync) -> impl Layer<S> + Send + Sync
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    Sorting::new(layer.and_then(Watcher::default()), is_timed)
+}
+
+/// It is boxed so that its address tells it from other layers.
+#[derive(Default)]
+struct Watcher(Box<OnceLock<(SubscriberId, WeakDispatch)>>);
+
+/// A span's value of the field that reports are grouped by.
+struct Group(Option<&'static str>);
+
+impl Watcher {
+    fn watched<'a>(&self, id: &'a span::Id) -> Watched<'a> {
+        Watched { runtime: runtime(), watcher: std::ptr::from_ref(&*self.0).addr(), id }
+    }
+
+    /// The thread's default is preferred, since the global one is cloned without a count. A layer
+    /// that `reload` put in is never told of its subscriber.
+    fn dispatch(&self) -> Dispatch {
+        let default = dispatcher::get_default(Dispatch::clone);
+        let other = self.0.get().filter(|(own, _)| *own != SubscriberId::of(&default));
+        other.and_then(|(_, own)| own.upgrade()).unwrap_or(default)
+    }
+
+    fn note_group<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        id: &span::Id,
+        context: &Context<'_, S>,
+        record: impl FnOnce(&mut dyn Visit),
+    ) -> Option<()> {
+        runtime().group_by.get().zip(runtime().spans.get())?;
+        let span = context.span(id)?;
+        let group = Some(group_among(runtime(), &grouping_key(span.metadata())?, record)?);
+        span.extensions_mut().replace(Group(group));
+        self.watched(id).set_group(group);
+        Some(())
+    }
+}
+
+fn grouping_key(span: &Metadata<'_>) -> Option<Field> {
+    let wanted = runtime().group_by.get()?;
+    let key = span.fields().iter().find(|key| key.name().eq_ignore_ascii_case(wanted))?;
+    (!is_ours(span) && runtime().times_span(span)).then_some(key)
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Watcher {
+    fn on_register_dispatch(&self, dispatch: &Dispatch) {
+        self.0.get_or_init(|| (SubscriberId::of(dispatch), dispatch.downgrade()));
+    }
+
+    fn on_new_span(&self, new: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
+        if grouping_key(new.metadata()).is_some() {
+            self.note_group(id, &context, |visitor| new.record(visitor));
+        }
+    }
+
+    fn on_record(&self, id: &span::Id, values: &span::Record<'_>, context: Context<'_, S>) {
+        self.note_group(id, &context, |visitor| values.record(visitor));
+    }
+
+    fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
+        let watched = self.watched(id);
+        let Some(metadata) = (!watched.is_own_doing()).then(|| context.metadata(id)).flatten()
+        else {
+            return;
+        };
+        if is_ours(metadata) {
+            watched.begin_visit(metadata, self.dispatch());
+        } else if watched.runtime.times_span(metadata) {
+            let group = || {
+                grouping_key(metadata)
+                    .and_then(|_| context.span(id)?.extensions().get::<Group>()?.0)
+            };
+            watched.begin_call(metadata, || self.dispatch(), group);
+        }
+    }
+
+    fn on_exit(&self, id: &span::Id, _: Context<'_, S>) {
+        let watched = self.watched(id);
+        if !watched.is_own_doing() {
+            watched.exit();
+        }
+    }
+}
