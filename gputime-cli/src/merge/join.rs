@@ -85,6 +85,7 @@ impl Merger {
         add_some(&mut totals.skipped, report.skipped);
         self.lacks_skipped |= report.sample > 1 && report.skipped.is_none();
         add(&mut totals.lost, report.lost);
+        add(&mut totals.unowned, report.unowned);
         add(&mut totals.pending, report.pending);
         for (loss, count) in &report.losses {
             add(totals.losses.entry(*loss).or_default(), *count);

@@ -56,13 +56,13 @@ impl Emitter {
         }
     }
 
-    pub(super) fn op(&mut self, source: &Source, thread: u32, op: &Finished) {
+    pub(super) fn op(&mut self, source: &Source, thread: u32, op: &Finished, unowned: bool) {
         let (dispatch, owner) = (source.dispatch(), source.owner());
         let name = self.demangler.readable(op.name);
         self.under(dispatch, || {
             let site = OPS.describe("gputime::op", Level::TRACE, None);
             let parent = owner.and_then(|owner| owner.span.clone());
-            site.send(dispatch, parent, || op_event(name, source, thread, op));
+            site.send(dispatch, parent, || op_event(name, source, thread, op, unowned));
         });
     }
 
@@ -143,7 +143,13 @@ fn nonzero(number: u64) -> Option<u64> {
     (number > 0).then_some(number)
 }
 
-fn op_event(name: &'static str, source: &Source, thread: u32, op: &Finished) -> OpEvent {
+fn op_event(
+    name: &'static str,
+    source: &Source,
+    thread: u32,
+    op: &Finished,
+    unowned: bool,
+) -> OpEvent {
     let (owner, reading) = (source.owner(), &op.reading);
     let shape = |shape: [[u32; 3]; 2]| shape.map(|[x, y, z]| format!("{x}x{y}x{z}").into());
     let [grid, block] = op.launch.map(shape).unwrap_or_default();
@@ -155,6 +161,7 @@ fn op_event(name: &'static str, source: &Source, thread: u32, op: &Finished) -> 
         block,
         call_id: owner.map(|owner| owner.call),
         path: owner.map_or("", |owner| &owner.path.text).into(),
+        unowned,
         thread: thread.into(),
         thread_name: if let Source::Untimed(_, name) = source { name } else { "" }.into(),
         weight: owner.map_or(1, |owner| owner.weight.into()),

@@ -87,7 +87,7 @@ impl Collector {
             let ops = outcome.as_deref().unwrap_or_default();
             let replay = splitter.emit(source, *thread, ops, emitter);
             if replay.is_none() {
-                ops.iter().for_each(|op| emitter.op(source, *thread, op));
+                ops.iter().for_each(|op| emitter.op(source, *thread, op, false));
             }
             let add = |sums: &mut Sums| match &replay {
                 Some(replay) => sums.add_part(replay),

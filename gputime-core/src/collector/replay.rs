@@ -52,13 +52,13 @@ impl Splitter {
             match self.place(captor.as_ref(), source, thread, op) {
                 Some(index) => {
                     let Replayed { record, sums, .. } = &mut self.calls[index];
-                    emitter.op(&Source::Call(record.owner.clone()), thread, op);
+                    emitter.op(&Source::Call(record.owner.clone()), thread, op, false);
                     // The call begins with its first operation, so that is when the rest was queued.
                     let reading = Reading { enqueued: record.start, ..op.reading };
                     sums.add_op(&Finished { reading, ..*op });
                 }
                 None => {
-                    emitter.op(source, thread, op);
+                    emitter.op(source, thread, op, captor.is_none());
                     whole.add_op(op);
                 }
             }

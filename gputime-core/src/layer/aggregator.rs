@@ -40,6 +40,7 @@ pub struct Aggregator {
     timed_calls: u64,
     timed_ops: u64,
     blocked_ns: Option<u64>,
+    unowned: u64,
 }
 
 impl Aggregator {
@@ -109,6 +110,7 @@ impl Aggregator {
         let (function, root) = (self.rows.paths[path].function, self.rows.paths[path].root);
         let weight = Weight::new(root, op.weight);
         add_some(&mut self.blocked_ns, op.blocked_ns);
+        add(&mut self.unowned, op.unowned.into());
         self.note(&op.engine, op.start_ns, op.end_ns);
         self.sample.add_op(op);
         self.doubt_in_ops.add(weight, op.doubt_ns);
@@ -229,6 +231,7 @@ impl Aggregator {
             operations,
             idle: self.idle_rows(),
             untimed_threads: self.threads.rows(),
+            unowned: self.unowned,
             ..Report::default()
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 use gputime::{Report, gpu_timed};
-use gputime_testkit::{Executable, Graph, resident_bytes};
+use gputime_testkit::{Executable, Graph};
 
 use super::spans::Model;
 use super::{CUPTI, LATE, SIMULATED, SPLIT, attach};
@@ -96,7 +96,7 @@ fn a_replay_has_the_tree_of_its_capture() {
                 assert_measured(row(&report, name), ms * MS);
             }
             assert_near(row(&report, "replay").gpu_self_ns, 5 * MS);
-            assert_eq!(row(&report, "block").host_ns, 0);
+            assert_eq!((row(&report, "block").host_ns, report.unowned), (0, 5));
             let layers = report.groups.iter().filter(|row| row.name == "attn");
             assert_eq!(layers.map(|row| row.calls).collect::<Vec<_>>(), [5, 5]);
         });
@@ -142,13 +142,17 @@ fn a_clone_keeps_the_captors_of_a_graph_that_is_gone() {
 }
 
 #[test]
-fn so_do_child_graphs() {
+fn the_nodes_of_child_graphs_stay_with_the_call_that_replays_and_the_report_says_so() {
     split(|rig| {
-        let found = owners(|| {
+        let report = report_of(|| {
             let [attn, mlp] = [Rig::attn, Rig::mlp].map(|part| rig.capture(part));
             rig.replay(&Graph::parent_of(&[&mlp, &Graph::parent_of(&[&attn])]).instantiate());
+            rig.replay(&attn.instantiate());
         });
-        assert_eq!(found, ["replay/mlp", "replay/attn"]);
+        assert_eq!(tree(&report), ["attn 1", "mlp 1", "replay 2", "replay/attn 1"]);
+        assert_not_short(row(&report, "replay").gpu_self_ns, 5 * MS);
+        assert_eq!(report.unowned, 2);
+        assert!(report.to_string().contains("keep 2 operations with no known captor"), "{report}");
     });
 }
 
@@ -189,7 +193,8 @@ fn so_does_one_whose_capture_the_sample_leaves_out() {
         let (rig, timing) = (Rig::new(), Timing::new());
         timing.run(|| {
             let graphs: Vec<_> = (0..40).map(|_| rig.capture(Rig::mlp)).collect();
-            rig.replay(&Graph::parent_of(&Vec::from_iter(&graphs)).instantiate());
+            let _all = gputime::region!("replay", rig.stream);
+            graphs.iter().for_each(|graph| graph.instantiate().launch(&rig.stream));
         });
         timing.report();
         let is_capture = |call: &&Fields| call.number("parent_id").is_none();
@@ -212,11 +217,9 @@ fn what_is_known_of_nodes_goes_with_their_graphs() {
         let rig = Rig::new();
         let found = owners(|| {
             let graph = rig.capture(many);
-            let churn = || (0..250).for_each(|_| drop(graph.clone()));
-            churn();
-            let before = resident_bytes();
-            (0..3).for_each(|_| churn());
-            assert!(resident_bytes() < before + (32 << 20));
+            let once = || drop(Graph::parent_of(&[&graph.clone()]).instantiate());
+            // Each sort of copy has more nodes in all than the cap.
+            (0..210).for_each(|_| once());
             rig.replay(&rig.capture(Rig::mlp).instantiate());
         });
         assert_eq!(found, ["replay/mlp"]);

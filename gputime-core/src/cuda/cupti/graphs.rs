@@ -118,14 +118,18 @@ impl Graphs {
             }
             (Change::Edits, Some(nodes)) => nodes.note_edit(),
             (Change::Updates, Some(nodes)) => {
+                nodes.note_edit();
                 if let Some((_, cloned)) = known.contents.get_mut(&parameter(0).addr()) {
-                    nodes.note_update(std::mem::replace(cloned, began));
+                    nodes.end_graph(std::mem::replace(cloned, began));
                 }
             }
             (Change::Edits | Change::Updates, None) => {}
-            (Change::Destroys, _) => {
+            (Change::Destroys, nodes) => {
                 known.conditional.remove(&parameter(0).addr());
-                known.contents.remove(&parameter(0).addr());
+                let executable = known.contents.remove(&parameter(0).addr());
+                if let Some((nodes, (_, cloned))) = nodes.as_ref().zip(executable) {
+                    nodes.end_graph(cloned);
+                }
             }
         }
     }

@@ -1,7 +1,8 @@
 //! The kernel of each node of a graph, and the call that captured it.
 //!
 //! CUPTI tells of each node that is made. It also tells of each clone, as when a graph is
-//! instantiated or becomes a child, and what is known of the original then passes on.
+//! instantiated, and what is known of the original then passes on. It does not tell which node an
+//! update copies from, nor that instantiation gives the nodes of a child graph new ids.
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
@@ -43,7 +44,7 @@ pub(crate) struct Nodes {
 struct Known {
     /// By id.
     nodes: FxHashMap<u64, Node>,
-    /// The nodes that have been destroyed, and when. Their records may be yet to come.
+    /// The nodes that have ended, and when. Their records may be yet to come.
     retired: VecDeque<(u64, Nanos)>,
     /// When a module was last unloaded.
     unloaded: Option<Nanos>,
@@ -58,8 +59,16 @@ struct Node {
     captor: Option<Arc<Trail>>,
     /// When the driver call that cloned it began.
     cloned: Nanos,
-    /// When an update gave it the work of some other node.
-    replaced: Option<Nanos>,
+    /// When it was destroyed, or an update gave it the work of some other node.
+    ended: Option<Nanos>,
+}
+
+impl Node {
+    fn end(&mut self, id: u64, retired: &mut VecDeque<(u64, Nanos)>) {
+        if self.ended.is_none() {
+            retired.push_back((id, *self.ended.insert(sys::now())));
+        }
+    }
 }
 
 impl Known {
@@ -125,8 +134,10 @@ impl Nodes {
                 }
                 None => _ = known.nodes.remove(&node),
             },
-            DESTROYING if known.nodes.contains_key(&node) => {
-                known.retired.push_back((node, sys::now()));
+            DESTROYING => {
+                if let Some(ended) = known.nodes.get_mut(&node) {
+                    ended.end(node, &mut known.retired);
+                }
             }
             _ => {}
         }
@@ -150,13 +161,11 @@ impl Nodes {
         lock(&self.known).is_outdated = true;
     }
 
-    /// The nodes that were `cloned` then now do the work of others, and CUPTI does not say of which.
-    pub(super) fn note_update(&self, cloned: Nanos) {
-        let (known, now) = (&mut *lock(&self.known), sys::now());
-        known.is_outdated = true;
-        for node in known.nodes.values_mut().filter(|node| node.cloned == cloned) {
-            node.replaced.get_or_insert(now);
-        }
+    /// Ends the nodes of the executable graph that was given them at `cloned`.
+    pub(super) fn end_graph(&self, cloned: Nanos) {
+        let Known { nodes, retired, .. } = &mut *lock(&self.known);
+        let of_graph = nodes.iter_mut().filter(|(_, node)| node.cloned == cloned);
+        of_graph.for_each(|(id, node)| node.end(*id, retired));
     }
 
     /// The name of a node's kernel, whose record is in a buffer that was `lent` then. The name
@@ -182,16 +191,16 @@ impl Nodes {
         let known = lock(&self.known);
         let captor = |op: &Finished| {
             let node = known.nodes.get(&op.node)?;
-            let held = node.cloned..node.replaced.unwrap_or(Nanos::MAX);
+            let held = node.cloned..node.ended.unwrap_or(Nanos::MAX);
             node.captor.clone().filter(|_| held.contains(&op.reading.enqueued))
         };
         ops.iter().map(captor).collect()
     }
 
-    /// Forgets the nodes that were destroyed before `time`.
+    /// Forgets the nodes that ended before `time`.
     pub(crate) fn forget_before(&self, time: Nanos) {
         let Known { nodes, retired, .. } = &mut *lock(&self.known);
-        let over = retired.partition_point(|(_, destroyed)| *destroyed < time);
+        let over = retired.partition_point(|(_, ended)| *ended < time);
         retired.drain(..over).for_each(|(node, _)| _ = nodes.remove(&node));
         nodes.shrink_to(4 * nodes.len());
         retired.shrink_to(4 * retired.len());

@@ -82,6 +82,10 @@ pub struct Report {
     /// engine sees them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub untimed_threads: Vec<UntimedThreads>,
+    /// How many operations of split replays no timed call is known to have captured. They stay with the
+    /// calls that replay them.
+    #[serde(default)]
+    pub unowned: u64,
 }
 
 /// The threads of one name that enqueued work and made no timed call.

@@ -44,6 +44,14 @@ pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
     }
     notes.extend(report.losses.iter().map(|(loss, count)| lost(*loss, *count)));
     notes.extend(captures(report));
+    if report.unowned > 0 {
+        notes.push(format!(
+            "The calls that replay graphs keep {} with no known captor. A node has none if it was \
+             captured outside any timed call or before gputime was set up, if it is in a child \
+             graph, or after an update.",
+            counted(report.unowned, "operation")
+        ));
+    }
     notes.extend(bounds(report));
     notes.extend(sampling(report));
     if Marks::of_report(report).unknown {

@@ -129,6 +129,8 @@ schema! {
         call_id: Option<u64> as id,
         /// The owner's path. Work outside any timed function has none.
         path: Text,
+        /// It is a node of a replay, and no timed call is known to have captured it.
+        unowned: bool,
         /// The thread that enqueued it.
         thread: u64 as id,
         /// That thread's name, if the work is outside any timed function.

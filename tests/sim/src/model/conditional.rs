@@ -49,7 +49,9 @@ impl Sim {
         let node = self.make_node(&mut holder);
         self.clone_nodes(&mut child);
         self.graphs[graph].append(holder);
-        child.nodes.into_iter().for_each(|(_, work)| self.graphs[graph].append(work));
+        for (_, work) in child.nodes {
+            self.graphs[graph].append(Work { is_in_child: true, ..work });
+        }
         Ok(Handle(node))
     }
 

@@ -13,11 +13,12 @@ pub(super) struct Work {
     pub(super) effect: Effect,
     /// Its id as a node of a graph, or 0.
     pub(super) node: u64,
+    pub(super) is_in_child: bool,
 }
 
 impl Work {
     pub(super) const fn new(duration: Nanos, effect: Effect) -> Self {
-        Self { duration, effect, node: 0 }
+        Self { duration, effect, node: 0, is_in_child: false }
     }
 }
 
@@ -53,6 +54,10 @@ impl Sim {
         self.check_health(copy.context)?;
         copy.id = self.next_id() as u32;
         self.clone_nodes(&mut copy);
+        // These move into the parent, and CUPTI is told neither of their new ids nor of the old ones' end.
+        for (_, work) in copy.nodes.iter_mut().filter(|(_, work)| work.is_in_child) {
+            work.node = self.next_id();
+        }
         Ok(self.graphs.insert(copy))
     }
 
