@@ -1,130 +1,82 @@
-//! Which part of a candle model takes the GPU's time?
+//! Which part of a model that you did not write takes the GPU's time?
 //!
-//! candle queues its kernels and returns, so a host clock gives the layers little, and blames the
-//! read-back of one number. No launch is visible in this file. The events engine therefore needs
-//! `stream =`; the CUPTI engine does not, and the `bare` feature leaves it out.
+//! The model is candle-transformers' Llama, unmodified. It enters `tracing` spans of its own, and
+//! `GPUTIME_SPANS=candle_transformers` makes each of them a row below the functions that are timed here.
 
-use std::time::{Duration, Instant};
+mod session;
+mod weights;
 
-use candle_core::{CudaDevice, DType, Device, Error, Module, Result, Tensor};
-use candle_nn::{LayerNorm, Linear};
-use gputime::gpu_timed;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Instant;
 
-const LAYERS: usize = 4;
-const BATCH: usize = 4;
-const TOKENS: usize = 1024;
-const WIDTH: usize = 1024;
-const HEADS: usize = 16;
-const HEAD_WIDTH: usize = WIDTH / HEADS;
-const PASSES: usize = 10;
+use candle_core::{Error, Result};
+use clap::Parser;
 
-struct Block {
-    #[cfg_attr(feature = "bare", expect(dead_code, reason = "only `stream =` reads it"))]
-    cuda: CudaDevice,
-    attention_norm: LayerNorm,
-    query: Linear,
-    key: Linear,
-    value: Linear,
-    merge: Linear,
-    mlp_norm: LayerNorm,
-    up: Linear,
-    down: Linear,
-}
+use self::session::{Mode, Session};
 
-impl Block {
-    fn random(device: &Device) -> Result<Self> {
-        let norm = || -> Result<_> {
-            let scale = Tensor::ones(WIDTH, DType::F32, device)?;
-            Ok(LayerNorm::new(scale, Tensor::zeros(WIDTH, DType::F32, device)?, 1e-5))
-        };
-        let linear = |inputs: usize, outputs: usize| -> Result<_> {
-            Ok(Linear::new(Tensor::randn(0f32, 0.02, (outputs, inputs), device)?, None))
-        };
-        Ok(Self {
-            cuda: device.as_cuda_device()?.clone(),
-            attention_norm: norm()?,
-            query: linear(WIDTH, WIDTH)?,
-            key: linear(WIDTH, WIDTH)?,
-            value: linear(WIDTH, WIDTH)?,
-            merge: linear(WIDTH, WIDTH)?,
-            mlp_norm: norm()?,
-            up: linear(WIDTH, 4 * WIDTH)?,
-            down: linear(4 * WIDTH, WIDTH)?,
-        })
-    }
-
-    #[cfg_attr(not(feature = "bare"), gpu_timed(stream = self.cuda.cuda_stream(), fields(layer = layer)))]
-    #[cfg_attr(feature = "bare", gpu_timed(fields(layer = layer)))]
-    fn forward(&self, layer: usize, x: &Tensor) -> Result<Tensor> {
-        let x = (x + self.attention(&self.norm(&self.attention_norm, x)?)?)?;
-        &x + self.mlp(&self.norm(&self.mlp_norm, &x)?)?
-    }
-
-    #[cfg_attr(not(feature = "bare"), gpu_timed(stream = self.cuda.cuda_stream()))]
-    #[cfg_attr(feature = "bare", gpu_timed)]
-    fn norm(&self, norm: &LayerNorm, x: &Tensor) -> Result<Tensor> {
-        norm.forward(x)
-    }
-
-    #[cfg_attr(not(feature = "bare"), gpu_timed(stream = self.cuda.cuda_stream()))]
-    #[cfg_attr(feature = "bare", gpu_timed)]
-    fn attention(&self, x: &Tensor) -> Result<Tensor> {
-        let heads = |projection: &Linear| {
-            let split = projection.forward(x)?.reshape((BATCH, TOKENS, HEADS, HEAD_WIDTH))?;
-            split.transpose(1, 2)?.contiguous()
-        };
-        let (query, key, value) = (heads(&self.query)?, heads(&self.key)?, heads(&self.value)?);
-        let scores = (query.matmul(&key.t()?)? / (HEAD_WIDTH as f64).sqrt())?;
-        let mixed = candle_nn::ops::softmax_last_dim(&scores)?.matmul(&value)?;
-        self.merge.forward(&mixed.transpose(1, 2)?.reshape((BATCH, TOKENS, WIDTH))?)
-    }
-
-    #[cfg_attr(not(feature = "bare"), gpu_timed(stream = self.cuda.cuda_stream()))]
-    #[cfg_attr(feature = "bare", gpu_timed)]
-    fn mlp(&self, x: &Tensor) -> Result<Tensor> {
-        self.down.forward(&self.up.forward(x)?.gelu()?)
-    }
-}
-
-#[gpu_timed]
-fn layers(blocks: &[Block], input: &Tensor) -> Result<Tensor> {
-    blocks.iter().enumerate().try_fold(input.clone(), |x, (layer, block)| block.forward(layer, &x))
-}
-
-#[cfg_attr(not(feature = "bare"), gpu_timed(stream = cuda.cuda_stream()))]
-#[cfg_attr(feature = "bare", gpu_timed, expect(unused_variables, reason = "it is for `stream =`"))]
-fn read_back(cuda: &CudaDevice, output: &Tensor) -> Result<f32> {
-    // A view would be read back with all of its storage.
-    output.get(0)?.get(0)?.get(0)?.force_contiguous()?.to_scalar()
+#[derive(Parser)]
+struct Args {
+    /// Threads, each with a model and a stream of its own.
+    #[arg(long, default_value_t = 1)]
+    threads: usize,
+    /// Captures a step as a graph, and replays it.
+    #[arg(long)]
+    graph: bool,
+    /// Tokens in the prompt.
+    #[arg(long, default_value_t = 256)]
+    prompt: u32,
+    /// Tokens to decode.
+    #[arg(long, default_value_t = 64)]
+    steps: u32,
+    /// Also times making the weights, and the first pass that loads the kernels.
+    #[arg(long)]
+    start_up: bool,
 }
 
 fn main() -> Result<()> {
-    let _report = gputime::builder().group_by("layer").init();
-    // Start-up can take seconds, which would dwarf the layers.
+    let args = Args::parse();
+    let _report = gputime::init();
     let enabled = gputime::is_enabled();
-    gputime::set_enabled(enabled && std::env::args().any(|arg| arg == "--start-up"));
-    let device = Device::new_cuda(0)?;
-    let cuda = device.as_cuda_device()?;
-    println!("Running on {}.", cuda.cuda_stream().context().name().map_err(Error::wrap)?);
-    let blocks = (0..LAYERS).map(|_| Block::random(&device)).collect::<Result<Vec<_>>>()?;
-    let input = Tensor::randn(0f32, 1.0, (BATCH, TOKENS, WIDTH), &device)?;
+    // Start-up takes seconds, which would dwarf the steps.
+    gputime::set_enabled(enabled && args.start_up);
 
-    // The first pass loads cuBLAS and the kernels, so the host clock leaves it out.
-    let expected = read_back(cuda, &layers(&blocks, &input)?)?;
-    gputime::set_enabled(enabled);
-
-    let (mut in_layers, mut in_read_back) = (Duration::ZERO, Duration::ZERO);
-    for _ in 0..PASSES {
-        let start = Instant::now();
-        let output = layers(&blocks, &input)?;
-        let queued = Instant::now();
-        let found = read_back(cuda, &output)?;
-        in_read_back += queued.elapsed();
-        in_layers += queued - start;
-        if !found.is_finite() || (found - expected).abs() > 1e-3 {
-            candle_core::bail!("a later pass gave {found}, and the first {expected}");
-        }
-    }
-    println!("A host clock gives the layers {in_layers:.1?}, the read-back {in_read_back:.1?}.");
+    let speed = thread::scope(|scope| {
+        // Nothing is sent: a thread goes on when the other side has hung up.
+        let (loading, all_loaded) = mpsc::channel::<()>();
+        let spawn = |_| {
+            let (loading, (hold, start), args) = (loading.clone(), mpsc::channel::<()>(), &args);
+            let wait = move || {
+                drop(loading);
+                let _ = start.recv();
+            };
+            (hold, scope.spawn(move || converse(args, wait)))
+        };
+        let (holds, threads): (Vec<_>, Vec<_>) = (0..args.threads).map(spawn).unzip();
+        drop(loading);
+        let _ = all_loaded.recv();
+        gputime::set_enabled(enabled);
+        drop(holds);
+        let speeds = threads.into_iter().map(|thread| thread.join());
+        speeds.map(|speed| speed.map_err(|_| Error::msg("a thread panicked"))?).sum::<Result<f64>>()
+    })?;
+    println!("{speed:.1} tokens a second");
     Ok(())
+}
+
+/// Returns the tokens a second, after the first step.
+fn converse(args: &Args, wait_for_others: impl FnOnce()) -> Result<f64> {
+    let mut session = Session::load(if args.graph { Mode::Graph } else { Mode::Eager })?;
+    println!("Running on {}.", session.gpu_name()?);
+    let first = session.prefill(args.prompt)?;
+    let second = session.decode(first)?;
+    wait_for_others();
+
+    let again = session.prefill(args.prompt)?;
+    if (again, session.decode(again)?) != (first, second) {
+        candle_core::bail!("the same prompt gave other tokens");
+    }
+    let start = Instant::now();
+    (1..args.steps).try_fold(second, |token, _| session.decode(token))?;
+    Ok(f64::from(args.steps.saturating_sub(1)) / start.elapsed().as_secs_f64())
 }
