@@ -50,7 +50,7 @@ impl<'a> Lane<'a> {
             }),
             time(&mut || timed_spin(gpu, stream, 0)),
             time(&mut || {
-                let _span = tracing::info_span!("floor", gputime = tracing::field::Empty).entered();
+                let _span = tracing::info_span!("floor").entered();
                 if stream.context().is_managing_stream_synchronization() {
                     let mut launch = stream.launch_builder(&gpu.spin);
                     launch.arg(&0u64).record_kernel_launch(CUevent_flags::CU_EVENT_DEFAULT);
@@ -67,7 +67,7 @@ impl<'a> Lane<'a> {
 
 pub fn with_a_launch() {
     heading("Host time added to a call with one launch, layer included");
-    let _handle = subscribe();
+    let _handle = subscribe_to_all();
     let (gpu, tracking) = (Gpu::new().unwrap(), Gpu::new().unwrap());
     let tracked = tracking.context.new_stream().unwrap();
     for (name, lane) in [
@@ -102,7 +102,7 @@ fn instrumented(x: u64) -> u64 {
     black_box(x)
 }
 
-/// Turns on the `#[instrument]` span, which gputime's layer does not ask for, and does no more.
+/// Turns on the baselines' spans, which gputime's layer does not ask for, and does no more.
 struct WantsSpans;
 
 impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for WantsSpans {}
