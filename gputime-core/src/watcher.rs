@@ -38,6 +38,7 @@ struct Watcher(Box<OnceLock<(SubscriberId, WeakDispatch)>>);
 struct Group(Option<&'static str>);
 
 impl Watcher {
+    #[inline]
     fn watched<'a>(&self, id: &'a span::Id) -> Watched<'a> {
         Watched { runtime: runtime(), watcher: std::ptr::from_ref(&*self.0).addr(), id }
     }
@@ -65,6 +66,7 @@ impl Watcher {
     }
 }
 
+#[inline]
 fn grouping_key(span: &Metadata<'_>) -> Option<Field> {
     let wanted = runtime().group_by.get()?;
     let key = span.fields().iter().find(|key| key.name().eq_ignore_ascii_case(wanted))?;
@@ -87,11 +89,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Watcher {
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
-        let watched = self.watched(id);
-        let Some(metadata) = (!watched.is_own_doing()).then(|| context.metadata(id)).flatten()
+        let Some(metadata) = (!Watched::is_own_doing(id)).then(|| context.metadata(id)).flatten()
         else {
             return;
         };
+        let watched = self.watched(id);
         if is_ours(metadata) {
             watched.begin_visit(metadata, self.dispatch());
         } else if watched.runtime.times_span(metadata) {
@@ -104,9 +106,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Watcher {
     }
 
     fn on_exit(&self, id: &span::Id, _: Context<'_, S>) {
-        let watched = self.watched(id);
-        if !watched.is_own_doing() {
-            watched.exit();
+        if !Watched::is_own_doing(id) {
+            self.watched(id).exit();
         }
     }
 }

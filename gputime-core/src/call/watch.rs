@@ -24,9 +24,10 @@ pub(crate) struct Watched<'a> {
 }
 
 impl Watched<'_> {
-    /// Whether it is we who are entering or leaving it.
-    pub(crate) fn is_own_doing(self) -> bool {
-        Local::with(|local| local.own_span.get()) == Some(self.id.into_u64())
+    /// Whether it is we who are entering or leaving a span.
+    #[inline]
+    pub(crate) fn is_own_doing(id: &span::Id) -> bool {
+        Local::with(|local| local.own_span.get()) == Some(id.into_u64())
     }
 
     pub(crate) fn begin_call(
