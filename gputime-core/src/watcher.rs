@@ -105,9 +105,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Watcher {
         }
     }
 
-    fn on_exit(&self, id: &span::Id, _: Context<'_, S>) {
+    fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {
         if !Watched::is_own_doing(id) {
-            self.watched(id).exit();
+            self.watched(id).exit(|| context.metadata(id).is_some_and(is_timed));
         }
     }
 }

@@ -12,7 +12,12 @@ use crate::tokens::{local, shown_at};
 
 /// An expression of type `Option<Entry>`. The user's expressions in it run only if some
 /// subscriber wants the span.
-pub(crate) fn entry(args: &Args, function: &Ident, lasting: &Lasting) -> TokenStream {
+pub(crate) fn entry(
+    args: &Args,
+    function: &Ident,
+    lasting: &Lasting,
+    is_future: bool,
+) -> TokenStream {
     let private = args.private();
     let name = args.name.as_ref().map_or_else(
         || function.unraw().to_string().into_token_stream(),
@@ -25,8 +30,13 @@ pub(crate) fn entry(args: &Args, function: &Ident, lasting: &Lasting) -> TokenSt
     let has_values = args.fields.iter().any(|field| field.value.is_some());
     let declare_group = has_values.then(|| quote!(let mut #group = #private::None;));
     let group = has_values.then(|| quote!(.group(#group)));
-    let root = args.is_root.then(|| quote!(.root()));
-    let wanted = if args.is_root { quote!(wanted_as_root) } else { quote!(wanted) };
+    let lineage = match (args.is_root, is_future) {
+        (true, _) => Some(quote!(#private::Lineage::Root)),
+        (false, true) => Some(quote!(#private::Lineage::Future)),
+        (false, false) => None,
+    };
+    let wanted = lineage.as_ref().map_or(quote!(wanted()), |lineage| quote!(wanted_as(#lineage)));
+    let lineage = lineage.map(|lineage| quote!(.lineage(#lineage)));
     let cpu = args.cpu.then(|| quote!(.cpu()));
     // These carry the span of the user's expression, so that a wrong type is reported there.
     let bytes = args.bytes.iter().map(|e| quote_spanned!(e.span()=> .bytes(#e)));
@@ -36,11 +46,11 @@ pub(crate) fn entry(args: &Args, function: &Ident, lasting: &Lasting) -> TokenSt
         #declare_group
         match #private::entry(
             #private::site!(Function, #name),
-            if #private::#wanted() { #span } else { #private::tracing::Span::none() },
+            if #private::#wanted { #span } else { #private::tracing::Span::none() },
         ) {
             #private::Some(#entry) => {
                 #setup
-                #private::Some(#entry #root #group #cpu #(#bytes)* #(#flops)* #stream)
+                #private::Some(#entry #lineage #group #cpu #(#bytes)* #(#flops)* #stream)
             }
             #private::None => #private::None,
         }

@@ -21,9 +21,10 @@ pub(crate) fn expand(args: &Args, function: &mut ItemFn) {
     let needs_outside = rewrite::body(&private, &function.sig, &mut function.block);
 
     let signature = function.sig.clone();
-    let entry = |lasting: Lasting| entry::entry(args, &signature.ident, &lasting);
-    let through_body = || entry(Lasting::through_body(&signature));
-    let through_future = || entry(Lasting::through_future(&signature, future::bound(&signature)));
+    let entry = |lasting, is_future| entry::entry(args, &signature.ident, &lasting, is_future);
+    let through_body = || entry(Lasting::through_body(&signature), signature.asyncness.is_some());
+    let through_future =
+        || entry(Lasting::through_future(&signature, future::bound(&signature)), true);
     if signature.asyncness.is_some() {
         async_fn::wrap_body(&private, &through_body(), function);
     } else if !future::wrap_lone_async_block(&private, through_future, function) {

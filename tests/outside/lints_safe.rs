@@ -130,17 +130,21 @@ fn in_field(pair: &mut (impl Lookalike, u8)) -> u8 {
     pair.0.alloc_zeros(pair.1)
 }
 
+fn join<A, B>(first: impl FnOnce() -> A, second: impl FnOnce() -> B) -> (A, B) {
+    (first(), second())
+}
+
 #[gpu_timed(parent = None)]
-fn jobs(other: &mut (impl Lookalike + Send)) -> u8 {
-    std::thread::spawn(|| println!("first"));
-    std::thread::scope(|scope| {
-        let sum = scope.spawn(|| -> u8 { other.alloc_zeros(1) });
-        scope.spawn(|| {
+fn jobs(other: &mut impl Lookalike) -> (u8, usize) {
+    let later = || join(|| println!("first"), || 1 + 2);
+    later();
+    join(
+        || -> u8 { other.alloc_zeros(1) },
+        || {
             const LENGTH: usize = 2;
-            vec![0_u8; LENGTH].len()
-        });
-        sum.join().unwrap()
-    })
+            "a".repeat(LENGTH).len()
+        },
+    )
 }
 
 fn main() {}

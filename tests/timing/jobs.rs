@@ -112,6 +112,117 @@ fn a_job_that_its_own_thread_runs_is_its_owners_even_inside_a_callee() {
     assert_eq!(timing.events.owners(), [callees, own, callees, own, own]);
 }
 
+#[gpu_timed]
+fn wrapper(work: impl FnOnce()) {
+    work();
+}
+
+#[test]
+fn a_job_stays_with_the_call_that_was_innermost_where_it_was_offered() {
+    struct Device;
+    #[gpu_timed]
+    impl Device {
+        fn scope(&self, work: impl FnOnce()) {
+            work();
+        }
+    }
+    #[gpu_timed]
+    fn owner(gpu: &Gpu, request: &CallHandle) {
+        wrapper(|| _ = rayon::join(|| spin(gpu, &gpu.stream, US), || ()));
+        request.in_scope(|| rayon::scope(|_| spin(gpu, &gpu.stream, US)));
+        Device.scope(|| spin(gpu, &gpu.stream, US));
+    }
+    let (gpu, timing) = (gpu(), Timing::new());
+    let gpu = &*gpu;
+    pool(&timing, 1).install(|| {
+        let mut request = None;
+        wrapper(|| request = Some(CallHandle::current()));
+        owner(gpu, &request.unwrap());
+    });
+    timing.report();
+    assert_eq!(timing.events.owners(), ["owner/wrapper/spin", "wrapper/spin", "owner/scope/spin"]);
+}
+
+#[test]
+fn the_jobs_of_a_function_that_is_filtered_out_are_its_callers() {
+    use tracing_subscriber::prelude::*;
+    #[gpu_timed(level = "debug")]
+    fn quiet(gpu: &Gpu) {
+        (0..2).into_par_iter().for_each(|_| spin(gpu, &gpu.stream, US));
+    }
+    let (gpu, mut timing) = (gpu(), Timing::new());
+    let (gpu, (layer, handle)) = (&*gpu, gputime::layer());
+    let filter = tracing::level_filters::LevelFilter::INFO;
+    timing.dispatch = tracing_subscriber::registry().with(layer).with(filter).into();
+    pool(&timing, 1).install(|| wrapper(|| quiet(gpu)));
+    assert_eq!(tree(&crate::threads::report(&handle)), ["wrapper 1", "wrapper/spin 2"]);
+}
+
+#[test]
+fn a_pool_whose_threads_work_for_the_call_gives_it_every_job() {
+    #[gpu_timed]
+    fn owner(gpu: &Gpu, timing: &Timing) {
+        let call = CallHandle::current();
+        let in_call = |thread: rayon::ThreadBuilder| timing.run(|| call.in_scope(|| thread.run()));
+        let jobs = |pool: &rayon::ThreadPool| {
+            pool.in_place_scope(|scope| scope.spawn(|_| spin(gpu, &gpu.stream, US)));
+        };
+        rayon::ThreadPoolBuilder::new().num_threads(2).build_scoped(in_call, jobs).unwrap();
+    }
+    let (gpu, timing) = (gpu(), Timing::new());
+    timing.run(|| owner(&gpu, &timing));
+    assert_eq!(tree(&timing.report()), ["owner 1", "owner/spin 1"]);
+}
+
+#[test]
+fn under_sampling_a_stolen_job_is_counted_whether_or_not_the_thief_is_timed() {
+    #[gpu_timed]
+    fn submit() {
+        rayon::spawn(|| (0..1).for_each(|_| crate::limits::nothing()));
+    }
+    own_process(&[("GPUTIME_SAMPLE", "8")], || {
+        let (_gpu, timing) = (gpu(), Timing::new());
+        pool(&timing, 1).install(|| {
+            for _ in 0..200 {
+                submit();
+                wrapper(|| _ = rayon::yield_now());
+            }
+        });
+        assert_eq!(tree(&timing.report()), ["nothing 200", "submit 200", "wrapper 200"]);
+    });
+}
+
+#[test]
+fn a_job_may_be_any_expression() {
+    unsafe fn same(x: u32) -> u32 {
+        x
+    }
+    macro_rules! with_job {
+        ($job:expr) => {{
+            #[gpu_timed]
+            fn run() -> u32 {
+                rayon::join(|| $job, || ()).0
+            }
+            run()
+        }};
+    }
+    #[gpu_timed]
+    fn run(numbers: &[u32]) -> (bool, u32, Vec<u32>) {
+        (
+            numbers.par_iter().any(|&x| unsafe { same(x) } == 2),
+            numbers.par_iter().map(|&x| if x > 1 { x.pow(2) } else { 0 } * 2).sum(),
+            numbers
+                .iter()
+                .map(|&x| {
+                    rayon::join(|| match x { 1 => [7], _ => [8] }[0], || ()).0
+                })
+                .collect(),
+        )
+    }
+    assert_eq!(run(&[1, 2]), (true, 8, vec![7, 8]));
+    assert_eq!(with_job!(unsafe { same(1) } + 1), 2);
+}
+
 #[test]
 fn two_functions_that_share_a_pool_never_get_each_others_work() {
     #[gpu_timed]
@@ -120,7 +231,7 @@ fn two_functions_that_share_a_pool_never_get_each_others_work() {
     }
     #[gpu_timed]
     fn heavy(gpu: &Gpu) {
-        (0..16).into_par_iter().map(|_| heavy_part(gpu)).count();
+        (0..16).into_par_iter().map(|_| heavy_part(gpu)).collect::<()>();
     }
     #[gpu_timed]
     fn light_part(gpu: &Gpu) {

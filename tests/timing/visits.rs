@@ -106,6 +106,33 @@ fn a_task_that_is_instrumented_with_the_span_works_for_a_suspended_call() {
 }
 
 #[test]
+fn a_timed_future_in_such_a_task_is_a_call_of_its_own_and_holds_nobody_up() {
+    #[gpu_timed]
+    async fn daemon() {
+        loop {
+            tokio::task::yield_now().await;
+        }
+    }
+    #[gpu_timed]
+    async fn awaited() {}
+    #[gpu_timed]
+    async fn start() {
+        tokio::spawn(daemon().in_current_span());
+        tokio::task::yield_now().await;
+        awaited().in_current_span().await;
+    }
+    let (_turn, timing) = (gpu(), Timing::new());
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    timing.run(|| runtime.block_on(start()));
+    assert_eq!(tree(&timing.report()), ["start 1", "start/awaited 1"]);
+    timing.run(|| {
+        (0..5).for_each(|_| runtime.block_on(tokio::task::yield_now()));
+        drop(runtime);
+    });
+    assert_eq!(tree(&timing.report()), ["daemon 1", "start 1", "start/awaited 1"]);
+}
+
+#[test]
 fn the_visitor_of_a_call_that_the_sample_leaves_out_is_left_out_too() {
     own_process(&[("GPUTIME_SAMPLE", "4")], || {
         let (gpu, timing) = (gpu(), Timing::new());

@@ -13,6 +13,7 @@ use tracing::{Level, Metadata, Subscriber, span};
 use tracing_subscriber::Registry;
 use tracing_subscriber::registry::LookupSpan;
 
+use super::frame::{Frame, Lineage, State};
 use super::local::Local;
 use crate::base::warn_once;
 use crate::runtime::Runtime;
@@ -52,18 +53,32 @@ thread_local! {
 /// take a number for that.
 #[inline]
 pub(crate) fn wanted(runtime: &'static Runtime) -> bool {
-    wanted_as(runtime, false)
+    wanted_as(runtime, Lineage::Nested)
 }
 
 #[inline]
-pub(crate) fn wanted_as(runtime: &'static Runtime, is_root: bool) -> bool {
+pub(crate) fn wanted_as(runtime: &'static Runtime, lineage: Lineage) -> bool {
     LevelFilter::current() != LevelFilter::OFF
         && runtime.is_enabled()
-        && may_begin(runtime, is_root)
+        && may_begin(runtime, lineage)
 }
 
-fn may_begin(runtime: &'static Runtime, is_root: bool) -> bool {
-    is_admitted(runtime) && Local::with(|local| local.mutes(is_root)) == Some(false)
+fn may_begin(runtime: &'static Runtime, lineage: Lineage) -> bool {
+    is_admitted(runtime) && Local::with(|local| local.mutes(lineage)) == Some(false)
+}
+
+impl Local {
+    /// Whether such a call needs neither a span nor a frame.
+    fn mutes(&self, lineage: Lineage) -> bool {
+        self.settle_job();
+        let is_left_out = |frames: &mut Vec<Box<Frame>>| {
+            let caller = lineage.callers(frames).last()?;
+            // A span is entered anew for each poll, so a future must remember that it was left out.
+            let is_passing = lineage == Lineage::Future && caller.entered.is_some();
+            Some(matches!(caller.state, State::Skipped(_)) && !is_passing)
+        };
+        self.is_untimed.get() || self.stack.with(is_left_out) == Some(true)
+    }
 }
 
 /// Whether this thread may enter a span.

@@ -20,14 +20,15 @@ impl Local {
         self.runtime.engines.settle(self.runtime);
         self.stack.with(|_| self.runtime.start().then_some(()))?;
         self.tell(&frame, Dispatch::enter);
-        let (id, is_muted) = (self.lane.new_id(), self.mutes(frame.arguments.is_root));
+        let id = self.lane.new_id();
         frame.id = id;
         frame.state = State::Skipped(None);
         self.stack.with(|frames| {
-            if !is_muted {
-                let has_caller = !frame.arguments.is_root
-                    && frames.last_mut().is_some_and(|top| top.host().is_some());
-                frame.admit(if has_caller { frames } else { &mut [] }, self);
+            let callers = frame.arguments.lineage.callers(frames);
+            let is_left_out =
+                callers.last().is_some_and(|it| matches!(it.state, State::Skipped(_)));
+            if !is_left_out && !self.is_untimed.get() {
+                frame.admit(callers, self);
             }
             self.put_on(frames, frame);
             NonZeroU64::new(id)
@@ -45,6 +46,7 @@ impl Local {
 
     /// Pushes a frame that is no call of its own, and returns its id.
     pub(super) fn push_new(&self, mut frame: Box<Frame>, state: State) -> u64 {
+        self.settle_job();
         let id = self.lane.new_id();
         (frame.id, frame.state) = (id, state);
         self.push(frame);
@@ -131,7 +133,7 @@ impl Frame {
         span: HeldSpan,
     ) -> Box<Self> {
         let mut frame = Local::with(|local| local.spares.take()).flatten().unwrap_or_else(|| {
-            let (span, entered, door, arguments, regions, inner) = Default::default();
+            let (span, entered, door, arguments, regions, jobs, inner) = Default::default();
             Box::new(Self {
                 runtime,
                 id: 0,
@@ -140,6 +142,7 @@ impl Frame {
                 door,
                 arguments,
                 regions,
+                jobs,
                 state: State::New,
                 inner,
             })
@@ -211,6 +214,7 @@ impl Frame {
         (self.span, self.entered) = Default::default();
         self.state = State::New;
         self.regions.clear();
+        self.jobs.clear();
         local.spares.keep(self);
     }
 

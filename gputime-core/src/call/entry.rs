@@ -2,7 +2,7 @@
 
 use tracing::Span;
 
-use super::frame::{Frame, Region};
+use super::frame::{Frame, Lineage, Region};
 use crate::base::unsigned;
 use crate::cuda::Streams;
 use crate::model::site::Site;
@@ -23,9 +23,9 @@ impl Entry {
         self
     }
 
-    /// The argument `parent = None`.
-    pub fn root(mut self) -> Self {
-        self.0.arguments.is_root = true;
+    /// The same as was asked of `wanted_as`.
+    pub fn lineage(mut self, lineage: Lineage) -> Self {
+        self.0.arguments.lineage = lineage;
         self
     }
 

@@ -35,6 +35,8 @@ pub(super) struct Frame {
     pub(super) door: (Option<Arc<Doors>>, Option<DoorKey>),
     pub(super) arguments: Arguments,
     pub(super) regions: Vec<Region>,
+    /// The statements that have given jobs to a pool while it was innermost.
+    pub(super) jobs: Vec<&'static Site>,
     pub(super) state: State,
     /// Between the polls of a future: the next frame in, which is open across an `.await`.
     pub(super) inner: Option<Box<Self>>,
@@ -44,8 +46,37 @@ pub(super) struct Frame {
 pub(super) struct Entered {
     /// The layer that told of it.
     pub(super) watcher: usize,
+    /// The span is a timed call's own.
+    pub(super) is_visit: bool,
     /// How many later entries of the span have no frame, and are yet to be left.
     pub(super) unframed: usize,
+}
+
+/// Which of a thread's frames a new call is inside.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Lineage {
+    /// All of them.
+    #[default]
+    Nested,
+    /// Not those that only entered a call's span, as a task does that was spawned in it. The task
+    /// may never end.
+    Future,
+    /// None: the argument `parent = None`.
+    Root,
+}
+
+impl Lineage {
+    pub(super) fn callers(self, frames: &mut [Box<Frame>]) -> &mut [Box<Frame>] {
+        let is_passed = |frame: &Frame| match self {
+            Self::Nested => false,
+            Self::Future => frame.entered.is_some_and(|entered| entered.is_visit),
+            Self::Root => true,
+        };
+        match frames.iter().rposition(|frame| !is_passed(frame)) {
+            Some(top) if !matches!(frames[top].state, State::Apart) => &mut frames[..=top],
+            _ => &mut [],
+        }
+    }
 }
 
 /// A stream that is timed as a whole while the call runs.
@@ -60,7 +91,7 @@ pub(super) struct Arguments {
     /// A visit to another thread's call has none.
     pub(super) site: Option<&'static Site>,
     pub(super) group: Option<&'static str>,
-    pub(super) is_root: bool,
+    pub(super) lineage: Lineage,
     pub(super) cpu: bool,
     pub(super) bytes: Option<u64>,
     pub(super) flops: Option<u64>,

@@ -50,7 +50,7 @@ impl Task {
             return None;
         }
         Local::with(|local| {
-            local.expect_work();
+            local.settle_job();
             let mut depth = local.stack.depth();
             for frame in self.take_frames() {
                 if has_begun {

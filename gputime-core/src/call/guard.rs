@@ -24,10 +24,7 @@ pub fn enter(entry: Option<Entry>) -> CallGuard {
 }
 
 pub(super) fn begin(entry: Entry) -> Option<NonZeroU64> {
-    Local::with(|local| {
-        local.expect_work();
-        local.begin_attributed(entry.0)
-    })?
+    Local::with(|local| local.begin_attributed(entry.0))?
 }
 
 pub(super) fn end(frame: NonZeroU64) {

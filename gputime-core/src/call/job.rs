@@ -1,75 +1,101 @@
-//! A closure that a timed function gives to a pool of threads, such as rayon's.
+//! A closure that a timed function gives to rayon.
 //!
 //! A thread that waits for the pool runs other jobs meanwhile, on top of its own calls. A job may be
 //! one turn of a tight loop, so it only leaves a note, and gets a frame if work comes of it.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 
 use super::frame::{Frame, State};
-use super::local::{Job, Local};
+use super::local::Local;
 use crate::model::site::Site;
 use crate::queue::HeldSpan;
 
+/// The innermost closure that this thread runs for the pool.
+#[derive(Clone, Copy)]
+enum Job {
+    /// There is none, or it needs no frame.
+    Settled,
+    /// It is written at that site, and has had no work yet.
+    Waiting(&'static Site),
+    /// It runs in the frame with this id.
+    Framed(u64),
+}
+
+thread_local! {
+    // Apart from `Local`, and with no destructor, so that the compiler can leave out the note of a
+    // closure that calls nothing.
+    static JOB: Cell<Job> = const { Cell::new(Job::Settled) };
+}
+
 /// The closure runs until this is dropped.
 pub struct JobGuard {
-    /// `None` on a thread that has no calls.
-    outer: Option<Job>,
+    outer: Job,
     not_send: PhantomData<*const ()>,
 }
 
-/// `site` is in the closure.
+/// The statement at `site` is about to give its closures to the pool, for the innermost call.
+pub fn offer_jobs(site: &'static Site) {
+    Local::with(|local| {
+        local.settle_job();
+        local.stack.with_top(|frame| (!frame.has_offered(site)).then(|| frame.jobs.push(site)));
+    });
+}
+
+/// One of those closures begins.
 #[inline]
 pub fn job(site: &'static Site) -> JobGuard {
-    let outer = Local::with(|local| local.job.replace(Job::Waiting(site, local.stack.depth())));
-    JobGuard { outer, not_send: PhantomData }
+    JobGuard { outer: JOB.replace(Job::Waiting(site)), not_send: PhantomData }
 }
 
 impl Drop for JobGuard {
     #[inline]
     fn drop(&mut self) {
-        if let Some(outer) = self.outer {
-            Local::with(|local| {
-                if let Job::Framed(frame) = local.job.replace(outer) {
-                    local.end(frame);
-                }
-            });
+        if let Job::Framed(frame) = JOB.replace(self.outer) {
+            end(frame);
         }
     }
 }
 
+#[cold]
+fn end(frame: u64) {
+    Local::with(|local| local.end(frame));
+}
+
+impl Frame {
+    fn has_offered(&self, site: &Site) -> bool {
+        self.jobs.iter().any(|offered| std::ptr::eq(*offered, site))
+    }
+}
+
 impl Local {
-    /// Makes sure that the innermost frame is the one that work belongs to, since some is coming.
+    /// Gives the innermost job its frame, if it needs one. No other may be pushed before that.
     #[inline]
-    pub(super) fn expect_work(&self) {
-        if let Job::Waiting(site, depth) = self.job.get()
-            && depth == self.stack.depth()
-        {
-            let frame = || Frame::new(self.runtime, None, HeldSpan::default());
-            let framed = self.state_of_job(site).map(|state| self.push_new(frame(), state));
-            self.job.set(framed.map_or(Job::None, Job::Framed));
-        }
-        let waits =
-            |top: &mut Frame| matches!(top.state, State::Apart) && top.span_site().is_some();
-        if self.stack.with_top(waits) == Some(true)
-            && let Some(frame) = self.take(self.stack.depth() - 1)
-        {
-            self.begin(frame);
+    pub(super) fn settle_job(&self) {
+        if let Job::Waiting(site) = JOB.get() {
+            self.frame_job(site);
         }
     }
 
-    /// `None` if the innermost call may be the job's own.
     #[cold]
-    fn state_of_job(&self, site: &Site) -> Option<State> {
-        self.stack.with(|frames| {
-            // The callees of a call that the sample leaves out have no frames.
-            frames.last()?.path()?;
-            let active = frames.len();
-            let is_own = |frame: &Frame| frame.path().is_some_and(|path| path.site.is_beside(site));
-            let Some(own) = frames.iter().rposition(|frame| is_own(frame)) else {
-                return Some(State::Apart);
-            };
-            let is_buried = frames[own + 1..].iter().any(|frame| frame.span_site().is_none());
-            Some(self.visit_to(frames[own].host().filter(|_| is_buried)?, active))
-        })
+    fn frame_job(&self, site: &Site) {
+        JOB.set(Job::Settled);
+        let state = self.stack.with(|frames| {
+            let (active, top) = (frames.len(), frames.last()?);
+            // A pool's threads may each work for the function from their start.
+            let visits_it = top.arguments.site.is_none()
+                && top.path().is_some_and(|path| path.site.is_beside(site));
+            match frames.iter_mut().enumerate().rfind(|(_, frame)| frame.has_offered(site)) {
+                Some((depth, _)) if depth + 1 == active => None,
+                Some((_, own)) => {
+                    Some(own.host().map_or(State::Apart, |host| self.visit_to(host, active)))
+                }
+                None => (!visits_it).then_some(State::Apart),
+            }
+        });
+        if let Some(state) = state {
+            let frame = Frame::new(self.runtime, None, HeldSpan::default());
+            JOB.set(Job::Framed(self.push_new(frame, state)));
+        }
     }
 }

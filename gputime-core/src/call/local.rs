@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::spares::Spares;
 use super::stack::Stack;
 use crate::base::Nanos;
-use crate::model::site::{KnownSites, Site, Steps};
+use crate::model::site::{KnownSites, Steps};
 use crate::queue::{Doors, Lane};
 use crate::runtime::Runtime;
 use crate::{engine, sys};
@@ -25,26 +25,14 @@ pub(super) struct Local {
     pub(super) doors: OnceCell<Arc<Doors>>,
     /// The id of the span that we are entering or leaving ourselves, or 0.
     pub(super) own_span: Cell<u64>,
-    pub(super) job: Cell<Job>,
     pub(super) name: OnceCell<&'static str>,
     /// All the time that this thread has spent blocked on the GPU.
     pub(super) waited: Cell<Nanos>,
     /// It is inside [`untimed`].
-    is_untimed: Cell<bool>,
+    pub(super) is_untimed: Cell<bool>,
     /// A buffer for a group's value, and the values that it has met.
     pub(super) groups: Cell<(String, FxHashSet<&'static str>)>,
     pub(super) spares: Spares,
-}
-
-/// The innermost closure that this thread runs for a pool of threads.
-#[derive(Clone, Copy, Default)]
-pub(super) enum Job {
-    #[default]
-    None,
-    /// It is written at that site, began on so many frames, and has had no work yet.
-    Waiting(&'static Site, usize),
-    /// It runs in the frame with this id.
-    Framed(u64),
 }
 
 thread_local! {
@@ -63,7 +51,6 @@ impl Local {
             span_sites: KnownSites::default(),
             doors: OnceCell::new(),
             own_span: Cell::new(0),
-            job: Cell::default(),
             name: OnceCell::new(),
             waited: Cell::new(0),
             is_untimed: Cell::new(false),
@@ -100,12 +87,7 @@ impl Local {
 
     /// Whether what begins on this thread now is to go untimed and uncounted.
     pub(super) fn is_muted(&self) -> bool {
-        self.mutes(false)
-    }
-
-    /// The same for a call. One that `is_root` is not in the tree of any other.
-    pub(super) fn mutes(&self, is_root: bool) -> bool {
-        self.is_untimed.get() || !is_root && self.stack.is_skipping()
+        self.is_untimed.get() || self.stack.is_skipping()
     }
 }
 

@@ -27,11 +27,12 @@ mod watch;
 
 pub(crate) use self::admission::{is_collector, mark_collector, wanted, wanted_as};
 pub use self::entry::Entry;
+pub use self::frame::Lineage;
 pub use self::future::Timed;
 pub(crate) use self::group::{group_among, group_of};
 pub use self::guard::{CallGuard, enter};
 pub use self::handle::{CallHandle, HandleGuard};
-pub use self::job::{JobGuard, job};
+pub use self::job::{JobGuard, job, offer_jobs};
 pub(crate) use self::local::untimed;
 pub use self::op::{Op, OpSite, Wait};
 pub(crate) use self::op::{may_time, wants_stand_in};

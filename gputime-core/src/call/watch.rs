@@ -3,17 +3,26 @@
 //! Each entry of a span that `GPUTIME_SPANS` chooses is a call. An entry of a timed call's own span
 //! is a visit to that call.
 
+use std::cell::Cell;
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use tracing::{Dispatch, Metadata, span};
 
 use super::admission;
-use super::frame::{Entered, Frame, State};
+use super::frame::{Entered, Frame, Lineage, State};
 use super::local::Local;
+use crate::base::warn_once;
+use crate::model::schema::is_ours;
 use crate::model::site::Site;
 use crate::queue::{CallRecord, HeldSpan};
 use crate::runtime::Runtime;
+
+thread_local! {
+    /// How many entries of timed spans no frame knows of, and are yet to be left. The thread may
+    /// have no `Local`.
+    static UNFRAMED: Cell<usize> = const { Cell::new(0) };
+}
 
 /// A span, as one layer sees it. A subscriber may have several such layers.
 #[derive(Clone, Copy)]
@@ -69,15 +78,26 @@ impl Watched<'_> {
         });
     }
 
-    pub(crate) fn exit(self) {
-        Local::with(|local| {
-            let framed = self.with_frame(local, |frame| {
+    /// `is_timed` is asked only where that could show a mistake.
+    pub(crate) fn exit(self, is_timed: impl FnOnce() -> bool) {
+        let framed = Local::with(|local| {
+            let frame = self.with_frame(local, |frame| {
                 let unframed = &mut frame.entered.as_mut()?.unframed;
                 let earlier = std::mem::replace(unframed, unframed.saturating_sub(1));
-                (earlier == 0).then_some(frame.id)
+                Some((earlier == 0).then_some(frame.id))
             });
-            framed.map(|frame| local.end(frame))
+            frame.map(|frame| frame.map(|frame| local.end(frame)))
         });
+        if framed.flatten().is_none()
+            && self.runtime.spans.get().is_some()
+            && is_timed()
+            && UNFRAMED.replace(UNFRAMED.get().saturating_sub(1)) == 0
+        {
+            warn_once!(
+                "a timed span was left on a thread that did not enter it, as when its guard is held \
+                 across `.await`. The first thread's later work will go to that span."
+            );
+        }
     }
 
     /// The program has given the grouping field a value, perhaps from inside the span.
@@ -98,12 +118,14 @@ impl Watched<'_> {
                 && top.span.id().as_ref() == Some(self.id)
                 && top.span.metadata().is_some_and(|other| std::ptr::eq(other, metadata))
         };
-        Local::with(|local| {
+        let framed = Local::with(|local| {
             let is_new = is_wanted && local.stack.with_top(is_seen_by_another) != Some(true);
-            if !is_new || begin(local).is_none() {
-                self.with_frame(local, |frame| frame.entered.as_mut().map(|it| it.unframed += 1));
-            }
+            let count = |frame: &mut Frame| frame.entered.as_mut().map(|it| it.unframed += 1);
+            is_new.then(|| begin(local)).flatten().or_else(|| self.with_frame(local, count))
         });
+        if framed.flatten().is_none() {
+            UNFRAMED.set(UNFRAMED.get().saturating_add(1));
+        }
     }
 
     fn frame(
@@ -114,7 +136,8 @@ impl Watched<'_> {
     ) -> Box<Frame> {
         let mut frame =
             Frame::new(self.runtime, site, HeldSpan::found(self.id, dispatch, metadata));
-        frame.entered = Some(Entered { watcher: self.watcher, unframed: 0 });
+        frame.entered =
+            Some(Entered { watcher: self.watcher, is_visit: is_ours(metadata), unframed: 0 });
         frame
     }
 
@@ -133,9 +156,26 @@ fn has_id_of(frame: &Frame, site: &Site) -> bool {
 }
 
 impl Local {
+    /// Makes sure that the innermost frame is the one that work belongs to, since some is coming.
+    #[inline]
+    pub(super) fn expect_work(&self) {
+        self.settle_job();
+        let waits =
+            |top: &mut Frame| matches!(top.state, State::Apart) && top.span_site().is_some();
+        if self.stack.with_top(waits) == Some(true)
+            && let Some(frame) = self.take(self.stack.depth() - 1)
+        {
+            self.begin(frame);
+        }
+    }
+
     /// Begins a call that has the attribute. If its function also has `#[instrument]`, and that span
     /// has become a call, the span gives way: now, and from now on.
     pub(super) fn begin_attributed(&self, frame: Box<Frame>) -> Option<NonZeroU64> {
+        match frame.arguments.lineage {
+            Lineage::Nested => self.expect_work(),
+            Lineage::Future | Lineage::Root => self.settle_job(),
+        }
         let twin = |top: &mut Frame| top.span_site().filter(|site| has_id_of(&frame, site));
         if let Some(site) = self.stack.with_top(twin).flatten()
             && let Some(mut twin) = self.take(self.stack.depth() - 1)

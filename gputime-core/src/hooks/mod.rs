@@ -14,7 +14,7 @@ pub use tracing;
 pub use self::receiver::{Borrow, Finish, Receiver, finish, never, second};
 pub use self::transfer::Transfer;
 use crate::call;
-pub use crate::call::{Entry, JobGuard, Op, OpSite, Timed, enter, job};
+pub use crate::call::{Entry, JobGuard, Lineage, Op, OpSite, Timed, enter, job, offer_jobs};
 pub use crate::model::schema::OpKind;
 pub use crate::model::site::{Extent, Site};
 use crate::process::runtime;
@@ -29,10 +29,10 @@ pub fn wanted() -> bool {
     call::wanted(runtime())
 }
 
-/// As [`wanted`], for a call with `parent = None`.
+/// As [`wanted`], for a future or a root.
 #[inline]
-pub fn wanted_as_root() -> bool {
-    call::wanted_as(runtime(), true)
+pub fn wanted_as(lineage: Lineage) -> bool {
+    call::wanted_as(runtime(), lineage)
 }
 
 /// As [`wanted`], for a call that would only own the work of a closure.

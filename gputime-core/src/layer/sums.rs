@@ -103,8 +103,11 @@ impl RowSums {
         self.doubt.add(weight, call.doubt_ns);
         self.queue.add(weight, call.queue_ns);
         self.run.add(weight, call.busy_ns);
-        self.bytes.add(weight, call.bytes);
-        self.flops.add(weight, call.flops);
+        // A call that was only captured has not done its work yet.
+        if call.captured.is_none() || call.gpu_ns.is_some() {
+            self.bytes.add(weight, call.bytes);
+            self.flops.add(weight, call.flops);
+        }
         for (sum, time) in self.kinds.iter_mut().zip(call.by_kind()) {
             sum.add(weight, time);
         }

@@ -29,6 +29,7 @@ impl Rig {
         spin_untimed(&self.gpu, &self.stream, 3 * MS);
     }
 
+    #[gpu_timed(flops = 7)]
     fn mlp(&self) {
         spin_untimed(&self.gpu, &self.stream, 2 * MS);
     }
@@ -125,6 +126,14 @@ fn a_replay_outside_any_call_has_it_too() {
     split(|rig| {
         let found = owners(|| rig.capture(|rig| rig.block(0)).instantiate().launch(&rig.stream));
         assert_eq!(found, ["block/attn", "block/mlp"]);
+    });
+}
+
+#[test]
+fn a_rate_counts_the_replays_and_not_the_capture() {
+    split(|rig| {
+        let report = report_of(|| rig.replay(&rig.capture(Rig::mlp).instantiate()));
+        assert_eq!((row(&report, "mlp").calls, row(&report, "mlp").flops), (2, Some(7)));
     });
 }
 

@@ -1,7 +1,7 @@
 //! The program's own spans, as calls.
 
 use gputime::gpu_timed;
-use tracing::{Span, field, instrument, trace_span};
+use tracing::{Instrument, Span, field, instrument, trace_span};
 
 use super::LATE;
 use crate::common::*;
@@ -209,6 +209,43 @@ fn a_sample_takes_whole_trees_of_spans() {
         assert!(timed < 200);
         assert_eq!(timing.events.owners(), vec!["outer/inner"; timed]);
     });
+}
+
+#[test]
+fn a_future_is_in_the_sample_if_the_poll_that_it_began_in_is() {
+    #[gpu_timed]
+    async fn task(gpu: &Gpu) {
+        tokio::task::yield_now().await;
+        spin_untimed(gpu, &gpu.stream, US);
+    }
+    own_process(&[LATE[0], SPANS, ("GPUTIME_SAMPLE", "4")], || {
+        let (gpu, timing) = (gpu(), Timing::new());
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let request = || task(&gpu).instrument(trace_span!(target: "model", "request"));
+        timing.run(|| (0..200).for_each(|_| runtime.block_on(request())));
+        timing.report();
+        let timed = timing.events.calls("task").len();
+        assert!(timed < 200);
+        assert_eq!(timing.events.owners(), vec!["request/task"; timed]);
+    });
+}
+
+#[test]
+fn a_guard_that_moves_to_another_thread_gets_a_warning() {
+    let child = own_process(CHOSEN, || {
+        let _gpu = gpu();
+        Timing::new().run(|| {
+            let span = trace_span!(target: "model", "layer");
+            gputime::set_enabled(false);
+            elsewhere(|| span.in_scope(|| gputime::set_enabled(true)));
+            eprintln!("so far so good");
+            let guard = span.enter();
+            elsewhere(|| drop(guard));
+        });
+    });
+    let expected =
+        "so far so good\ngputime: a timed span was left on a thread that did not enter it";
+    assert!(child.is_none_or(|child| child.stderr.starts_with(expected)));
 }
 
 #[test]
