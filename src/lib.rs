@@ -37,6 +37,8 @@ mod manual {
     struct Package;
     #[doc = include_str!("../docs/guide.md")]
     struct Guide;
+    #[doc = include_str!("../docs/stacks.md")]
+    struct Stacks;
     #[doc = include_str!("../docs/settings.md")]
     struct Settings;
     #[doc = include_str!("../docs/formats.md")]
