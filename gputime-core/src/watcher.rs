@@ -35,7 +35,7 @@ where
 struct Watcher(Box<OnceLock<(SubscriberId, WeakDispatch)>>);
 
 /// A span's value of the field that reports are grouped by.
-struct Group(Option<&'static str>);
+struct Group(&'static str);
 
 impl Watcher {
     #[inline]
@@ -59,7 +59,7 @@ impl Watcher {
     ) -> Option<()> {
         runtime().group_by.get().zip(runtime().spans.get())?;
         let span = context.span(id)?;
-        let group = Some(group_among(runtime(), &grouping_key(span.metadata())?, record)?);
+        let group = group_among(runtime(), &grouping_key(span.metadata())?, record)?;
         span.extensions_mut().replace(Group(group));
         self.watched(id).set_group(group);
         Some(())
@@ -98,8 +98,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Watcher {
             watched.begin_visit(metadata, self.dispatch());
         } else if watched.runtime.times_span(metadata) {
             let group = || {
-                grouping_key(metadata)
-                    .and_then(|_| context.span(id)?.extensions().get::<Group>()?.0)
+                grouping_key(metadata)?;
+                Some(context.span(id)?.extensions().get::<Group>()?.0)
             };
             watched.begin_call(metadata, || self.dispatch(), group);
         }

@@ -84,11 +84,6 @@ impl Local {
             work(&Self::new(runtime));
         }
     }
-
-    /// Whether what begins on this thread now is to go untimed and uncounted.
-    pub(super) fn is_muted(&self) -> bool {
-        self.is_untimed.get() || self.stack.is_skipping()
-    }
 }
 
 /// Runs `work` with timed functions off on this thread.

@@ -27,9 +27,12 @@ impl Observer for &'static Runtime {
         });
         if in_call.flatten().is_none() && !is_collector() && self.is_enabled() && self.start() {
             Local::anywhere(self, |local| {
-                let adopt = || self.hall.only_call(|host| local.give(&work, host)).is_some();
-                if !(local.is_muted() || self.adopts.load(Relaxed) && adopt() || work.is_captured())
-                {
+                if local.is_untimed.get() {
+                    return;
+                }
+                let is_adopted = self.adopts.load(Relaxed)
+                    && self.hall.only_call(|host| local.give(&work, host)).is_some();
+                if !is_adopted && !work.is_captured() {
                     local.send_untimed(&work);
                 }
             });

@@ -4,7 +4,7 @@
 
 use std::cell::RefCell;
 
-use super::frame::{Frame, State};
+use super::frame::Frame;
 use crate::queue::CallRecord;
 
 /// Outermost first.
@@ -55,10 +55,5 @@ impl Stack {
     /// Whether there is an innermost call, timed or not.
     pub(super) fn has_call(&self) -> bool {
         self.with_top(|frame| frame.host().is_some()) == Some(true)
-    }
-
-    /// Whether the innermost call is in a tree that the sample leaves out.
-    pub(super) fn is_skipping(&self) -> bool {
-        self.with_top(|frame| matches!(frame.state, State::Skipped(_))) == Some(true)
     }
 }

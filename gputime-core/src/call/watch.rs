@@ -101,8 +101,8 @@ impl Watched<'_> {
     }
 
     /// The program has given the grouping field a value, perhaps from inside the span.
-    pub(crate) fn set_group(self, group: Option<&'static str>) {
-        let set = |frame: &mut Frame| frame.record().map(|record| record.owner.group = group);
+    pub(crate) fn set_group(self, group: &'static str) {
+        let set = |frame: &mut Frame| frame.record().map(|record| record.owner.group = Some(group));
         Local::with(|local| self.with_frame(local, set));
     }
 
