@@ -1,12 +1,15 @@
 #!/usr/bin/env python3
-"""What other tools read for a kernel of known length, and what Proton adds to a launch.
+"""What other tools read for a kernel of known length, what Proton adds to a launch, and what
+PyTorch's profiler adds to a model.
 
 Needs a GPU, cupy, torch and triton. Run it beside `cargo bench -- bench cost`.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -92,7 +95,78 @@ def proton():
     print(f"Proton with a scope adds {profiled - bare:.2f} µs to a launch of {bare:.2f} µs.")
 
 
-PARTS = {"readings": readings, "proton": proton}
+def llama_request():
+    """A function that decodes 16 tokens, with a model of the shape of that in examples/candle."""
+    import torch
+    from torch.nn.functional import linear, rms_norm, scaled_dot_product_attention, silu
+
+    def random(*shape):
+        return 0.02 * torch.randn(shape, device="cuda", dtype=torch.bfloat16)
+
+    def rotated(x):
+        first, second = x.chunk(2, dim=-1)
+        return x * cos + torch.cat((-second, first), dim=-1) * sin
+
+    shapes = [(2048, 2048), (512, 2048), (512, 2048), (2048, 2048), (8192, 2048), (8192, 2048), (2048, 8192)]
+    layers = [[random(*shape) for shape in shapes] for _ in range(16)]
+    words, norm, cos, sin, prompt = random(128_256, 2048), random(2048), random(64), random(64), random(1, 8, 256, 64)
+
+    def request():
+        token, caches = 0, [[prompt, prompt] for _ in layers]
+        for _ in range(16):
+            x = words[token].view(1, 1, -1)
+            for (*attention, out, gate, up, down), cache in zip(layers, caches):
+                normed = rms_norm(x, (2048,), norm)
+                q, k, v = (linear(normed, w).view(1, -1, 1, 64) for w in attention)
+                cache[:] = torch.cat((cache[0], rotated(k)), dim=2), torch.cat((cache[1], v), dim=2)
+                x = x + linear(scaled_dot_product_attention(rotated(q), *cache, enable_gqa=True).view(1, 1, -1), out)
+                normed = rms_norm(x, (2048,), norm)
+                x = x + linear(silu(linear(normed, gate)) * linear(normed, up), down)
+            token = linear(rms_norm(x, (2048,), norm), words).argmax().item()
+
+    return request
+
+
+def torch_profiler():
+    """A host's speed drifts, so a second process that never profiles takes turns with this one."""
+    from multiprocessing import get_context
+
+    from torch.profiler import ProfilerActivity, profile
+
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-4:])
+    with get_context("spawn").Pool(1) as control:
+
+        def slowdown():
+            return median(request_seconds() / control.apply(request_seconds) for _ in range(11))
+
+        before = slowdown()
+        with profile(activities=[ProfilerActivity.CUDA]):
+            kernels = slowdown() / before - 1
+        with profile():
+            during = slowdown() / before - 1
+            stopping = perf_counter()
+        stopping, after = perf_counter() - stopping, slowdown() / before - 1
+        step = 1e3 * control.apply(request_seconds) / 16
+    print(
+        f"torch.profiler adds {during:+.1%} to a step of {step:.2f} ms, or {kernels:+.1%} with CUDA activity "
+        f"alone. It takes {stopping:.1f} s to stop, and then adds {after:+.1%}."
+    )
+
+
+@cache
+def warm_request():
+    request = llama_request()
+    request()
+    return request
+
+
+def request_seconds():
+    request, began = warm_request(), perf_counter()
+    request()
+    return perf_counter() - began
+
+
+PARTS = {"readings": readings, "proton": proton, "torch": torch_profiler}
 
 if __name__ == "__main__":
     if len(sys.argv) == 1:

@@ -1,7 +1,8 @@
 // The least that a CUPTI tracer can do: kernel records and a launch callback. It shares no code
 // with gputime, and is the baseline for the CUPTI engine's cost and a check on its sums.
 //
-// Load it with CUDA_INJECTION64_PATH. At exit it prints the kernels' count and summed time.
+// Load it with CUDA_INJECTION64_PATH. At exit it prints the kernels' count and summed time. With
+// TRACER_ONLY_SUBSCRIBES set it records nothing, and shows what it costs to have CUPTI there at all.
 #include <cupti.h>
 
 #include <atomic>
@@ -41,6 +42,7 @@ void print_totals() {
 
 extern "C" int InitializeInjection() {
   CUpti_SubscriberHandle subscriber;
+  if (std::getenv("TRACER_ONLY_SUBSCRIBES")) return !cuptiSubscribe(&subscriber, on_launch, nullptr);
   const bool failed =
       cuptiSubscribe(&subscriber, on_launch, nullptr) ||
       cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel) ||

@@ -20,7 +20,7 @@ gputime_core::__unless_off!({
     #[cfg(feature = "prometheus")]
     pub use gputime_core::prometheus_layer;
     pub use gputime_core::{Builder, CallGuard, CallHandle, Handle, HandleGuard, ReportGuard};
-    pub use gputime_core::{builder, calibrate, flush, init, is_enabled, layer, set_enabled};
+    pub use gputime_core::{builder, calibrate, flush, init, is_enabled, layer, set_enabled, window};
 
     #[doc = include_str!("../docs/attribute.md")]
     pub use gputime_macros::gpu_timed;
@@ -59,7 +59,7 @@ pub mod benchmark {
 pub mod report {
     pub use gputime_core::{
         Device, Distribution, DriverStatus, FirstCall, Idle, Loss, OpKind, Operation, Overhead,
-        Quality, ReadError, Report, Row, UntimedThreads,
+        Quality, ReadError, Report, Row, UntimedThreads, Windows,
     };
 }
 

@@ -51,6 +51,8 @@ inlined! {
 
     pub fn set_enabled(_: bool) {}
 
+    pub fn window(_: Duration) {}
+
     #[cfg(feature = "nvtx")]
     pub fn nvtx_layer<S: Subscriber>() -> impl Layer<S> + Send + Sync {
         NO_LAYER
@@ -86,7 +88,7 @@ impl Builder {
     settings!(enabled(bool), engine(Engine), split_graphs(bool), sample(u32), detach(bool));
     settings!(max_pending(u32), group_by(impl Into<String>), cupti_path(impl Into<PathBuf>));
     settings!(json(impl Into<PathBuf>), trace(impl Into<PathBuf>));
-    settings!(spans(impl Into<String>), adopt(bool));
+    settings!(spans(impl Into<String>), adopt(bool), budget(f64));
 
     #[inline(always)]
     pub fn apply(self) {}

@@ -25,6 +25,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("idle-call", cost::with_no_work),
     ("threads", cost::with_threads),
     ("sampling", sampling::steps),
+    ("budget", sampling::budget),
     ("collector", collector::under_load),
     ("bench", bench::spins),
     ("cupti", cupti::cost),
@@ -37,6 +38,7 @@ const PARTS: &[(&str, fn())] = &[
     ("cupti-kernels", accuracy::print_kernel_medians),
     ("tracer-cost", cupti::print_tracer_cost),
     ("engine-cost", cupti::print_engine_cost),
+    ("events-cost", sampling::print_cost_and_claim),
     ("bench-pair", bench::save_pair),
 ];
 

@@ -19,6 +19,8 @@ mod engine;
 
 mod queue;
 
+mod window;
+
 mod runtime;
 
 mod call;
@@ -47,10 +49,10 @@ pub use crate::engine::{CalibrateError, Calibration, Engine};
 pub use crate::export::*;
 pub use crate::model::report::{
     Device, Distribution, FirstCall, Idle, Operation, Overhead, ReadError, Report, Row,
-    UntimedThreads,
+    UntimedThreads, Windows,
 };
 pub use crate::model::schema::{DriverStatus, Loss, OpKind, Quality};
-pub use crate::process::{Flushed, calibrate, flush, is_enabled, set_enabled};
+pub use crate::process::{Flushed, calibrate, flush, is_enabled, set_enabled, window};
 pub use crate::setup::{Builder, Handle, ReportGuard, builder, init, layer};
 
 /// What the `gputime` command shares with the library. It may change in any release.
@@ -70,6 +72,7 @@ pub mod internal {
         Labels, Marks, Recorder, Table, VERSION, headline, unseen_work,
     };
     pub use crate::model::schema::{CallEvent, DroppedEvent, Event, OpEvent, SkippedEvent};
+    pub use crate::model::schema::{CostEvent, WindowEvent};
     pub use crate::model::schema::{FieldRule, MARKER, Scalar, Schema};
     pub use crate::model::sight::MIXED;
     pub use crate::process::find_cupti;

@@ -11,11 +11,12 @@ use crate::engine::Engines;
 use crate::model::site::{Paths, SpanSites};
 use crate::queue::{Hall, Queue};
 use crate::sys;
+use crate::window::Windows;
 
 /// A program has one, in `process`. A unit test makes its own.
 pub(crate) struct Runtime {
-    pub(crate) enabled: AtomicBool,
-    /// One in how many outermost calls is timed.
+    enabled: AtomicBool,
+    /// One in how many outermost calls is timed. Under a budget the collector sets it.
     pub(crate) sample: AtomicU32,
     /// Spans close as their calls return.
     pub(crate) detach: AtomicBool,
@@ -34,6 +35,9 @@ pub(crate) struct Runtime {
     /// How many spare frames all threads together keep, beyond the few that each may.
     pub(crate) spares: AtomicUsize,
     pub(crate) engines: Engines,
+    /// The engine has been started.
+    pub(crate) is_settled: AtomicBool,
+    pub(crate) windows: Windows,
     pub(crate) queue: Queue,
     /// What the collector's thread runs. It is given from above, so that callers need not know it.
     collect: fn(&'static Self),
@@ -56,6 +60,8 @@ impl Runtime {
             paths: Paths::default(),
             spares: 0.into(),
             engines: Engines::default(),
+            is_settled: false.into(),
+            windows: Windows::default(),
             queue: Queue::default(),
             collect,
         }
@@ -64,7 +70,30 @@ impl Runtime {
     /// A forked child has no collector, and any of our locks may be held for ever.
     #[inline]
     pub(crate) fn is_enabled(&self) -> bool {
-        self.enabled.load(Relaxed) && !sys::is_forked_child()
+        (self.is_switched_on() || self.windows.is_demanded.load(Relaxed)) && !sys::is_forked_child()
+    }
+
+    /// Whether timing is on outside any window on demand.
+    #[inline]
+    pub(crate) fn is_switched_on(&self) -> bool {
+        self.enabled.load(Relaxed)
+    }
+
+    pub(crate) fn set_enabled(&self, enabled: bool) {
+        if self.enabled.swap(enabled, Relaxed) != enabled && !sys::is_forked_child() {
+            self.tell_meter();
+            // A window may be due, or be due to end.
+            self.budget().inspect(|_| self.queue.signals.nudge());
+        }
+    }
+
+    pub(crate) fn tell_meter(&self) {
+        self.engines.meter.set_off(|| !self.is_enabled());
+    }
+
+    /// The share of the time that timing may take.
+    pub(crate) fn budget(&self) -> Option<f64> {
+        self.engines.choice.budget.get().copied()
     }
 
     /// Whether each entry of such a span is to be a call.

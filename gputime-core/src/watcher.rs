@@ -8,7 +8,7 @@ use tracing::{Dispatch, Metadata, Subscriber, span};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::call::{Watched, group_among};
+use crate::call::{Watched, group_among, lap};
 use crate::model::schema::is_ours;
 use crate::process::runtime;
 use crate::queue::SubscriberId;
@@ -89,25 +89,33 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Watcher {
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
-        let Some(metadata) = (!Watched::is_own_doing(id)).then(|| context.metadata(id)).flatten()
-        else {
+        if Watched::is_own_doing(id) {
             return;
-        };
-        let watched = self.watched(id);
-        if is_ours(metadata) {
-            watched.begin_visit(metadata, self.dispatch());
-        } else if watched.runtime.times_span(metadata) {
-            let group = || {
-                grouping_key(metadata)?;
-                Some(context.span(id)?.extensions().get::<Group>()?.0)
-            };
-            watched.begin_call(metadata, || self.dispatch(), group);
         }
+        lap(|is_metered| {
+            let (watched, metadata) = (self.watched(id), context.metadata(id)?);
+            if is_ours(metadata) {
+                watched.begin_visit(metadata, self.dispatch());
+            } else if watched.runtime.times_span(metadata) {
+                let group = || {
+                    grouping_key(metadata)?;
+                    Some(context.span(id)?.extensions().get::<Group>()?.0)
+                };
+                watched.begin_call(metadata, || self.dispatch(), group);
+                // The span is on for our sake, so what the registry does to enter and leave it is
+                // our cost too. That is out of our sight, and this is the same work.
+                if is_metered {
+                    let dispatch = self.dispatch();
+                    dispatch.try_close(dispatch.clone_span(id));
+                }
+            }
+            Some(())
+        });
     }
 
     fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {
         if !Watched::is_own_doing(id) {
-            self.watched(id).exit(|| context.metadata(id).is_some_and(is_timed));
+            lap(|_| self.watched(id).exit(|| context.metadata(id).is_some_and(is_timed)));
         }
     }
 }

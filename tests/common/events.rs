@@ -60,6 +60,10 @@ impl Events {
         kernels.iter().map(|op| short_path(op.text("path").split(';'))).collect()
     }
 
+    pub fn windows(&self) -> Vec<Fields> {
+        self.matching(|event| event.text("gputime") == "window")
+    }
+
     pub fn matching(&self, wanted: impl Fn(&Fields) -> bool) -> Vec<Fields> {
         self.0.lock().unwrap().iter().filter(|event| wanted(event)).cloned().collect()
     }

@@ -75,17 +75,22 @@ fn timing_can_be_turned_on_and_off_while_running() {
 }
 
 #[test]
-fn the_report_states_its_own_cost_and_the_sampling_that_would_hide_it() {
-    let gpu = gpu();
-    undisturbed(|| {
-        let report = report_of(|| (0..200).for_each(|_| spin(&gpu, &gpu.stream, 10 * US)));
-        let rate = report.overhead.sample_for_one_percent;
-        assert!(report.overhead.host_ns > 0);
-        assert_eq!(
-            report.to_string().contains(&format!("GPUTIME_SAMPLE={rate}")),
-            rate > 1,
-            "{report}"
-        );
-        tolerance(rate > 1, &report);
+fn the_report_states_its_own_cost_and_advises_sampling_only_where_there_are_calls_to_draw() {
+    #[gpu_timed]
+    fn batch(gpu: &Gpu, launches: u64) {
+        (0..launches).for_each(|_| spin(gpu, &gpu.stream, 10 * US));
+        gpu.stream.synchronize().unwrap();
+    }
+    own_process(&[("GPUTIME_ENGINE", "events")], || {
+        let gpu = gpu();
+        undisturbed(|| {
+            let [many, one] = [(400, 50), (1, 20_000)].map(|(calls, launches)| {
+                report_of(|| (0..calls).for_each(|_| batch(&gpu, launches)))
+            });
+            assert!(many.overhead.host_ns > 0 && many.overhead.host_ns < many.wall_ns);
+            let advice = format!("GPUTIME_SAMPLE={}", many.overhead.sample_for_one_percent);
+            tolerance(many.to_string().contains(&advice), &many);
+            assert!(!one.to_string().contains("GPUTIME_SAMPLE"), "{one}");
+        });
     });
 }

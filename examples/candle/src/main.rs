@@ -3,17 +3,13 @@
 //! The model is candle-transformers' Llama, unmodified. It enters `tracing` spans of its own, and
 //! `GPUTIME_SPANS=candle_transformers` makes each of them a row below the functions that are timed here.
 
-mod session;
-mod weights;
-
 use std::sync::mpsc;
 use std::thread;
 use std::time::Instant;
 
 use candle_core::{Error, Result};
 use clap::Parser;
-
-use self::session::{Mode, Session};
+use gputime_candle::{Mode, Session};
 
 #[derive(Parser)]
 struct Args {
@@ -29,9 +25,6 @@ struct Args {
     /// Tokens to decode.
     #[arg(long, default_value_t = 64)]
     steps: u32,
-    /// Also times making the weights, and the first pass that loads the kernels.
-    #[arg(long)]
-    start_up: bool,
 }
 
 fn main() -> Result<()> {
@@ -39,7 +32,7 @@ fn main() -> Result<()> {
     let _report = gputime::init();
     let enabled = gputime::is_enabled();
     // Start-up takes seconds, which would dwarf the steps.
-    gputime::set_enabled(enabled && args.start_up);
+    gputime::set_enabled(false);
 
     let speed = thread::scope(|scope| {
         // Nothing is sent: a thread goes on when the other side has hung up.

@@ -1,7 +1,8 @@
 //! From the fields of an event to its struct.
 
 use gputime_core::internal::{
-    CallEvent, DroppedEvent, Event, FieldRule, OpEvent, Scalar, Schema, SkippedEvent,
+    CallEvent, CostEvent, DroppedEvent, Event, FieldRule, OpEvent, Scalar, Schema, SkippedEvent,
+    WindowEvent,
 };
 
 /// Turns the fields in a log back into structs.
@@ -11,15 +12,19 @@ pub(super) struct EventReader {
     op: OpEvent,
     dropped: DroppedEvent,
     skipped: SkippedEvent,
+    cost: CostEvent,
+    window: WindowEvent,
 }
 
 impl EventReader {
     /// The kinds of event, each with the rules for its fields.
-    pub(super) const KINDS: [(&str, &[FieldRule]); 4] = [
+    pub(super) const KINDS: [(&str, &[FieldRule]); 6] = [
         (CallEvent::KIND, CallEvent::RULES),
         (OpEvent::KIND, OpEvent::RULES),
         (DroppedEvent::KIND, DroppedEvent::RULES),
         (SkippedEvent::KIND, SkippedEvent::RULES),
+        (CostEvent::KIND, CostEvent::RULES),
+        (WindowEvent::KIND, WindowEvent::RULES),
     ];
 
     /// Reads an event from a log. `kind` is the value of its marker field.
@@ -41,6 +46,8 @@ impl EventReader {
             OpEvent::KIND => Some(Event::Op(fill(&mut self.op, fields))),
             DroppedEvent::KIND => Some(Event::Dropped(fill(&mut self.dropped, fields))),
             SkippedEvent::KIND => Some(Event::Skipped(fill(&mut self.skipped, fields))),
+            CostEvent::KIND => Some(Event::Cost(fill(&mut self.cost, fields))),
+            WindowEvent::KIND => Some(Event::Window(fill(&mut self.window, fields))),
             _ => None,
         }
     }

@@ -90,18 +90,12 @@ impl Merger {
         for (loss, count) in &report.losses {
             add(totals.losses.entry(*loss).or_default(), *count);
         }
-        // The overhead is read as a share of the wall time, so it is no more summed than that is.
-        let (ours, theirs) = (&mut totals.overhead, report.overhead);
-        ours.blocked_ns = ours.blocked_ns.max(theirs.blocked_ns);
-        for (largest, figure) in [
-            (&mut totals.wall_ns, report.wall_ns),
-            (&mut totals.sample, report.sample),
-            (&mut ours.host_ns, theirs.host_ns),
-            (&mut ours.device_ns, theirs.device_ns),
-            (&mut ours.sample_for_one_percent, theirs.sample_for_one_percent),
-        ] {
-            *largest = figure.max(*largest);
+        totals.overhead.join(report.overhead);
+        if let Some(windows) = report.windows {
+            totals.windows.get_or_insert_default().join(windows);
         }
+        totals.wall_ns = totals.wall_ns.max(report.wall_ns);
+        totals.sample = totals.sample.max(report.sample);
         let room = MOST_DEVICES - totals.devices.len();
         totals.devices.extend(report.devices.iter().take(room).cloned());
     }

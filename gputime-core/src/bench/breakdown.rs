@@ -22,6 +22,7 @@ pub(super) fn of<R: Outcome>(
     work: &mut impl FnMut() -> R,
     run_ns: u64,
 ) -> Result<Option<Report>, Error<R::Error>> {
+    let _window = process::beyond_budget();
     // This run also pays for starting the collector and the engine.
     if !process::is_enabled() || timed(rig, work, 1)?.is_none() {
         return Ok(None);

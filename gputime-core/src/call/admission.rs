@@ -72,7 +72,8 @@ impl Local {
     fn mutes(&self, lineage: Lineage) -> bool {
         self.settle_job();
         let is_left_out = |frames: &mut Vec<Box<Frame>>| {
-            let caller = lineage.callers(frames).last()?;
+            let caller = lineage.callers(frames).last_mut()?;
+            self.passes_over(caller);
             // A span is entered anew for each poll, so a future must remember that it was left out.
             let is_passing = lineage == Lineage::Future && caller.entered.is_some();
             Some(matches!(caller.state, State::Skipped(_)) && !is_passing)

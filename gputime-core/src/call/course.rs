@@ -6,25 +6,29 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tracing::{Dispatch, span};
 
+use super::draw::{Draw, set_long};
 use super::frame::{Arguments, Frame, State};
 use super::local::Local;
 use crate::model::schema::Loss;
 use crate::model::site::{Path, Site, Trail};
-use crate::queue::{CallRecord, Doors, HeldSpan, Host, Owner, Skipped};
+use crate::queue::{CallRecord, Doors, HeldSpan, Host, Owner};
 use crate::runtime::Runtime;
 use crate::sys;
+use crate::window::PATIENCE;
 
 impl Local {
     /// Begins a call, and returns the id of its frame.
     pub(super) fn begin(&self, mut frame: Box<Frame>) -> Option<NonZeroU64> {
-        self.runtime.engines.settle(self.runtime);
         self.stack.with(|_| self.runtime.start().then_some(()))?;
         self.tell(&frame, Dispatch::enter);
         let id = self.lane.new_id();
         frame.id = id;
         frame.state = State::Skipped(None);
         self.stack.with(|frames| {
-            let callers = frame.arguments.lineage.callers(frames);
+            let mut callers = frame.arguments.lineage.callers(frames);
+            if callers.last_mut().is_some_and(|caller| self.passes_over(caller)) {
+                callers = &mut [];
+            }
             let is_left_out =
                 callers.last().is_some_and(|it| matches!(it.state, State::Skipped(_)));
             if !is_left_out && !self.is_untimed.get() {
@@ -87,7 +91,7 @@ impl Local {
                 self.lane.pay_for_call();
                 tally.children += 1;
                 let visitor = Owner { node: self.lane.new_id(), ..owner.clone() };
-                State::Timed(CallRecord::new(visitor, Some(owner), self.runtime.engines.sight()))
+                State::Timed(CallRecord::new(visitor, Some(owner)))
             }
             Host::Dropped(path) => State::Dropped(path),
             Host::Skipped => State::Skipped(None),
@@ -133,7 +137,7 @@ impl Frame {
         span: HeldSpan,
     ) -> Box<Self> {
         let mut frame = Local::with(|local| local.spares.take()).flatten().unwrap_or_else(|| {
-            let (span, entered, door, arguments, regions, jobs, inner) = Default::default();
+            let (span, entered, door, arguments, regions, jobs, hold, inner) = Default::default();
             Box::new(Self {
                 runtime,
                 id: 0,
@@ -144,6 +148,7 @@ impl Frame {
                 regions,
                 jobs,
                 state: State::New,
+                hold,
                 inner,
             })
         });
@@ -194,15 +199,20 @@ impl Frame {
         self.close_door();
         match &mut self.state {
             State::Timed(record) => {
-                // There is no telling what work it had.
-                if local.runtime.engines.has_stopped() {
-                    record.tally.losses.add(Loss::EngineFailed, 1);
+                local.runtime.note_gaps(record);
+                if self.hold.is_some() && local.runtime.engines.times_in_windows() {
+                    set_long(record.owner.path.site, local.runtime.is_cut(&record.owner));
                 }
                 local.lane.send_call(record, &mut self.span);
             }
             State::Skipped(Some(call)) => {
                 let call = call.returned(sys::now());
                 self.span.with_subscriber(|(_, dispatch)| local.lane.send_skipped(&call, dispatch));
+            }
+            State::Passed(began) => {
+                if let Some(site) = self.arguments.site.filter(|_| sys::now() - *began < PATIENCE) {
+                    set_long(site, false);
+                }
             }
             State::New | State::Skipped(None) | State::Dropped(_) | State::Apart => {}
         }
@@ -211,7 +221,7 @@ impl Frame {
 
     /// Its door must be closed.
     pub(super) fn recycle(mut self: Box<Self>, local: &Local) {
-        (self.span, self.entered) = Default::default();
+        (self.span, self.entered, self.hold) = Default::default();
         self.state = State::New;
         self.regions.clear();
         self.jobs.clear();
@@ -224,23 +234,20 @@ impl Frame {
         let (Local { runtime, lane, .. }, Arguments { site, group, cpu, bytes, flops, .. }) =
             (local, self.arguments);
         let (site, metadata) = (site?, self.span.metadata()?);
-        let weight = match (active.last_mut(), runtime.sample.load(Relaxed)) {
-            (Some(parent), _) => parent.record().map_or(1, |parent| parent.owner.weight),
-            (None, 1) => 1,
-            (None, one_in) => site.sample(one_in).or_else(|| {
-                self.state =
-                    State::Skipped(Some(Skipped::begin(site, metadata, one_in, sys::now())));
-                None
-            })?,
+        let drawn = match active.last_mut().map(|caller| caller.record()) {
+            Some(caller) => Ok(caller.map(|caller| local.draw_below(&caller.owner))),
+            None => runtime.draw(site, metadata).map(Some),
         };
+        let drawn = drawn.map_err(|state| self.state = state).ok()?;
         let caller = active.last().and_then(|parent| parent.path());
         let (path, recursive) = runtime.paths.step(&local.steps, caller, site, metadata);
-        let in_dropped_call =
-            active.last().is_some_and(|parent| matches!(parent.state, State::Dropped(_)));
-        if in_dropped_call || !lane.has_room_for_call(active.len()) {
+        // There is no draw below a call that was dropped.
+        let Some(Draw { weight, sight, window, hold }) =
+            drawn.filter(|_| lane.has_room_for_call(active.len()))
+        else {
             self.drop_call(path, active, local);
             return None;
-        }
+        };
         let (span, dispatch) =
             self.span.with_subscriber(|(id, dispatch)| (id.clone(), dispatch.clone()))?;
 
@@ -263,12 +270,15 @@ impl Frame {
             call: self.id,
             path,
             weight,
+            window,
+            sight,
             group: group.or_else(|| parent?.group),
             dispatch,
             span: (!runtime.detach.load(Relaxed) && lane.has_room_for_span()).then_some(span),
             trail,
         };
-        let record = CallRecord::new(owner, parent, runtime.engines.sight());
+        let record = CallRecord::new(owner, parent);
+        self.hold = hold;
         let (thread, cpu) = (lane.thread, cpu.then_some(0));
         self.state = State::Timed(CallRecord { thread, cpu, bytes, flops, recursive, ..record });
         Some(())

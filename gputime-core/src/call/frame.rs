@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use crate::base::Nanos;
 use crate::cuda::HeldStream;
 use crate::engine::Stopwatch;
 use crate::model::reading::Miss;
 use crate::model::site::{Path, Site};
 use crate::queue::{CallRecord, DoorKey, Doors, HeldSpan, Host, Skipped};
 use crate::runtime::Runtime;
+use crate::window::Window;
 
 #[allow(clippy::large_enum_variant, reason = "a box would allocate on every call")]
 #[derive(Clone)]
@@ -21,6 +23,8 @@ pub(super) enum State {
     Skipped(Option<Skipped>),
     /// It is no call, and hides those below it. One with a site becomes a call if work comes.
     Apart,
+    /// It is not timed, and its callees are outermost calls. It began at this time.
+    Passed(Nanos),
 }
 
 /// A frame is large, so it stays in one box from its entry to its end, and the box is used again.
@@ -38,6 +42,8 @@ pub(super) struct Frame {
     /// The statements that have given jobs to a pool while it was innermost.
     pub(super) jobs: Vec<&'static Site>,
     pub(super) state: State,
+    /// Only the outermost of a window's calls has one.
+    pub(super) hold: Option<Arc<Window>>,
     /// Between the polls of a future: the next frame in, which is open across an `.await`.
     pub(super) inner: Option<Box<Self>>,
 }
@@ -73,7 +79,9 @@ impl Lineage {
             Self::Root => true,
         };
         match frames.iter().rposition(|frame| !is_passed(frame)) {
-            Some(top) if !matches!(frames[top].state, State::Apart) => &mut frames[..=top],
+            Some(top) if !matches!(frames[top].state, State::Apart | State::Passed(_)) => {
+                &mut frames[..=top]
+            }
             _ => &mut [],
         }
     }
@@ -109,7 +117,7 @@ impl Frame {
         match &self.state {
             State::Timed(record) => Some(record.owner.path),
             State::Dropped(path) => Some(path),
-            State::New | State::Skipped(_) | State::Apart => None,
+            State::New | State::Skipped(_) | State::Apart | State::Passed(_) => None,
         }
     }
 
@@ -118,7 +126,7 @@ impl Frame {
             State::Timed(record) => Some(Host::Timed(&record.owner, &mut record.tally)),
             State::Dropped(path) => Some(Host::Dropped(path)),
             State::Skipped(_) => Some(Host::Skipped),
-            State::New | State::Apart => None,
+            State::New | State::Apart | State::Passed(_) => None,
         }
     }
 

@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use super::frame::{Frame, State};
+use super::laps::lap;
 use super::local::Local;
 use super::{CallGuard, Entry, admission};
 use crate::model::schema::Loss;
@@ -125,10 +126,10 @@ impl<F: Future> Future for Timed<F> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let running = this.task.run();
+        let running = lap(|_| this.task.run());
         let was_timed = running.is_some();
         let poll = this.future.as_pin_mut().map_or(Poll::Pending, |future| future.poll(context));
-        drop(running);
+        lap(|_| drop(running));
         if !was_timed {
             this.task.miss_poll();
         }

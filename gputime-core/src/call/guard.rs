@@ -6,6 +6,7 @@ use std::num::NonZeroU64;
 
 use super::Entry;
 use super::frame::Frame;
+use super::laps::lap;
 use super::local::Local;
 
 /// Times until it is dropped. Made by `region!`.
@@ -24,11 +25,15 @@ pub fn enter(entry: Option<Entry>) -> CallGuard {
 }
 
 pub(super) fn begin(entry: Entry) -> Option<NonZeroU64> {
-    Local::with(|local| local.begin_attributed(entry.0))?
+    Local::with(|local| {
+        let frame = local.begin_attributed(entry.0);
+        local.end_lap(false);
+        frame
+    })?
 }
 
 pub(super) fn end(frame: NonZeroU64) {
-    Local::with(|local| local.end(frame.get()));
+    lap(|_| Local::with(|local| local.end(frame.get())));
 }
 
 impl CallGuard {

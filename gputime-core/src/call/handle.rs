@@ -12,6 +12,7 @@ use crate::model::schema::Loss;
 use crate::queue::{HeldSpan, Tally};
 use crate::runtime::Runtime;
 use crate::sys;
+use crate::window::Window;
 
 /// Lets other threads do GPU work for a timed call.
 ///
@@ -26,6 +27,7 @@ struct Carried {
     span: HeldSpan,
     /// What each visitor's frame starts as. If it is timed, its record gathers their tallies.
     state: Mutex<State>,
+    _hold: Option<Arc<Window>>,
 }
 
 impl CallHandle {
@@ -37,7 +39,10 @@ impl CallHandle {
             local.stack.with(|frames| {
                 let frame = frames.last_mut()?;
                 let state = Mutex::new(local.visit_to(frame.host()?, active));
-                Some(Carried { runtime: local.runtime, span: frame.span.clone(), state })
+                let _hold = frame
+                    .record()
+                    .and_then(|call| local.runtime.windows.hold_again(call.owner.window));
+                Some(Carried { runtime: local.runtime, span: frame.span.clone(), state, _hold })
             })
         });
         Self(carried.flatten().map(Arc::new))
@@ -121,6 +126,7 @@ impl Drop for Visit<'_> {
             if let Some(mut frame) = local.remove(self.frame) {
                 frame.close_door();
                 if let Some(record) = frame.record() {
+                    local.runtime.note_gaps(record);
                     self.carried.count(|tally| tally.extend(&record.tally));
                 }
                 frame.recycle(local);

@@ -62,6 +62,11 @@ fn end(frame: u64) {
     Local::with(|local| local.end(frame));
 }
 
+/// Whether work would now go to a frame that is yet to be made.
+pub(super) fn is_unsettled() -> bool {
+    matches!(JOB.get(), Job::Waiting(_))
+}
+
 impl Frame {
     fn has_offered(&self, site: &Site) -> bool {
         self.jobs.iter().any(|offered| std::ptr::eq(*offered, site))

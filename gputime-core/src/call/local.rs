@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use super::spares::Spares;
 use super::stack::Stack;
 use crate::base::Nanos;
+use crate::model::cost::Lap;
 use crate::model::site::{KnownSites, Steps};
 use crate::queue::{Doors, Lane};
 use crate::runtime::Runtime;
@@ -33,6 +34,8 @@ pub(super) struct Local {
     /// A buffer for a group's value, and the values that it has met.
     pub(super) groups: Cell<(String, FxHashSet<&'static str>)>,
     pub(super) spares: Spares,
+    /// The step of ours that is being timed.
+    pub(super) lap: Cell<Option<Lap>>,
 }
 
 thread_local! {
@@ -55,6 +58,7 @@ impl Local {
             waited: Cell::new(0),
             is_untimed: Cell::new(false),
             groups: Cell::default(),
+            lap: Cell::new(None),
             spares: Spares::new(&runtime.spares),
         }
     }

@@ -8,6 +8,7 @@
 
 mod admission;
 mod course;
+mod draw;
 mod entry;
 mod frame;
 mod future;
@@ -15,6 +16,7 @@ mod group;
 mod guard;
 mod handle;
 mod job;
+mod laps;
 mod local;
 mod observer;
 mod op;
@@ -24,6 +26,7 @@ mod stack;
 #[cfg(test)]
 pub(crate) mod tests;
 mod watch;
+mod window;
 
 pub(crate) use self::admission::{is_collector, mark_collector, wanted, wanted_as};
 pub use self::entry::Entry;
@@ -33,6 +36,7 @@ pub(crate) use self::group::{group_among, group_of};
 pub use self::guard::{CallGuard, enter};
 pub use self::handle::{CallHandle, HandleGuard};
 pub use self::job::{JobGuard, job, offer_jobs};
+pub(crate) use self::laps::{begin_lap, lap};
 pub(crate) use self::local::untimed;
 pub use self::op::{Op, OpSite, Wait};
 pub(crate) use self::op::{may_time, wants_stand_in};

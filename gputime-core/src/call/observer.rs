@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tracing::Dispatch;
 
 use super::admission::is_collector;
+use super::job;
 use super::local::Local;
 use crate::base::Nanos;
 use crate::base::capped::OTHER;
@@ -20,10 +21,31 @@ impl Observer for &'static Runtime {
         Local::with(|local| local.waited.set(local.waited.get() + time));
     }
 
+    fn wants(&self) -> bool {
+        let of_call = Local::with(|local| {
+            local.stack.with_top(|top| {
+                local.passes_over(top);
+                let host = top.host().filter(|host| !self.has_left(host));
+                host.map(|host| matches!(host, Host::Timed(owner, _) if owner.sight.sees_all))
+            })
+        });
+        let may_be_claimed = || self.adopts.load(Relaxed) || job::is_unsettled();
+        match of_call.flatten().flatten() {
+            Some(is_wanted) => is_wanted || job::is_unsettled(),
+            None => {
+                !is_collector()
+                    && (self.untimed_weight().is_some() || may_be_claimed() && self.is_timing())
+            }
+        }
+    }
+
     fn enqueued(&self, work: Seen<'_>) {
         let in_call = Local::with(|local| {
             local.expect_work();
-            local.stack.with(|frames| frames.last_mut()?.host().map(|host| local.give(&work, host)))
+            local.stack.with(|frames| {
+                let host = frames.last_mut()?.host().filter(|host| !self.has_left(host));
+                host.map(|host| local.give(&work, host))
+            })
         });
         if in_call.flatten().is_none() && !is_collector() && self.is_enabled() && self.start() {
             Local::anywhere(self, |local| {
@@ -32,8 +54,10 @@ impl Observer for &'static Runtime {
                 }
                 let is_adopted = self.adopts.load(Relaxed)
                     && self.hall.only_call(|host| local.give(&work, host)).is_some();
-                if !is_adopted && !work.is_captured() {
-                    local.send_untimed(&work);
+                if let Some(weight) =
+                    self.untimed_weight().filter(|_| !is_adopted && !work.is_captured())
+                {
+                    local.send_untimed(&work, weight);
                 }
             });
         }
@@ -50,9 +74,24 @@ impl Observer for &'static Runtime {
     }
 }
 
+impl Runtime {
+    /// Whether a call takes no more work, because the window that it began in has been shut.
+    fn has_left(&self, host: &Host<'_>) -> bool {
+        matches!(host, Host::Timed(owner, _) if self.is_cut(owner))
+    }
+
+    /// Whether some thread may be in a call that is being timed.
+    fn is_timing(&self) -> bool {
+        self.is_enabled() && (self.engines.sees_all_always() || !self.windows.is_shut())
+    }
+}
+
 impl Local {
     fn give(&self, work: &Seen<'_>, host: Host<'_>) {
-        if let Host::Timed(owner, tally) = host {
+        // The hooks time the work of a call that began under the other engine.
+        if let Host::Timed(owner, tally) = host
+            && owner.sight.sees_all
+        {
             if let Some(trail) = &owner.trail {
                 work.set_captor(trail);
             }
@@ -60,14 +99,14 @@ impl Local {
         }
     }
 
-    fn send_untimed(&self, work: &Seen<'_>) {
+    fn send_untimed(&self, work: &Seen<'_>, weight: u32) {
         let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
         let name = self.name.get_or_init(|| {
             let name = sys::thread_name().unwrap_or_default();
             self.runtime.thread_names.get(&name).unwrap_or(OTHER)
         });
         match pending(work, self, &mut None) {
-            Ok(op) => self.lane.send_op(Source::Untimed(dispatch, name), op),
+            Ok(op) => self.lane.send_op(Source::Untimed(dispatch, name, weight), op),
             Err(_) => self.lane.send_dropped(None, false, &dispatch),
         }
     }

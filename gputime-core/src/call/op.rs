@@ -43,7 +43,7 @@ impl Local {
 
     /// Whether the innermost call is timed, and relies on the hooks to tell it of its work.
     fn needs_hooks(&self) -> bool {
-        self.stack.with_call(|_| ()).is_some() && !self.runtime.engines.sight().sees_all
+        self.stack.with_call(|call| !call.owner.sight.sees_all) == Some(true)
     }
 }
 
@@ -84,7 +84,7 @@ impl OpSite {
 
 /// Whether a call that is begun here and now would rely on the hooks.
 pub(crate) fn wants_stand_in(runtime: &'static Runtime) -> bool {
-    !runtime.engines.sight().sees_all && wanted(runtime)
+    wanted(runtime) && !runtime.sight().sees_all
 }
 
 /// Whether an operation enqueued here and now could be timed.

@@ -14,13 +14,16 @@ impl Region {
     }
 
     pub(super) fn open(&mut self, call: &CallRecord, local: &Local) {
-        self.open = (!local.runtime.engines.sight().sees_all).then(|| self.start(call, local));
+        // What its events cost is known as they are read.
+        local.end_lap(true);
+        self.open = (!call.owner.sight.sees_all).then(|| self.start(call, local));
     }
 
     pub(super) fn close(&mut self, call: &mut CallRecord, local: &Local) {
         let Some(mut open) = self.open.take() else {
             return;
         };
+        local.end_lap(true);
         // If the capture has ended since, the work that followed it was not timed.
         if let Err(Miss::Captured) = open
             && let Ok(mut trial) = self.start(call, local)

@@ -56,6 +56,7 @@ impl Watched<'_> {
             }
             let mut frame = self.frame(Some(site), metadata, dispatch());
             frame.arguments.group = group();
+            self.runtime.settle();
             local.expect_work();
             local.begin(frame).map(drop)
         });
@@ -172,6 +173,7 @@ impl Local {
     /// Begins a call that has the attribute. If its function also has `#[instrument]`, and that span
     /// has become a call, the span gives way: now, and from now on.
     pub(super) fn begin_attributed(&self, frame: Box<Frame>) -> Option<NonZeroU64> {
+        self.runtime.settle();
         match frame.arguments.lineage {
             Lineage::Nested => self.expect_work(),
             Lineage::Future | Lineage::Root => self.settle_job(),

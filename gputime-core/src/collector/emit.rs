@@ -8,13 +8,15 @@ use tracing::dispatcher::{self, DefaultGuard};
 use tracing::{Dispatch, Level};
 use tracing_subscriber::Registry;
 
+use super::audience::Audience;
 use super::spans;
 use super::sums::Sums;
 use crate::base::unsigned;
 use crate::engine::Demangler;
 use crate::model::reading::Finished;
 use crate::model::schema::{
-    CallEvent, DroppedEvent, EventSite, Loss, OpEvent, Quality, SkippedEvent,
+    CallEvent, CostEvent, DroppedEvent, EventSite, Loss, OpEvent, Quality, Schema, SkippedEvent,
+    WindowEvent,
 };
 use crate::model::site::Path;
 use crate::queue::{CallRecord, Dropped, HeldSpan, Skipped, Source};
@@ -22,6 +24,8 @@ use crate::runtime::Runtime;
 use crate::sys::unix_time;
 
 static OPS: EventSite<OpEvent> = EventSite::new();
+static COSTS: EventSite<CostEvent> = EventSite::new();
+static WINDOWS: EventSite<WindowEvent> = EventSite::new();
 static UNTIMED_DROPS: EventSite<DroppedEvent> = EventSite::new();
 
 pub(super) struct Emitter {
@@ -31,11 +35,15 @@ pub(super) struct Emitter {
     /// The address of the registry that is now this thread's default, if that is known.
     current: Option<*const Registry>,
     demangler: Demangler,
+    audience: Audience,
+    /// How many calls and operations have been emitted, and how many those stand for.
+    pub(super) weights: [u64; 2],
 }
 
 impl Emitter {
     pub(super) fn new(runtime: &'static Runtime) -> Self {
-        Self { runtime, scope: None, current: None, demangler: Demangler::default() }
+        let (scope, current, demangler, audience, weights) = Default::default();
+        Self { runtime, scope, current, demangler, audience, weights }
     }
 
     pub(super) fn call(&mut self, call: &CallRecord, span: HeldSpan, sums: &Sums) {
@@ -43,6 +51,7 @@ impl Emitter {
         // A replay outside any timed call is not drawn from a sample, so nor are its parts.
         let is_drawn = !call.replayed || owner.weight > 1;
         let one_in = if is_drawn { self.runtime.sample.load(Relaxed) } else { 1 };
+        self.count(owner.weight);
         self.under(&owner.dispatch, || {
             if is_call {
                 let at = owner.path.span;
@@ -59,6 +68,7 @@ impl Emitter {
     pub(super) fn op(&mut self, source: &Source, thread: u32, op: &Finished, unowned: bool) {
         let (dispatch, owner) = (source.dispatch(), source.owner());
         let name = self.demangler.readable(op.name);
+        self.count(source.weight());
         self.under(dispatch, || {
             let site = OPS.describe("gputime::op", Level::TRACE, None);
             let parent = owner.and_then(|owner| owner.span.clone());
@@ -99,7 +109,7 @@ impl Emitter {
     }
 
     pub(super) fn skipped(&mut self, calls: &Skipped, dispatch: &Dispatch) {
-        let Skipped { site, span, .. } = *calls;
+        let (Skipped { site, span, .. }, budget) = (*calls, self.runtime.budget().is_some());
         let event = || SkippedEvent {
             calls: calls.calls,
             start_ns: unix_time(calls.start),
@@ -107,6 +117,7 @@ impl Emitter {
             host_ns: unsigned(calls.host),
             max_host_ns: unsigned(calls.max_host),
             sample: calls.one_in.into(),
+            budget,
             name: site.name.into(),
             path: site.id().into(),
         };
@@ -114,6 +125,27 @@ impl Emitter {
             let site = site.skips.describe(span.target(), *span.level(), Some(span));
             site.send(dispatch, None, event);
         });
+    }
+
+    pub(super) fn cost(&mut self, event: &CostEvent) {
+        self.tell_all(COSTS.describe("gputime::cost", Level::DEBUG, None), event);
+    }
+
+    pub(super) fn window(&mut self, event: &WindowEvent) {
+        self.tell_all(WINDOWS.describe("gputime::window", Level::INFO, None), event);
+    }
+
+    fn tell_all<S: Schema + Clone>(&mut self, site: &'static EventSite<S>, event: &S) {
+        self.rest();
+        for dispatch in self.audience.members() {
+            self.under(&dispatch, || site.send(&dispatch, None, || event.clone()));
+        }
+        self.rest();
+    }
+
+    fn count(&mut self, weight: u32) {
+        let [emitted, all] = self.weights;
+        self.weights = [emitted + 1, all.wrapping_add(weight.into())];
     }
 
     /// Lets go of the subscriber between passes.
@@ -132,6 +164,9 @@ impl Emitter {
         {
             self.scope = None;
             self.scope = Some(dispatcher::set_default(dispatch));
+        }
+        if wanted.is_none() || wanted != self.current {
+            self.audience.add(dispatch);
         }
         self.current = wanted;
         // A layer's panic is reported by the panic hook, and must not end timing for the others.
@@ -163,8 +198,8 @@ fn op_event(
         path: owner.map_or("", |owner| &owner.path.text).into(),
         unowned,
         thread: thread.into(),
-        thread_name: if let Source::Untimed(_, name) = source { name } else { "" }.into(),
-        weight: owner.map_or(1, |owner| owner.weight.into()),
+        thread_name: if let Source::Untimed(_, name, _) = source { name } else { "" }.into(),
+        weight: source.weight().into(),
         gpu_ns: unsigned(reading.duration),
         raw_ns: reading.raw.map(unsigned),
         doubt_ns: nonzero(unsigned(reading.doubt)),
@@ -215,6 +250,7 @@ fn call_event(call: &CallRecord, sums: &Sums, one_in: u32) -> CallEvent {
         flops: call.flops,
         weight: owner.weight.into(),
         sample,
+        window: nonzero(owner.window.into()),
         recursive: call.recursive,
         group: owner.group.unwrap_or_default().into(),
         device: sums
@@ -228,6 +264,6 @@ fn call_event(call: &CallRecord, sums: &Sums, one_in: u32) -> CallEvent {
         thread: call.thread.into(),
         future: call.future,
         replayed: call.replayed,
-        engine: call.sight.name.into(),
+        engine: owner.sight.name.into(),
     }
 }

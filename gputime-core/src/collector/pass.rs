@@ -9,6 +9,7 @@ use super::sums::Sums;
 use super::tree::Tree;
 use crate::base::{Nanos, lock};
 use crate::engine::{Engines, Reader};
+use crate::model::cost::Part;
 use crate::model::reading::Outcome;
 use crate::queue::{Batches, Queue, SkippedSums, Source};
 use crate::runtime::Runtime;
@@ -29,7 +30,7 @@ pub(super) struct Collector {
     taken: Vec<(Arc<Batches>, usize)>,
     tree: Tree,
     splitter: Splitter,
-    emitter: Emitter,
+    pub(super) emitter: Emitter,
     skipped: SkippedSums,
 }
 
@@ -61,7 +62,7 @@ impl Collector {
     }
 
     fn read(&mut self, hurry: bool) {
-        let Self { queue, reader, finished, taken, .. } = self;
+        let Self { queue, engines, reader, finished, taken, .. } = self;
         let began = sys::now();
         queue.take_all(|lane| taken.push((lane, 0)));
         for (lane, _) in taken {
@@ -73,6 +74,12 @@ impl Collector {
             |ops: usize| queue.pending_calls().max(ops as u64) as i64 > queue.ops.limit() / 2;
         reader.read(began, hurry, is_half_full, |whose, outcome| finished.push((whose, outcome)));
         queue.ops.repay(finished.len());
+        let ops = finished.iter().filter_map(|(_, outcome)| outcome.as_ref().ok()?.first());
+        let [host, device] = ops.fold([0; 2], |[host, device], op| {
+            [host + Nanos::from(op.reading.cost[0]), device + Nanos::from(op.reading.cost[1])]
+        });
+        engines.meter.add(Part::Work, host);
+        engines.meter.add(Part::Device, device);
     }
 
     /// In the order in which they ended.
@@ -95,7 +102,7 @@ impl Collector {
             };
             match (source, outcome) {
                 (Source::Call(owner), _) => tree.add_work(owner.node, add, emitter),
-                (Source::Untimed(dispatch, _), Err(loss)) => emitter.lost_untimed(dispatch, *loss),
+                (Source::Untimed(dispatch, ..), Err(loss)) => emitter.lost_untimed(dispatch, *loss),
                 (Source::Untimed(..), Ok(_)) => {}
             }
             // Calls are let go as their work comes in, so that their sums stay in the cache.

@@ -120,14 +120,16 @@ impl Splitter {
             node: id,
             call: id,
             path,
-            weight: parent.map_or(1, |parent| parent.weight),
+            weight: source.weight(),
+            window: parent.map_or(0, |parent| parent.window),
+            sight: first.sight,
             group: group.or_else(|| parent?.group),
             dispatch: source.dispatch().clone(),
             span: parent.and_then(|parent| parent.span.clone()),
             trail: None,
         };
         let (start, recursive) = (first.reading.start, recursive == Some(true));
-        let record = CallRecord::new(owner, parent, first.sight);
+        let record = CallRecord::new(owner, parent);
         CallRecord { start, end: start, bytes, flops, recursive, replayed: true, ..record }
     }
 }

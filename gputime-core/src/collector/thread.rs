@@ -1,8 +1,12 @@
 //! The collector's loop: when it makes a pass, does its chores and sleeps.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use super::bill::Bill;
 use super::pass::Collector;
+use super::rate::{Rate, Reading};
+use super::timetable::Timetable;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, unsigned};
 use crate::runtime::Runtime;
 use crate::{call, sys};
@@ -11,7 +15,7 @@ use crate::{call, sys};
 const QUIET: Nanos = 250 * MILLISECOND;
 const LONGEST_PAUSE: Nanos = 16 * MILLISECOND;
 const FLUSH_PAUSE: Nanos = 100 * MICROSECOND;
-/// How long the calls that a sample leaves out are summed for.
+/// How long the calls that a sample leaves out, and the costs of timing, are summed for.
 const SKIPPED_PERIOD: Nanos = 1000 * MILLISECOND;
 /// How often unused budget is taken back while it is short.
 const TIGHT_PERIOD: Nanos = 50 * MILLISECOND;
@@ -25,13 +29,20 @@ pub(crate) fn run(runtime: &'static Runtime) {
     let mut collector = Collector::new(runtime);
     // When each was last done.
     let [mut progress, mut skipped, mut reclaimed, mut trimmed] = [sys::now(); 4];
-    let mut last_flush = None;
+    let (mut timetable, mut rate) = (Timetable::new(runtime), Rate::new(sys::now()));
+    let (mut bill, mut last_flush) = (Bill::default(), None);
     loop {
         let began = sys::now();
         let flush = signals.flush_asked_at();
         queue.trim(WORKING_SLACK);
         if collector.pass(flush.is_some()) {
             progress = began;
+        }
+        let due = timetable.step(&mut collector);
+        if let Some(share) = runtime.budget().filter(|_| !runtime.engines.times_in_windows()) {
+            let (costs, weights) = (runtime.engines.meter.read(), collector.emitter.weights);
+            let one_in = rate.next(share, Reading { time: began, costs, weights });
+            runtime.sample.store(one_in, Relaxed);
         }
         let oldest = collector.reader.oldest();
         let clear_before = oldest.map_or(began, |oldest| oldest.min(began));
@@ -52,6 +63,7 @@ pub(crate) fn run(runtime: &'static Runtime) {
         let is_new_flush = std::mem::replace(&mut last_flush, flush) != flush && flush.is_some();
         if is_due(&mut skipped, SKIPPED_PERIOD, is_new_flush || flushed) {
             collector.emit_skipped();
+            bill.send(runtime, &mut collector.emitter);
         }
         let is_tight = queue.calls.is_tight() || queue.ops.is_tight();
         if is_due(&mut reclaimed, if is_tight { TIGHT_PERIOD } else { QUIET }, flushed) {
@@ -66,7 +78,7 @@ pub(crate) fn run(runtime: &'static Runtime) {
         } else if rests {
             queue.trim(RESTING_SLACK);
             collector.reader.forget_before(began);
-            signals.sleep(|| {
+            signals.sleep(due.map(|due| due - sys::now()), || {
                 !queue.is_empty()
                     || collector.reader.holds_context()
                     || signals.flush_asked_at().is_some()
@@ -78,7 +90,8 @@ pub(crate) fn run(runtime: &'static Runtime) {
                 (queue.ops.limit() * MICROSECOND / 10).clamp(MILLISECOND, 5 * MILLISECOND);
             let pause =
                 if flush.is_some() { FLUSH_PAUSE } else { idle_for.clamp(shortest, LONGEST_PAUSE) };
-            let pause = pause - (sys::now() - began).min(pause - FLUSH_PAUSE);
+            let until = due.map_or(began + pause, |due| due.min(began + pause));
+            let pause = (until - sys::now()).max(FLUSH_PAUSE);
             std::thread::park_timeout(Duration::from_nanos(unsigned(pause)));
         }
     }

@@ -72,6 +72,13 @@ impl Drop for Current<'_> {
 }
 
 impl Driver {
+    pub(super) fn current_context(&self) -> Option<ContextHandle> {
+        let mut current = null_mut();
+        // SAFETY: it writes one handle.
+        unsafe { self.symbols.cuCtxGetCurrent(&mut current) }.ok()?;
+        (!current.is_null()).then_some(ContextHandle(current))
+    }
+
     pub(crate) fn make_current(&self, context: ContextHandle) -> Result<Current<'_>, CudaError> {
         let mut current = null_mut();
         // SAFETY: it writes one handle.

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::cuda::cupti;
 
@@ -40,12 +41,33 @@ pub(crate) struct Choice {
     pub(crate) split_graphs: OnceLock<bool>,
     /// The first setting that needs an engine which sees all work.
     pub(super) needs_records: OnceLock<&'static str>,
+    /// The share of the time that timing may take.
+    pub(crate) budget: OnceLock<f64>,
+    /// `engine` holds the default, and the program named none.
+    pub(super) is_default: AtomicBool,
 }
 
 impl Choice {
     /// Whether the program has said anything that decides the engine.
     pub(crate) fn is_made(&self) -> bool {
         self.engine.get().is_some() || self.needs_records.get().is_some()
+    }
+
+    /// The engine for all the time, or with a budget, for each of its windows.
+    pub(super) fn settle(&self) -> Engine {
+        *self.engine.get_or_init(|| {
+            self.is_default.store(true, Relaxed);
+            let prefers_records = self.needs_records.get().is_some() || self.budget.get().is_some();
+            if prefers_records { Engine::Cupti } else { Engine::Events }
+        })
+    }
+
+    pub(super) fn for_window(&self) -> Engine {
+        self.engine
+            .get()
+            .copied()
+            .filter(|_| !self.is_default.load(Relaxed))
+            .unwrap_or(Engine::Cupti)
     }
 
     pub(super) fn splits_graphs(&self) -> bool {

@@ -20,12 +20,15 @@ pub use self::calibration::{CalibrateError, Calibration};
 pub(crate) use self::calibration::{FLOOR, Probe};
 pub(crate) use self::choice::Choice;
 pub use self::choice::Engine;
+use self::cupti::Tenure;
 pub(crate) use self::cupti::{Observer, Seen};
 pub(crate) use self::events::{Load, Shape, Stopped, Stopwatch, Work};
 pub(crate) use self::names::Demangler;
 pub(crate) use self::reader::Reader;
 pub(crate) use self::state::{Engines, Local, Pending};
 use crate::base::{Nanos, lock, unsigned};
+use crate::cuda::cupti::Cupti;
+pub(crate) use crate::cuda::cupti::Detaching;
 use crate::cuda::{self, CudaError, FunctionHandle};
 use crate::model::reading::{Finished, Miss};
 use crate::model::schema::Loss;
@@ -33,14 +36,24 @@ use crate::model::sight::Sight;
 use crate::model::site::Trail;
 
 impl Engines {
-    /// What the engine in use can see.
+    /// What the engine in use can see, outside any window on demand.
     pub(crate) fn sight(&self) -> &'static Sight {
-        if self.cupti.attached().is_some() { Sight::OF_RECORDS } else { Sight::OF_PAIRS }
+        if self.cupti.tenure() == Tenure::OnDemand { Sight::OF_PAIRS } else { Sight::OF_RECORDS }
     }
 
-    /// Whether the engine in use no longer sees any work.
-    pub(crate) fn has_stopped(&self) -> bool {
-        self.cupti.has_stopped()
+    /// Whether the engine with this sight no longer sees any work.
+    pub(crate) fn has_stopped(&self, sight: &Sight) -> bool {
+        sight.sees_all && self.cupti.has_stopped()
+    }
+
+    /// Whether graphs keep CUPTI from being detached.
+    pub(crate) fn is_kept_by_graphs(&self) -> bool {
+        self.cupti.attached().is_some_and(Cupti::is_kept)
+    }
+
+    /// Whether the meter lacks CUPTI's own cost.
+    pub(crate) fn lacks_tariff(&self) -> bool {
+        self.cupti.attached().is_some_and(Cupti::lacks_tariff)
     }
 
     /// Whether the work in a graph can be traced to the calls that captured it.
@@ -73,7 +86,7 @@ impl Engines {
         probe: &Probe<'_>,
     ) -> Result<Calibration, CalibrateError> {
         let _relaxed = probe.driver.relax_capture_mode()?;
-        let [idle, busy] = match self.cupti.attached() {
+        let [idle, busy] = match self.cupti.in_use() {
             Some(cupti) => [self.cupti.calibrator.measure(cupti, probe)?; 2],
             None => events::calibrate(self, probe)?,
         }
@@ -82,9 +95,9 @@ impl Engines {
     }
 
     pub(crate) fn is_calibrated(&self, device: u32) -> bool {
-        match self.cupti.attached() {
-            Some(_) => lock(&self.cupti.calibrator.biases).contains_key(&device),
-            None => lock(&self.events.biases).contains_key(&device),
+        match self.sight().sees_all {
+            true => lock(&self.cupti.calibrator.biases).contains_key(&device),
+            false => lock(&self.events.biases).contains_key(&device),
         }
     }
 

@@ -3,6 +3,7 @@
 use super::state::{Engines, Pending, Token};
 use super::{cupti, events};
 use crate::base::Nanos;
+use crate::cuda::cupti::Detaching;
 use crate::cuda::{self, Driver};
 use crate::model::reading::Outcome;
 use crate::sys;
@@ -46,6 +47,12 @@ impl<T> Reader<T> {
     ) {
         with_driver(self.engines, |driver| self.pairs.read(driver, added_until, &mut done));
         self.tickets.read(hurry, is_half_full, done);
+    }
+
+    /// Takes a step towards ending the engine's part in a window. Call it after each pass, until it
+    /// says that no more can be done.
+    pub(crate) fn end_window(&mut self) -> Detaching {
+        self.tickets.end_window()
     }
 
     /// Whether we keep any context alive, or hold events in it.

@@ -5,11 +5,13 @@ use std::sync::Mutex;
 
 use super::{Choice, cupti, events, names};
 use crate::base::Nanos;
+use crate::model::cost::Meter;
 
 /// What the engines keep for the whole process.
 #[derive(Default)]
 pub(crate) struct Engines {
     pub(crate) choice: Choice,
+    pub(crate) meter: Meter,
     pub(super) names: names::Names,
     pub(super) events: events::Shared,
     pub(super) cupti: cupti::Shared,

@@ -66,10 +66,15 @@ impl Counting {
             }
             Event::Op(op) if op.path.is_empty() => {
                 let labels = sets.of(UNTIMED, Device::One(op.device));
-                for family in [&self.metrics.gpu, &self.metrics.gpu_self] {
-                    family.get_or_create(labels).inc_by(seconds(op.gpu_ns));
+                let Metrics { gpu, gpu_self, doubt, .. } = &self.metrics;
+                for (family, ns) in
+                    [(gpu, op.gpu_ns), (gpu_self, op.gpu_ns), (doubt, op.doubt_ns.unwrap_or(0))]
+                {
+                    family.get_or_create(labels).inc_by(seconds(ns) * op.weight.max(1) as f64);
                 }
-                self.metrics.doubt.get_or_create(labels).inc_by(seconds(op.doubt_ns.unwrap_or(0)));
+                if op.weight > 1 {
+                    self.metrics.sample.set(op.weight.cast_signed());
+                }
             }
             Event::Dropped(dropped) => {
                 let labels = sets.of(
@@ -80,10 +85,15 @@ impl Counting {
             }
             Event::Skipped(skipped) => {
                 let labels = sets.of(function_of(&skipped.path), Device::None);
+                let sample = &self.metrics.sample;
+                sample.set(sample.get().max(skipped.sample.cast_signed()));
                 self.metrics.skipped.get_or_create(labels).inc_by(skipped.calls);
                 self.metrics.skipped_host.get_or_create(labels).inc_by(seconds(skipped.host_ns));
             }
-            Event::Op(_) => {}
+            Event::Cost(cost) => {
+                _ = self.metrics.cost.inc_by(seconds(cost.host_ns.saturating_add(cost.off_ns)))
+            }
+            Event::Op(_) | Event::Window(_) => {}
         }
     }
 }
@@ -122,6 +132,7 @@ struct Metrics {
     skipped: Family<Labels, Counter>,
     skipped_host: Seconds,
     sample: Gauge,
+    cost: Counter<f64, AtomicU64>,
     gpu: Seconds,
     gpu_self: Seconds,
     doubt: Seconds,
@@ -169,6 +180,12 @@ impl Metrics {
             bounds: plain(registry, "bound_calls", bounds),
             skipped: plain(registry, "skipped_calls", "Outermost calls that the sample left out"),
             sample: plain(registry, "sample", sample),
+            cost: timed(
+                registry,
+                "cost",
+                "The host time that timing has added",
+                Counter::default(),
+            ),
             gpu: sum(registry, "gpu", "GPU-only time, with that of callees"),
             gpu_self: sum(registry, "gpu_self", "GPU-only time without callees, which adds up"),
             doubt: sum(registry, "doubt", "The part of the GPU-only time that may not be GPU work"),

@@ -26,13 +26,18 @@ pub type Str = str;
 /// Whether to ask the subscriber for a span at all.
 #[inline]
 pub fn wanted() -> bool {
-    call::wanted(runtime())
+    wanted_as(Lineage::Nested)
 }
 
 /// As [`wanted`], for a future or a root.
 #[inline]
 pub fn wanted_as(lineage: Lineage) -> bool {
-    call::wanted_as(runtime(), lineage)
+    let is_wanted = call::wanted_as(runtime(), lineage);
+    // A future's call begins at its first poll, which may be much later.
+    if is_wanted && lineage != Lineage::Future {
+        call::begin_lap();
+    }
+    is_wanted
 }
 
 /// As [`wanted`], for a call that would only own the work of a closure.

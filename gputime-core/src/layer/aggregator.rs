@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use super::costs::Costs;
 use super::idle::IdleSums;
-use super::rows::Rows;
+use super::rows::{Rows, row_for};
 use super::sample::Sample;
 use super::sums::DeviceSums;
 use super::tally::{By, Tally, Weight};
 use super::threads::Threads;
 use super::waits::Waits;
-use crate::base::sum::{add, add_some};
-use crate::model::report::{Idle, Overhead, Report, UNTIMED, VERSION};
-use crate::model::schema::{CallEvent, DroppedEvent, Event, Loss, OpEvent, SkippedEvent};
+use crate::base::sum::add;
+use crate::model::report::{Idle, Report, Row, UNTIMED, VERSION};
+use crate::model::schema::{CallEvent, DroppedEvent, Event, Loss, OpEvent, Quality, SkippedEvent};
 use crate::model::sight::{MIXED, Sight};
 
 const MOST_DEVICES: usize = 1024;
@@ -39,7 +40,7 @@ pub struct Aggregator {
     one_in: u64,
     timed_calls: u64,
     timed_ops: u64,
-    blocked_ns: Option<u64>,
+    costs: Costs,
     unowned: u64,
 }
 
@@ -51,6 +52,8 @@ impl Aggregator {
             Event::Op(op) => self.add_op(op),
             Event::Dropped(dropped) => self.add_dropped(dropped),
             Event::Skipped(skipped) => self.add_skipped(skipped),
+            Event::Cost(cost) => self.costs.add_cost(cost),
+            Event::Window(window) => self.costs.add_window(window),
         }
     }
 
@@ -78,11 +81,12 @@ impl Aggregator {
         self.note(&call.engine, call.start_ns, call.start_ns.saturating_add(call.total_ns));
         self.one_in = self.one_in.max(call.weight).max(call.sample.unwrap_or(1));
         add(&mut self.timed_calls, u64::from(!call.replayed));
+        self.costs.add_call(call);
         add(&mut self.timed_ops, call.ops.unwrap_or(0));
         self.gpu.add(weight, call.gpu_self_ns);
         if call.parent_id.is_none() {
             self.doubt_in_calls.add(weight, call.doubt_ns);
-            if call.is_sampled() {
+            if call.is_sampled() || !call.replayed {
                 self.sample.add_call(root, call);
             }
         }
@@ -109,7 +113,7 @@ impl Aggregator {
         let path = self.rows.path(if op.path.is_empty() { UNTIMED } else { &op.path });
         let (function, root) = (self.rows.paths[path].function, self.rows.paths[path].root);
         let weight = Weight::new(root, op.weight);
-        add_some(&mut self.blocked_ns, op.blocked_ns);
+        self.costs.add_op(op);
         add(&mut self.unowned, op.unowned.into());
         self.note(&op.engine, op.start_ns, op.end_ns);
         self.sample.add_op(op);
@@ -126,6 +130,8 @@ impl Aggregator {
         self.rows.operation(&op.name, function, kind).add(op, weight);
         if op.path.is_empty() {
             self.gpu.add(weight, op.gpu_ns);
+            self.one_in = self.one_in.max(op.weight);
+            self.sample.add_untimed(root, op.weight);
             self.threads.add_op(op);
             self.rows.update(path, |sums| sums.add_untimed(op, kind, weight));
         }
@@ -170,8 +176,10 @@ impl Aggregator {
 
     fn idle_rows(&self) -> Vec<Idle> {
         // Work that is unseen, lost or left out of a sample would look like gaps, or like untimed code.
-        let knows_all =
-            Sight::of(&self.engine).sees_all && self.one_in <= 1 && self.losses.is_empty();
+        let knows_all = Sight::of(&self.engine).sees_all
+            && self.one_in <= 1
+            && self.losses.is_empty()
+            && self.costs.windows.is_none_or(|windows| windows.count == 1);
         let Some(wall) = self.wall.filter(|_| knows_all) else {
             return Vec::new();
         };
@@ -188,7 +196,7 @@ impl Aggregator {
     pub fn report(&self) -> Report {
         let wall_ns = self.wall.map_or(0, |(first, last)| last.saturating_sub(first));
         let engine = if self.engine.is_empty() { Sight::OF_PAIRS.name } else { &self.engine };
-        let sample = self.one_in.max(1);
+        let sample = self.sample.mean_rate().unwrap_or(self.one_in).max(1);
         let scales = &self.sample.scales(wall_ns, sample > 1);
         let operations = self.rows.operation_rows(scales);
         let operations = (self.timed_ops == 0 || !operations.is_empty()).then_some(operations);
@@ -199,7 +207,7 @@ impl Aggregator {
             if knows_all_timed_work { self.waits.unexplained() } else { Default::default() };
         let doubt_ns =
             self.doubt_in_calls.sum(scales, By::Gpu).max(self.doubt_in_ops.sum(scales, By::Gpu));
-        Report {
+        let mut report = Report {
             version: VERSION,
             engine: engine.to_owned(),
             wall_ns,
@@ -210,16 +218,8 @@ impl Aggregator {
             losses: self.losses.clone(),
             sample,
             skipped: self.sample.skipped().filter(|_| sample > 1),
-            overhead: Overhead {
-                blocked_ns: self.blocked_ns,
-                ..Overhead::estimate(
-                    Sight::of(engine),
-                    self.timed_calls,
-                    self.timed_ops,
-                    wall_ns,
-                    sample,
-                )
-            },
+            windows: self.costs.windows,
+            overhead: self.costs.overhead(wall_ns, sample, self.sample.roots()),
             devices: self
                 .devices
                 .iter()
@@ -233,6 +233,31 @@ impl Aggregator {
             untimed_threads: self.threads.rows(),
             unowned: self.unowned,
             ..Report::default()
+        };
+        for (root, calls, host_ns) in self.sample.never_drawn() {
+            add_never_drawn(&mut report, self.rows.root_id(root), calls, host_ns);
         }
+        report
+    }
+}
+
+/// Counts the calls of an outermost function for which no timed call stands.
+fn add_never_drawn(report: &mut Report, id: &str, calls: u64, host_ns: u64) {
+    add(&mut report.lost, calls);
+    add(report.losses.entry(Loss::NeverDrawn).or_default(), calls);
+    for (rows, path) in
+        [(&mut report.functions, Vec::new()), (&mut report.paths, vec![id.to_owned()])]
+    {
+        let place =
+            rows.iter().position(|row| row.id == id && row.path == path).unwrap_or_else(|| {
+                rows.push(Row { path, ..row_for(id) });
+                rows.len() - 1
+            });
+        let row = &mut rows[place];
+        row.quality = Some(Quality::Partial);
+        add(&mut row.calls, calls);
+        add(&mut row.lost, calls);
+        add(&mut row.host_ns, host_ns);
+        add(&mut row.latency_ns, host_ns);
     }
 }

@@ -1,6 +1,7 @@
 //! Adds the events up into a report. It knows nothing but the events.
 
 mod aggregator;
+mod costs;
 mod idle;
 mod rows;
 mod sample;

@@ -50,7 +50,7 @@ pub(super) struct Rows {
     path_index: FxHashMap<String, usize>,
 }
 
-fn row_for(id: &str) -> Row {
+pub(super) fn row_for(id: &str) -> Row {
     let name = id.rsplit("::").next().unwrap_or(id);
     Row { id: id.to_owned(), name: name.to_owned(), ..Row::default() }
 }
@@ -69,6 +69,10 @@ impl Rows {
             None if next >= MOST_ROOTS => MOST_ROOTS,
             None => *self.root_index.entry(id.to_owned()).or_insert(next),
         }
+    }
+
+    pub(super) fn root_id(&self, root: usize) -> &str {
+        self.root_index.iter().find(|(_, index)| **index == root).map_or(OTHER, |(id, _)| id)
     }
 
     /// Makes a change to the row of a path, and to that of its function.

@@ -218,9 +218,12 @@ impl RowSums {
         // Operations arrive before their call, which may still be pending.
         let busy_ns = self.busy.length(scales).zip(gpu_ns).map(|(busy, gpu)| busy.min(gpu));
         let least = self.least_gpu_per_call.as_ref().filter(|_| !self.lacks_least);
-        let quality = Quality::of(gpu_ns, doubt_ns, self.sampled, self.row.lost);
+        // A call that stood only for itself may since have become all that is known of others.
+        let calls = self.calls.sum(scales, By::Count);
+        let sampled = self.sampled || calls > self.calls.timed() || gpu_ns > Some(self.gpu.timed());
+        let quality = Quality::of(gpu_ns, doubt_ns, sampled, self.row.lost);
         Row {
-            calls: self.calls.sum(scales, By::Count),
+            calls,
             host_ns,
             wait_ns: self.wait.sum(scales, By::Host),
             cpu_ns: self.cpu.scaled(scales, By::Host),
@@ -231,7 +234,7 @@ impl RowSums {
             gpu_range_ns: self
                 .gpu
                 .range(scales, doubt_ns)
-                .filter(|_| self.sampled)
+                .filter(|_| sampled)
                 .or(self.range.finish()),
             doubt_ns,
             busy_ns: busy_ns.or(self.row.busy_ns).filter(|_| !self.lacks_busy),

@@ -1,5 +1,6 @@
 //! The data that the stages hand on: sites, readings, events and reports.
 
+pub(crate) mod cost;
 pub(crate) mod reading;
 pub(crate) mod report;
 pub(crate) mod schema;

@@ -18,6 +18,8 @@ pub(crate) struct Reading {
     pub(crate) calibrated: bool,
     /// How long its enqueue waited for room in the stream.
     pub(crate) blocked: Nanos,
+    /// What its events took of the host's time, and of its stream's.
+    pub(crate) cost: [u32; 2],
     pub(crate) device: u32,
     pub(crate) device_name: &'static str,
     pub(crate) stream: u64,

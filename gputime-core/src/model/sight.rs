@@ -12,8 +12,6 @@ pub(crate) struct Sight {
     pub(crate) sees_all: bool,
     /// Some figures come from pairs of CUDA events, round only the work that the attribute saw.
     pub(crate) has_pairs: bool,
-    /// What an operation costs the host and the device, in nanoseconds on an H100.
-    pub(crate) cost: (u64, u64),
 }
 
 /// The engine of a report that has figures from several.
@@ -21,10 +19,8 @@ pub const MIXED: &str = "mixed";
 
 impl Sight {
     /// That of the default engine, and of a benchmark.
-    pub(crate) const OF_PAIRS: &Self =
-        &Self { name: "events", sees_all: false, has_pairs: true, cost: (3_000, 3_300) };
-    pub(crate) const OF_RECORDS: &Self =
-        &Self { name: "cupti", sees_all: true, has_pairs: false, cost: (1_200, 100) };
+    pub(crate) const OF_PAIRS: &Self = &Self { name: "events", sees_all: false, has_pairs: true };
+    pub(crate) const OF_RECORDS: &Self = &Self { name: "cupti", sees_all: true, has_pairs: false };
     const OF_SEVERAL: &Self = &Self { name: MIXED, ..*Self::OF_PAIRS };
     const UNKNOWN: &Self = &Self { name: "", has_pairs: false, ..*Self::OF_PAIRS };
 

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub(crate) use self::settings::Settings;
+use crate::base::Nanos;
 use crate::cuda::{self, AsStream};
 use crate::engine::{CalibrateError, Calibration, Observer, Probe};
 use crate::model::report::Report;
@@ -34,15 +35,36 @@ pub fn is_enabled() -> bool {
 ///
 /// Calls that are already under way are timed to their end.
 pub fn set_enabled(enabled: bool) {
-    runtime().enabled.store(enabled, Relaxed);
+    runtime().set_enabled(enabled);
+}
+
+/// Times everything for `duration` from now, and then goes back to how things were.
+///
+/// It is for a program that has timing off, and so pays nothing before or after. It returns once the
+/// window is open. Calls that begin in the window are timed to their end, for up to a second more.
+///
+/// It uses CUPTI unless an engine is named. Attaching that, and detaching it, each hold up the
+/// program's driver calls until the device has done its work, and for 3 to 20 ms more. In a program
+/// that uses graphs CUPTI must stay, and gputime says what that costs.
+pub fn window(duration: Duration) {
+    runtime().demand_window(duration.as_nanos().try_into().unwrap_or(Nanos::MAX));
+}
+
+/// Under a budget, has everything timed for as long as the result lives.
+pub(crate) fn beyond_budget() -> Option<impl Drop> {
+    let runtime = runtime();
+    runtime.budget().filter(|_| runtime.is_enabled()).and_then(|_| runtime.demand_window(0))
 }
 
 /// Starts the engine now, if one has been named or is needed. The default waits for the first timed call, since
 /// the program may yet choose another.
 pub(crate) fn start_chosen_engine() {
     let runtime = runtime();
-    if runtime.engines.choice.is_made() && runtime.is_enabled() {
-        runtime.engines.settle(runtime);
+    if runtime.budget().is_some() {
+        // The first window waits for the program to have something to time.
+        let _ = runtime.is_enabled() && runtime.start();
+    } else if runtime.engines.choice.is_made() && runtime.is_enabled() {
+        runtime.settle();
     }
 }
 
@@ -85,7 +107,7 @@ pub(crate) fn with_status(report: Report) -> Report {
 /// Timing then goes on as before.
 pub fn calibrate(stream: &(impl AsStream + ?Sized)) -> Result<Calibration, CalibrateError> {
     start_chosen_engine();
-    let runtime = runtime();
+    let (runtime, _window) = (runtime(), beyond_budget());
     let calibration = runtime.engines.calibrate(&Probe::new(stream.as_stream())?);
     // It is the collector that lets go of the context again.
     Observer::wake(&runtime);

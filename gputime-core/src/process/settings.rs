@@ -8,7 +8,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use tracing_subscriber::filter::Targets;
 
-use crate::base::warn;
+use crate::base::{warn, warn_once};
 use crate::engine::Engine;
 use crate::runtime::Runtime;
 
@@ -18,6 +18,8 @@ pub(crate) struct Settings {
     pub(crate) enabled: Option<bool>,
     pub(crate) engine: Option<Engine>,
     pub(crate) sample: Option<NonZeroU32>,
+    /// In percent.
+    pub(crate) budget: Option<f64>,
     pub(crate) detach: Option<bool>,
     pub(crate) max_pending: Option<NonZeroU32>,
     pub(crate) group_by: Option<String>,
@@ -49,6 +51,7 @@ impl Settings {
             enabled: code.enabled.filter(|_| environment.enabled.is_none()),
             engine: environment.engine.or(code.engine),
             sample: environment.sample.or(code.sample),
+            budget: environment.budget.or(code.budget),
             detach: environment.detach.or(code.detach),
             max_pending: environment.max_pending.or(code.max_pending),
             group_by: environment.group_by.or(code.group_by),
@@ -64,8 +67,23 @@ impl Settings {
     /// Puts these settings into force.
     pub(crate) fn store(&self, runtime: &Runtime) {
         let choice = &runtime.engines.choice;
-        if let Some(sample) = self.sample {
-            runtime.sample.store(sample.get(), Relaxed);
+        match self.budget {
+            Some(percent) if !is_budget(percent) => {
+                warn(format_args!("ignoring a budget of {percent}%: expected {BUDGETS}"))
+            }
+            Some(_) if choice.budget.get().is_none() && runtime.is_settled.load(Relaxed) => {
+                warn(format_args!(
+                    "ignoring the budget, since the engine has started: set it first, before any timed call"
+                ))
+            }
+            percent => fix(&choice.budget, "the budget", percent.map(|it| it / 100.0).as_ref()),
+        }
+        match self.sample {
+            Some(_) if runtime.budget().is_some() => {
+                warn_once!("ignoring GPUTIME_SAMPLE: the budget decides how much is timed")
+            }
+            Some(sample) => runtime.sample.store(sample.get(), Relaxed),
+            None => {}
         }
         if let Some(detach) = self.detach {
             runtime.detach.store(detach, Relaxed);
@@ -92,7 +110,7 @@ impl Settings {
         fix(&choice.cupti_path, "the path of CUPTI", self.cupti_path.as_ref());
         fix(&choice.split_graphs, "graph splitting", self.split_graphs.as_ref());
         if let Some(enabled) = self.enabled {
-            runtime.enabled.store(enabled, Relaxed);
+            runtime.set_enabled(enabled);
         }
     }
 
@@ -102,6 +120,9 @@ impl Settings {
             enabled: source.switch("GPUTIME"),
             engine: source.parsed("GPUTIME_ENGINE", Engine::WORDS, Engine::parse),
             sample: source.count("GPUTIME_SAMPLE"),
+            budget: source.parsed("GPUTIME_BUDGET", BUDGETS, |text| {
+                text.strip_suffix('%')?.trim().parse().ok().filter(|percent| is_budget(*percent))
+            }),
             detach: source.switch("GPUTIME_DETACH"),
             max_pending: source.count("GPUTIME_MAX_PENDING"),
             group_by: source.text("GPUTIME_GROUP_BY"),
@@ -113,6 +134,13 @@ impl Settings {
             trace: source.path("GPUTIME_TRACE"),
         }
     }
+}
+
+/// The sign is needed, because `0.01` could mean 1% as well as 0.01%.
+const BUDGETS: &str = "a percentage from 0.001% to 100%, with its sign";
+
+fn is_budget(percent: f64) -> bool {
+    (0.001..=100.0).contains(&percent)
 }
 
 /// Sets a setting that cannot change once it is set or used.

@@ -17,6 +17,10 @@ pub(crate) struct Owner {
     pub(crate) call: u64,
     pub(crate) path: &'static Path,
     pub(crate) weight: u32,
+    /// The serial of the window that it began in, or 0.
+    pub(crate) window: u32,
+    /// That of the engine that times its work.
+    pub(crate) sight: &'static Sight,
     pub(crate) group: Option<&'static str>,
     pub(crate) dispatch: Dispatch,
     /// Open until the call's event is sent, which is after all its work. `None` if detached.
@@ -63,8 +67,6 @@ pub(crate) struct CallRecord {
     pub(crate) parent: Option<(u64, u64)>,
     /// The span of that call, which stays open for longer than this one's.
     pub(crate) parent_span: Option<span::Id>,
-    /// That of the engine that was in use as it began.
-    pub(crate) sight: &'static Sight,
     pub(crate) tally: Tally,
     pub(crate) thread: u32,
     pub(crate) start: Nanos,
@@ -79,12 +81,11 @@ pub(crate) struct CallRecord {
 }
 
 impl CallRecord {
-    pub(crate) fn new(owner: Owner, parent: Option<&Owner>, sight: &'static Sight) -> Self {
+    pub(crate) fn new(owner: Owner, parent: Option<&Owner>) -> Self {
         Self {
             owner,
             parent: parent.map(|parent| (parent.node, parent.call)),
             parent_span: parent.and_then(|parent| parent.span.clone()),
-            sight,
             tally: Tally::default(),
             thread: 0,
             start: 0,
@@ -107,8 +108,8 @@ impl CallRecord {
 /// Whose work an operation is.
 pub(crate) enum Source {
     Call(Owner),
-    /// No timed call was active. These were the thread's subscriber and its name.
-    Untimed(Dispatch, &'static str),
+    /// No timed call was active. These were the thread's subscriber, its name and the weight.
+    Untimed(Dispatch, &'static str, u32),
 }
 
 impl Source {
@@ -116,9 +117,15 @@ impl Source {
         if let Self::Call(owner) = self { Some(owner) } else { None }
     }
 
+    pub(crate) fn weight(&self) -> u32 {
+        match self {
+            Self::Call(Owner { weight, .. }) | Self::Untimed(.., weight) => *weight,
+        }
+    }
+
     pub(crate) fn dispatch(&self) -> &Dispatch {
         match self {
-            Self::Call(Owner { dispatch, .. }) | Self::Untimed(dispatch, _) => dispatch,
+            Self::Call(Owner { dispatch, .. }) | Self::Untimed(dispatch, ..) => dispatch,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use crate::base::{Nanos, lock, warn};
+use crate::base::{Nanos, lock, unsigned, warn};
 use crate::sys;
 
 /// Subscribers run on it, and may recurse as deep as the program's spans. It is only address space.
@@ -59,11 +59,19 @@ impl Signals {
         }
     }
 
-    /// Parks the collector until there is something to do.
-    pub(crate) fn sleep(&self, has_work: impl Fn() -> bool) {
+    /// As [`Self::wake`], for news that `has_work` would not find. It always costs a system call.
+    pub(crate) fn nudge(&self) {
+        self.collector().inspect(|collector| collector.unpark());
+    }
+
+    /// Parks the collector until there is something to do, or for `at_most`.
+    pub(crate) fn sleep(&self, at_most: Option<Nanos>, has_work: impl Fn() -> bool) {
         self.is_asleep.store(true, SeqCst);
         if !has_work() {
-            thread::park();
+            match at_most {
+                Some(time) => thread::park_timeout(Duration::from_nanos(unsigned(time))),
+                None => thread::park(),
+            }
         }
         self.is_asleep.store(false, SeqCst);
     }

@@ -96,6 +96,15 @@ impl Builder {
         Self(Settings { sample: NonZeroU32::new(one_in.max(1)), ..self.0 })
     }
 
+    /// Times only as much as fits in `percent` of the program's time, and scales the totals
+    /// (`GPUTIME_BUDGET`): `1.0` is 1%. It takes the place of [`sample`](Self::sample).
+    ///
+    /// It chooses the CUPTI engine unless one is named, and attaches that for short windows. Under
+    /// the events engine it adapts the sampling. It must be set once, before the engine starts.
+    pub fn budget(self, percent: f64) -> Self {
+        Self(Settings { budget: Some(percent), ..self.0 })
+    }
+
     /// Closes a call's span when the call returns, not when its work ends (`GPUTIME_DETACH`). Its
     /// event then has no parent, and so lacks the fields of the spans round it.
     pub fn detach(self, detach: bool) -> Self {

@@ -152,6 +152,17 @@ pub fn cupti_has_subscriber() -> bool {
     control!(cupti_has_subscriber() -> bool)
 }
 
+/// Whether CUPTI has its records of kernels on.
+pub fn cupti_is_recording() -> bool {
+    control!(cupti_is_recording() -> bool)
+}
+
+/// Makes CUPTI add `idle` to each launch from its first record until it is detached, and `recording`
+/// to that while records are on.
+pub fn slow_cupti(idle: Duration, recording: Duration) {
+    control!(slow_cupti(nanoseconds(idle) => u64, nanoseconds(recording) => u64));
+}
+
 /// The size of all the buffers that CUPTI has been lent and has not given back.
 pub fn cupti_held_bytes() -> u64 {
     control!(cupti_held_bytes() -> u64)

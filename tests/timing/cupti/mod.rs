@@ -2,12 +2,15 @@
 
 mod adoption;
 mod attaching;
+mod budget;
 mod buffers;
 mod captors;
 mod failures;
 mod graphs;
 mod kernels;
+mod resting;
 mod spans;
+mod windows;
 
 use gputime::Engine;
 

@@ -21,6 +21,7 @@ symbols! {
     Error = |function, status| (function, status);
     cuptiSubscribe(subscriber: &mut Pointer, callback: Callback, data: Pointer);
     cuptiUnsubscribe(subscriber: Pointer);
+    cuptiFinalize();
     cuptiGetCallbackName(domain: u32, id: u32, name: &mut *const c_char);
     cuptiEnableCallback(enable: u32, subscriber: Pointer, domain: u32, id: u32);
     cuptiGetTimestamp(time: &mut u64);

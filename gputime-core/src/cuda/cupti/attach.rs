@@ -1,29 +1,73 @@
-//! Subscribes to CUPTI, and turns its callbacks and records on.
+//! Loads CUPTI, subscribes to it, and turns its callbacks on.
 
 use std::ffi::CStr;
 use std::path::Path;
 use std::ptr::null_mut;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::api::{DRIVER_API, Error, FATAL_ERROR, Pointer, RESOURCE, STATE, Symbols};
 use super::calls::Role;
 use super::find::{self, Found};
 use super::graphs::{Graphs, Tracing};
 use super::leak::LeakWatch;
-use super::records::{CONCURRENT_KERNEL, GRAPH_TRACE, MEMCPY, MEMSET, PEER_MEMCPY};
-use super::session::{ATTACHED, Cupti, Listener, attached};
-use super::{callback, lending};
-use crate::cuda::load;
+use super::session::{ATTACHED, Cupti, DETACHED, LOADED, Listener, loaded};
+use super::{callback, lending, trial};
+use crate::cuda::{self, load};
+use crate::model::cost::Meter;
 use crate::sys;
 
 const CALLBACK_IDS: u32 = 2048;
 const HELD_BY_ANOTHER: u32 = 39;
 const ON: u32 = 1;
 
+fn explain((function, code): Error) -> String {
+    match code {
+        HELD_BY_ANOTHER => "another tool, such as a profiler or a debugger, holds CUPTI".to_owned(),
+        code => format!("{function} failed with CUPTI error {code}"),
+    }
+}
+
+/// It blocks the program's driver calls until the device has done its work.
+fn subscribe(symbols: &Symbols) -> Result<Pointer, Error> {
+    let mut subscriber = null_mut();
+    // SAFETY: it writes one handle, and the callback lasts as long as the process.
+    unsafe { symbols.cuptiSubscribe(&mut subscriber, callback::callback, null_mut()) }?;
+    Ok(subscriber)
+}
+
 impl Cupti {
-    /// Starts recording, for the rest of the process.
+    /// Attaches, unless that has been done, and lets wanted work be recorded. Only the first call
+    /// that finds a library uses its arguments. No two threads may attach or detach at once.
     pub(crate) fn attach(
         path: Option<&Path>,
+        listener: impl FnOnce() -> &'static dyn Listener,
+        meter: &'static Meter,
+        graphs: Tracing,
+    ) -> Result<&'static Self, String> {
+        match loaded() {
+            Some(cupti) if cupti.has_stopped() => Err("CUPTI has stopped".to_owned()),
+            Some(cupti) if cupti.is_attached() => {
+                cupti.open_gate();
+                Ok(cupti)
+            }
+            Some(cupti) => {
+                subscribe(&cupti.symbols).and_then(|it| cupti.start(it)).map_err(explain)
+            }
+            None => Self::load(path, listener(), meter, graphs),
+        }
+    }
+
+    /// Does now what would otherwise hold up the first launch, if this thread has a context.
+    pub(crate) fn prepare_here(&'static self) {
+        if let Some(context) = cuda::driver().and_then(|driver| driver.current_context()) {
+            self.prepare(Some(context));
+        }
+    }
+
+    fn load(
+        path: Option<&Path>,
         listener: &'static dyn Listener,
+        meter: &'static Meter,
         graphs: Tracing,
     ) -> Result<&'static Self, String> {
         let mut may_try_another = true;
@@ -31,81 +75,69 @@ impl Cupti {
             if !may_try_another {
                 return Err(String::new());
             }
-            Self::subscribe(symbols, version, listener, graphs).map_err(|(function, code)| {
-                may_try_another = code != HELD_BY_ANOTHER && attached().is_none();
-                match code {
-                    HELD_BY_ANOTHER => {
-                        "another tool, such as a profiler or a debugger, holds CUPTI".to_owned()
-                    }
-                    code => format!("{function} in {path:?} failed with CUPTI error {code}"),
+            let bare_call = trial::trivial_call();
+            let started = subscribe(&symbols).and_then(|subscriber| {
+                sys::on_fork(stop_in_child);
+                let cupti = LOADED.get_or_init(|| Self {
+                    functions: functions(&symbols, graphs),
+                    symbols,
+                    listener,
+                    meter,
+                    graphs: Graphs::new(graphs, version),
+                    buffers: Default::default(),
+                    latest: 0.into(),
+                    leak_watch: LeakWatch::new(version),
+                    stopped: false.into(),
+                    is_unusable: false.into(),
+                    process: std::process::id(),
+                    state: DETACHED.into(),
+                    subscriber: Default::default(),
+                    gate: Default::default(),
+                    is_closed: false.into(),
+                    bare_call,
+                    tariff: Default::default(),
+                    in_trial: Default::default(),
+                    calls: Default::default(),
+                });
+                cupti.start(subscriber)
+            });
+            started.map_err(|error| {
+                may_try_another = error.1 != HELD_BY_ANOTHER && loaded().is_none();
+                match error.1 {
+                    HELD_BY_ANOTHER => explain(error),
+                    _ => format!("in {path:?}, {}", explain(error)),
                 }
             })
         })
     }
 
-    fn subscribe(
-        symbols: Symbols,
-        version: u32,
-        listener: &'static dyn Listener,
-        graphs: Tracing,
-    ) -> Result<&'static Self, Error> {
-        let mut subscriber = null_mut();
-        // SAFETY: it writes one handle, and the callback lasts as long as the process.
-        unsafe { symbols.cuptiSubscribe(&mut subscriber, callback::callback, null_mut()) }?;
-        let function = |id| {
-            let mut name = std::ptr::null();
-            // SAFETY: it writes one pointer, to a static C string.
-            let name = unsafe {
-                symbols.cuptiGetCallbackName(DRIVER_API, id, &mut name).ok()?;
-                (!name.is_null()).then(|| CStr::from_ptr(name))?.to_str().ok()?
-            };
-            Some((name, Role::of(name, graphs)?))
-        };
-        let functions = (0..CALLBACK_IDS).map(function).collect();
-        let cupti = ATTACHED.get_or_init(|| Self {
-            symbols,
-            listener,
-            functions,
-            graphs: Graphs::new(graphs, version),
-            buffers: Default::default(),
-            latest: 0.into(),
-            leak_watch: LeakWatch::new(version),
-            stopped: false.into(),
-            process: std::process::id(),
-        });
-
-        let whole = (graphs == Tracing::Whole).then_some(GRAPH_TRACE);
-        let kinds = [CONCURRENT_KERNEL, MEMCPY, PEER_MEMCPY, MEMSET].into_iter().chain(whole);
-        // SAFETY: the subscriber is ours, and the rest are plain numbers.
+    fn start(&'static self, subscriber: Pointer) -> Result<&'static Self, Error> {
+        self.subscriber.store(subscriber, SeqCst);
+        self.calls.reset();
+        self.open_gate();
+        self.state.store(ATTACHED, SeqCst);
+        // SAFETY: the subscriber is ours.
         unsafe {
-            let started = cupti.enable(subscriber, kinds.clone());
-            if started.is_err() {
-                // Records that nobody reads would still slow every launch.
-                for kind in kinds {
-                    let _ = cupti.symbols.cuptiActivityDisable(kind);
-                }
-                let _ = cupti.symbols.cuptiUnsubscribe(subscriber);
-            }
-            started?;
+            self.enable(subscriber).map(|()| self).inspect_err(|_| {
+                self.state.store(DETACHED, SeqCst);
+                let _ = self.symbols.cuptiUnsubscribe(subscriber);
+            })
         }
-        sys::on_fork(stop_in_child);
-        Ok(cupti)
     }
 
     /// # Safety
     /// `subscriber` must be from this library's `cuptiSubscribe`.
-    unsafe fn enable(
-        &self,
-        subscriber: Pointer,
-        mut kinds: impl Iterator<Item = u32>,
-    ) -> Result<(), Error> {
+    unsafe fn enable(&self, subscriber: Pointer) -> Result<(), Error> {
         let symbols = &self.symbols;
+        // SAFETY: the callbacks last as long as the process.
+        unsafe { symbols.cuptiActivityRegisterCallbacks(lending::lend, lending::take_back) }?;
         // SAFETY: the caller vouches for the subscriber.
         let enable =
             |domain, id| unsafe { symbols.cuptiEnableCallback(ON, subscriber, domain, id) };
         for (id, function) in (0..).zip(&self.functions) {
             // CUPTI may be newer than the driver, and then refuses the functions it lacks.
-            if let Some((name, _)) = function
+            if let Some((name, role)) = function
+                && !matches!(role, Role::Trivial)
                 && let Err(error) = enable(DRIVER_API, id)
                 && load::function(name).is_some()
             {
@@ -115,17 +147,26 @@ impl Cupti {
         self.graphs.resource_callbacks().try_for_each(|id| enable(RESOURCE, id))?;
         // CUPTI has had this domain since 12.2.
         let _ = enable(STATE, FATAL_ERROR);
-        // SAFETY: the callbacks last as long as the process, and a kind is a plain number.
-        unsafe {
-            symbols.cuptiActivityRegisterCallbacks(lending::lend, lending::take_back)?;
-            kinds.try_for_each(|kind| symbols.cuptiActivityEnable(kind))
-        }
+        Ok(())
     }
+}
+
+fn functions(symbols: &Symbols, graphs: Tracing) -> Vec<Option<(&'static str, Role)>> {
+    let function = |id| {
+        let mut name = std::ptr::null();
+        // SAFETY: it writes one pointer, to a static C string.
+        let name = unsafe {
+            symbols.cuptiGetCallbackName(DRIVER_API, id, &mut name).ok()?;
+            (!name.is_null()).then(|| CStr::from_ptr(name))?.to_str().ok()?
+        };
+        Some((name, Role::of(name, graphs)?))
+    };
+    (0..CALLBACK_IDS).map(function).collect()
 }
 
 /// CUPTI's own thread, which gives buffers back, does not survive a fork.
 extern "C" fn stop_in_child() {
-    if let Some(cupti) = attached() {
+    if let Some(cupti) = loaded() {
         cupti.note_stop();
     }
 }

@@ -9,9 +9,11 @@ use super::api::{CallbackData, DRIVER_API, FATAL_ERROR, RESOURCE, STATE};
 use super::buffers::{Serial, SerialRange};
 use super::calls::{ApiCall, Effect, Role};
 use super::graphs::{Change, Replay};
-use super::session::{Cupti, attached};
+use super::nodes;
+use super::session::{Cupti, OWN, Own, loaded};
 use crate::base::{Nanos, warn_once};
-use crate::cuda::CudaError;
+use crate::cuda::{ContextHandle, CudaError};
+use crate::model::cost::{Lap, Part};
 use crate::sys;
 
 /// The driver call that a thread is in.
@@ -22,6 +24,23 @@ struct Entered {
     first: Serial,
     /// The id of the graph node that it has made, or 0 if ids are not being kept.
     node: Option<u64>,
+    recording: Recording,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Recording {
+    Off,
+    /// Records happened to be on.
+    Needless,
+    /// It holds the records on, though its own are of no use. See `Replays::begin`.
+    Owed,
+    Wanted,
+}
+
+impl Recording {
+    fn holds(self) -> bool {
+        matches!(self, Self::Owed | Self::Wanted)
+    }
 }
 
 thread_local! {
@@ -36,15 +55,16 @@ pub(super) unsafe extern "C" fn callback(
     id: u32,
     data: *const CallbackData,
 ) {
-    let Some(cupti) = attached().filter(|cupti| sys::may_call_driver() && !cupti.has_stopped())
+    let Some(cupti) = loaded().filter(|cupti| sys::may_call_driver() && !cupti.has_stopped())
     else {
         return;
     };
     // SAFETY: the domain says what the data is, and it lasts until this returns.
     unsafe {
-        match (domain, id) {
-            (DRIVER_API, _) => driver_call(cupti, id, &*data),
-            (RESOURCE, _) => {
+        match (domain, id, OWN.get()) {
+            (DRIVER_API, _, Own::No) => driver_call(cupti, id, &*data),
+            (DRIVER_API, _, Own::Detaching) if (*data).is_exit != 0 => cupti.finalize(),
+            (RESOURCE, _, Own::No) if !nodes::is_of_node(id) || cupti.keep() => {
                 let call = ENTERED.get();
                 let began = call.map_or(0, |call| call.began);
                 let node = match &cupti.graphs.nodes {
@@ -53,7 +73,7 @@ pub(super) unsafe extern "C" fn callback(
                 };
                 ENTERED.set(call.map(|call| Entered { node: node.or(call.node), ..call }));
             }
-            (STATE, FATAL_ERROR) => fatal_error(cupti, &*data.cast()),
+            (STATE, FATAL_ERROR, _) => fatal_error(cupti, &*data.cast()),
             _ => {}
         }
     }
@@ -61,19 +81,91 @@ pub(super) unsafe extern "C" fn callback(
 
 /// # Safety
 /// `data` must be what CUPTI gave with `id`.
-unsafe fn driver_call(cupti: &Cupti, id: u32, data: &CallbackData) {
+unsafe fn driver_call(cupti: &'static Cupti, id: u32, data: &CallbackData) {
     let Some(&Some((function, role))) = cupti.functions.get(id as usize) else {
         return;
     };
-    if data.is_exit == 0 {
-        let entered = Entered { began: sys::now(), first: LATEST_OF_THREAD.get().0, node: None };
-        return ENTERED.set(Some(entered));
+    let is_of_graph =
+        matches!(role, Role::Timed(Effect::Replay) | Role::Graph(_) | Role::MakesGraph);
+    if matches!(role, Role::Trivial) || is_of_graph && !cupti.keep() {
+        return;
     }
+    let (lap, earlier) = (Lap::begin(), ENTERED.take());
+    // SAFETY: the role is that of this function.
+    let recording = unsafe {
+        match data.is_exit {
+            0 => Some(enter(cupti, role, data)),
+            _ => earlier
+                .inspect(|entered| leave(cupti, function, role, data, entered))
+                .map(|it| it.recording),
+        }
+    };
+    // Only now, so that whoever closes the gate finds the call's ticket on its way.
+    if earlier.is_some_and(|earlier| earlier.recording.holds()) {
+        cupti.gate.release();
+    }
+    if let (Some(lap), Some(recording), Role::Timed(effect)) = (lap, recording, role) {
+        let part = if recording == Recording::Wanted { Part::Work } else { Part::Attached };
+        cupti.meter.add(part, lap.end());
+        if let Some(Some(tariff)) = cupti.tariff.get().filter(|_| data.is_exit != 0) {
+            let counts = [lap.weight, cupti.calls.since_last(data.correlation)];
+            tariff.charge(cupti.meter, effect, recording != Recording::Off, counts);
+        }
+    }
+}
+
+/// # Safety
+/// `data` must be of a call that has this role.
+unsafe fn enter(cupti: &'static Cupti, role: Role, data: &CallbackData) -> Recording {
+    let mut recording = Recording::Off;
+    if !matches!(role, Role::Timed(Effect::Sync | Effect::Query)) {
+        cupti.prepare((!data.context.is_null()).then_some(ContextHandle(data.context)));
+    }
+    if let Role::Timed(effect @ (Effect::Launch | Effect::Replay | Effect::Transfer)) = role {
+        let (is_wanted, is_replay) = (cupti.listener.wants(), effect == Effect::Replay);
+        // SAFETY: a replay has the parameters of `cuGraphLaunch`.
+        let is_owed = is_replay && unsafe { cupti.graphs.replays.begin(graph_of(data), is_wanted) };
+        recording = switch(cupti, is_wanted, is_owed, is_replay);
+    }
+    let first = LATEST_OF_THREAD.get().0;
+    ENTERED.set(Some(Entered { began: sys::now(), first, node: None, recording }));
+    recording
+}
+
+fn switch(cupti: &Cupti, is_wanted: bool, is_owed: bool, is_replay: bool) -> Recording {
+    let Cupti { gate, symbols, .. } = cupti;
+    let (recording, took) = if is_wanted || is_owed {
+        match gate.hold(symbols).map_err(|error| cupti.fail(error)) {
+            Ok(Some(took)) => (if is_wanted { Recording::Wanted } else { Recording::Owed }, took),
+            _ => (Recording::Off, 0),
+        }
+    } else {
+        let took = gate.rest(symbols, is_replay);
+        (if gate.is_on() { Recording::Needless } else { Recording::Off }, took)
+    };
+    if is_wanted {
+        gate.note_wanted();
+    }
+    if took > 0 {
+        cupti.meter.add(Part::Work, took);
+    }
+    recording
+}
+
+/// # Safety
+/// `data` must be of the exit of a call of `function`, which has this role.
+unsafe fn leave(
+    cupti: &Cupti,
+    function: &'static str,
+    role: Role,
+    data: &CallbackData,
+    &Entered { began, first, node, recording }: &Entered,
+) {
     // SAFETY: on exit it points to the call's `CUresult`.
     let code = unsafe { data.result.as_ref() }.copied().unwrap_or(0);
-    let (effect, Entered { began, first, node }) = match (role, ENTERED.take()) {
-        (Role::Timed(effect), Some(entered)) => (effect, entered),
-        (Role::Graph(change), Some(Entered { began, .. })) if code == 0 => {
+    let effect = match role {
+        Role::Timed(effect) => effect,
+        Role::Graph(change) if code == 0 => {
             // SAFETY: the change is that of this function, which has succeeded.
             unsafe { cupti.graphs.note(change, data, began) };
             // It is the collector that forgets the nodes.
@@ -86,6 +178,9 @@ unsafe fn driver_call(cupti: &Cupti, id: u32, data: &CallbackData) {
     };
     sys::watch_for_exit();
     cupti.leak_watch.note(effect);
+    if matches!(recording, Recording::Needless | Recording::Owed) {
+        cupti.gate.note_needless(sys::now() - began);
+    }
     let did = |wanted| code == 0 && effect == wanted;
     // SAFETY: a launch has its kernel's name, and a replay the parameters of `cuGraphLaunch`.
     let (kernel, replay) = unsafe {
@@ -94,6 +189,14 @@ unsafe fn driver_call(cupti: &Cupti, id: u32, data: &CallbackData) {
             did(Effect::Replay).then(|| Replay::of(&cupti.graphs, &cupti.symbols, function, data)),
         )
     };
+    if let (Some(replay), Some(Some(tariff))) = (replay, cupti.tariff.get()) {
+        let is_recorded = recording != Recording::Off;
+        // SAFETY: as above.
+        let graph = unsafe { graph_of(data) };
+        let [took, unrecorded] =
+            cupti.graphs.replays.end(graph, is_recorded, replay.returned - began);
+        tariff.charge_replay(cupti.meter, took, unrecorded);
+    }
     if let (Some(nodes), Some(node), Some(kernel)) = (&cupti.graphs.nodes, node, kernel) {
         nodes.set_name(node, cupti.listener.intern(kernel));
     }
@@ -102,6 +205,7 @@ unsafe fn driver_call(cupti: &Cupti, id: u32, data: &CallbackData) {
         effect,
         correlation: data.correlation,
         began,
+        is_wanted: recording == Recording::Wanted,
         result: if code == 0 { Ok(()) } else { Err(CudaError(code)) },
         node,
         buffers: SerialRange { first, last: cupti.latest.load(Relaxed) },
@@ -110,6 +214,13 @@ unsafe fn driver_call(cupti: &Cupti, id: u32, data: &CallbackData) {
     };
     // A panic in a subscriber must not unwind into the driver.
     let _ = catch_unwind(AssertUnwindSafe(|| cupti.listener.returned(&call)));
+}
+
+/// # Safety
+/// `data` must be of a `cuGraphLaunch`.
+unsafe fn graph_of(data: &CallbackData) -> usize {
+    // SAFETY: the executable graph is its first parameter.
+    unsafe { data.parameters.read() }.addr()
 }
 
 /// `CUpti_StateData`.

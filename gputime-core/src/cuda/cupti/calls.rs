@@ -23,6 +23,10 @@ pub(crate) enum Effect {
 pub(super) enum Role {
     Timed(Effect),
     Graph(Change),
+    /// It makes a graph, or readies one to run.
+    MakesGraph,
+    /// We call it ourselves to have a callback, which is on only for that.
+    Trivial,
 }
 
 impl Role {
@@ -39,8 +43,13 @@ impl Role {
             Effect::Sync
         } else if is("cuStreamQuery") || is("cuEventQuery") {
             Effect::Query
+        } else if function == "cuCtxGetCurrent" {
+            return Some(Self::Trivial);
         } else {
-            return Change::of(function).filter(|_| graphs != Tracing::Whole).map(Self::Graph);
+            let makes =
+                ["cuGraphCreate", "cuStreamBeginCapture", "cuGraphInstantiate", "cuGraphUpload"];
+            let change = Change::of(function).filter(|_| graphs != Tracing::Whole).map(Self::Graph);
+            return change.or(makes.into_iter().any(is).then_some(Self::MakesGraph));
         }))
     }
 }
@@ -51,6 +60,8 @@ pub(crate) struct ApiCall<'a> {
     pub(crate) effect: Effect,
     pub(crate) correlation: u32,
     pub(crate) began: Nanos,
+    /// The listener wanted its work, and records were on throughout.
+    pub(crate) is_wanted: bool,
     pub(crate) result: Result<(), CudaError>,
     /// The node of a graph that it made instead of running: its id, or 0 if ids are not being kept.
     pub(crate) node: Option<u64>,

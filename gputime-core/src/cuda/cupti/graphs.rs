@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::api::{CallbackData, Symbols};
 use super::nodes::{self, Nodes};
+use super::replays::Replays;
 use crate::base::{Nanos, lock};
 use crate::sys;
 
@@ -80,6 +81,7 @@ pub(crate) struct Graphs {
     pub(super) tracing: Tracing,
     /// Only where replays are split.
     pub(crate) nodes: Option<Nodes>,
+    pub(super) replays: Replays,
     known: Mutex<Known>,
 }
 
@@ -94,7 +96,8 @@ struct Known {
 impl Graphs {
     pub(super) fn new(tracing: Tracing, version: u32) -> Self {
         let nodes = (tracing == Tracing::Split).then(|| Nodes::new(version));
-        Self { tracing, nodes, known: Mutex::default() }
+        let replays = Replays::new(tracing != Tracing::Whole);
+        Self { tracing, nodes, replays, known: Mutex::default() }
     }
 
     pub(super) fn resource_callbacks(&self) -> impl Iterator<Item = u32> {

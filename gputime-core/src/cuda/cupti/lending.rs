@@ -6,15 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::buffers::Loan;
 use super::callback::LATEST_OF_THREAD;
 use super::records::{self, Activity};
-use super::session::{Cupti, attached};
+use super::session::{Cupti, loaded};
 use crate::base::{Nanos, lock};
 use crate::sys;
 
 const SPARE_BUFFERS: usize = 16;
 
 pub(super) extern "C" fn lend(address: &mut *mut u8, size: &mut usize, most_records: &mut usize) {
-    // It is attached before it is registered.
-    let Some(cupti) = attached() else {
+    // It is loaded before it is registered.
+    let Some(cupti) = loaded() else {
         return;
     };
     let mut buffers = lock(&cupti.buffers);
@@ -39,7 +39,7 @@ pub(super) unsafe extern "C" fn take_back(
     _: usize,
     used: usize,
 ) {
-    let Some(cupti) = attached().filter(|_| !sys::is_forked_child()) else {
+    let Some(cupti) = loaded().filter(|_| !sys::is_forked_child()) else {
         return;
     };
     let buffers = lock(&cupti.buffers);
@@ -47,6 +47,9 @@ pub(super) unsafe extern "C" fn take_back(
     drop(buffers);
     // SAFETY: CUPTI has written `used` bytes of records there.
     let mut decoded = unsafe { decode_all(cupti, address, used, since) };
+    if decoded.iter().any(|record| record.node != 0) {
+        cupti.keep();
+    }
     let mut dropped = 0;
     // SAFETY: it writes one integer.
     let _ = unsafe {

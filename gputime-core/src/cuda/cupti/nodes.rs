@@ -26,6 +26,10 @@ pub(super) const CALLBACKS: [u32; 3] = [CLONED, DESTROYING, MODULE_UNLOADING];
 const NAMES_MENDED: u32 = 130_401;
 const MOST_NODES: usize = 200_000;
 
+pub(super) fn is_of_node(callback: u32) -> bool {
+    callback != MODULE_UNLOADING
+}
+
 /// `CUpti_ResourceData`.
 #[repr(C)]
 pub(super) struct Resource {

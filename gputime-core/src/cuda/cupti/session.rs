@@ -1,21 +1,35 @@
-//! CUPTI, once it is attached.
+//! CUPTI, once it is loaded.
 
+use std::cell::Cell;
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
-use super::api::Symbols;
+use super::api::{DRIVER_API, Error, Symbols};
 use super::buffers::Buffers;
 use super::calls::{ApiCall, Role};
+use super::gate::Gate;
 use super::graphs::Graphs;
 use super::leak::LeakWatch;
-use crate::base::Nanos;
+use super::tariff::{CallCount, Tariff};
+use crate::base::{Nanos, warn_once};
+use crate::model::cost::Meter;
 use crate::sys;
+
+/// The states that `detach` has a diagram of.
+pub(super) const DETACHED: u8 = 0;
+pub(super) const ATTACHED: u8 = 1;
+const KEPT: u8 = 2;
 
 /// What the callbacks call. None may call CUDA.
 pub(crate) trait Listener: Sync {
+    /// Whether the work that this thread is about to enqueue is to be recorded.
+    fn wants(&self) -> bool;
     /// On the thread that made the call.
     fn returned(&self, call: &ApiCall<'_>);
+    /// The program has been held up for this long, while CUPTI was made ready.
+    fn paused(&self, time: Nanos);
     /// There are records to take, or buffers to ask for.
     fn wake(&self);
     /// A lasting copy of a kernel's name.
@@ -27,6 +41,7 @@ pub(crate) trait Listener: Sync {
 pub(crate) struct Cupti {
     pub(super) symbols: Symbols,
     pub(super) listener: &'static dyn Listener,
+    pub(super) meter: &'static Meter,
     /// By callback id.
     pub(super) functions: Vec<Option<(&'static str, Role)>>,
     pub(crate) graphs: Graphs,
@@ -35,21 +50,110 @@ pub(crate) struct Cupti {
     pub(super) latest: AtomicU64,
     pub(super) leak_watch: LeakWatch,
     pub(super) stopped: AtomicBool,
+    pub(super) is_unusable: AtomicBool,
     pub(super) process: u32,
+    pub(super) state: AtomicU8,
+    pub(super) subscriber: AtomicPtr<std::ffi::c_void>,
+    pub(super) gate: Gate,
+    pub(super) is_closed: AtomicBool,
+    /// What a trivial driver call took before CUPTI was there.
+    pub(super) bare_call: Nanos,
+    /// `None` inside if it could not be measured.
+    pub(super) tariff: OnceLock<Option<Tariff>>,
+    /// Held by the thread that measures it, so that CUPTI is not detached meanwhile.
+    pub(super) in_trial: Mutex<()>,
+    pub(super) calls: CallCount,
 }
 
 /// CUPTI's buffer callbacks take no argument of ours.
-pub(super) static ATTACHED: OnceLock<Cupti> = OnceLock::new();
+pub(super) static LOADED: OnceLock<Cupti> = OnceLock::new();
 
-pub(super) fn attached() -> Option<&'static Cupti> {
-    ATTACHED.get()
+pub(super) fn loaded() -> Option<&'static Cupti> {
+    LOADED.get()
+}
+
+/// Whether a thread's driver calls are our own, and what they are for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Own {
+    No,
+    Trial,
+    Detaching,
+    Detached,
+}
+
+thread_local! {
+    pub(super) static OWN: Cell<Own> = const { Cell::new(Own::No) };
 }
 
 impl Cupti {
+    /// While it is not, any call of CUPTI would attach it again.
+    pub(crate) fn is_attached(&self) -> bool {
+        self.state.load(Relaxed) != DETACHED
+    }
+
+    /// Rules out detaching. False if it is too late for that.
+    pub(super) fn keep(&self) -> bool {
+        self.is_kept()
+            || self.state.compare_exchange(ATTACHED, KEPT, SeqCst, SeqCst) != Err(DETACHED)
+    }
+
+    pub(crate) fn is_kept(&self) -> bool {
+        self.state.load(Relaxed) == KEPT
+    }
+
+    /// Whether its own cost could not be measured.
+    pub(crate) fn lacks_tariff(&self) -> bool {
+        matches!(self.tariff.get(), Some(None))
+    }
+
+    pub(super) fn open_gate(&self) {
+        self.gate.open();
+        self.is_closed.store(false, SeqCst);
+    }
+
+    /// Runs `work` with a callback on `cuCtxGetCurrent`.
+    pub(super) fn with_trivial_callback<T>(&self, work: impl FnOnce() -> T) -> Result<T, Error> {
+        let is_trivial = |it: &Option<_>| matches!(it, Some((_, Role::Trivial)));
+        let id = self.functions.iter().position(is_trivial).unwrap_or(0) as u32;
+        let subscriber = self.subscriber.load(SeqCst);
+        // SAFETY: the subscriber is ours, and is not used once CUPTI has been detached.
+        let enable =
+            |on| unsafe { self.symbols.cuptiEnableCallback(on, subscriber, DRIVER_API, id) };
+        enable(1)?;
+        let result = work();
+        if OWN.get() != Own::Detached {
+            enable(0)?;
+        }
+        Ok(result)
+    }
+
+    /// Records cannot be switched on.
+    pub(super) fn fail(&self, (function, code): Error) {
+        self.note_stop();
+        // SAFETY: the subscriber is ours. A second try is refused.
+        let _ = unsafe { self.symbols.cuptiUnsubscribe(self.subscriber.load(SeqCst)) };
+        self.is_unusable.store(self.latest.load(Relaxed) == 0, Relaxed);
+        let outcome = match self.is_unusable() {
+            true => "using the events engine",
+            false => "GPU work is lost from here on",
+        };
+        warn_once!("{outcome}, because {function} failed with CUPTI error {code}");
+        self.listener.wake();
+    }
+
+    /// Whether it has stopped before its first record, as if it had never been attached.
+    pub(crate) fn is_unusable(&self) -> bool {
+        self.is_unusable.load(Relaxed)
+    }
+
     /// Whether no more records will come. CUPTI must then not be called: after a fatal error that
     /// would attach it again, and in a forked child a flush never returns.
     pub(crate) fn has_stopped(&self) -> bool {
         self.stopped.load(Relaxed)
+    }
+
+    fn may_be_called(&self) -> bool {
+        self.is_attached() && !self.has_stopped()
     }
 
     pub(super) fn note_stop(&self) {
@@ -64,7 +168,7 @@ impl Cupti {
     /// Has CUPTI return the buffers whose records are complete, or with `forced`, all of them. A
     /// record that is not complete then has no times, and is never given again.
     pub(crate) fn flush(&self, forced: bool) {
-        if !self.has_stopped() {
+        if self.may_be_called() {
             // SAFETY: buffer callbacks are registered, and this is not inside one.
             let _ = unsafe { self.symbols.cuptiActivityFlushAll(forced.into()) };
         }
@@ -75,8 +179,8 @@ impl Cupti {
         sys::lead_of(|| {
             let mut time = 0;
             // SAFETY: it writes one integer.
-            let is_read =
-                !self.has_stopped() && unsafe { self.symbols.cuptiGetTimestamp(&mut time) }.is_ok();
+            let is_read = self.may_be_called()
+                && unsafe { self.symbols.cuptiGetTimestamp(&mut time) }.is_ok();
             is_read.then_some(time as Nanos)
         })
     }

@@ -34,9 +34,13 @@ struct Samples {
 }
 
 impl Calibrator {
+    pub(super) fn is_launching(&self) -> bool {
+        self.is_launching.load(Relaxed)
+    }
+
     /// Whether the driver call is calibration's own, and so none of the program's work.
     pub(super) fn claims(&self, call: &ApiCall<'_>) -> bool {
-        if self.is_launching.load(Relaxed)
+        if self.is_launching()
             && let Some(samples) = &mut *lock(&self.samples)
             && samples.thread == thread::current().id()
         {

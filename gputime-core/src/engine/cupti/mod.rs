@@ -7,9 +7,10 @@ mod place;
 mod reader;
 mod relay;
 mod replay;
+mod switch;
 
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicI64;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 pub(super) use self::matcher::Ticket;
 pub(super) use self::reader::Reader;
@@ -17,10 +18,24 @@ pub(crate) use self::relay::{Observer, Seen};
 use crate::base::warn_once;
 use crate::cuda::cupti::{Cupti, Nodes};
 
+/// When CUPTI is the engine.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tenure {
+    /// Only in a window that the program asks for.
+    OnDemand,
+    /// In a budget's windows. Between them nothing is timed.
+    InWindows,
+    Always,
+}
+
 #[derive(Default)]
 pub(super) struct Shared {
+    /// Set as it is first attached.
+    cupti: OnceLock<&'static Cupti>,
     /// Empty until the choice of engine is settled.
-    cupti: OnceLock<Option<&'static Cupti>>,
+    tenure: OnceLock<Tenure>,
+    /// It was attached for a window, so what it takes to get ready is a cost of that window.
+    is_for_window: AtomicBool,
     /// When a driver call last reported a kernel's fault. After one, no record is ever completed.
     fault_seen: AtomicI64,
     pub(super) calibrator: calibrate::Calibrator,
@@ -28,15 +43,25 @@ pub(super) struct Shared {
 
 impl Shared {
     pub(super) fn attached(&self) -> Option<&'static Cupti> {
-        *self.cupti.get()?
+        self.cupti.get().copied().filter(|cupti| cupti.is_attached())
+    }
+
+    pub(super) fn tenure(&self) -> Tenure {
+        let is_usable = self.cupti.get().is_some_and(|cupti| !cupti.is_unusable());
+        self.tenure.get().copied().filter(|_| is_usable).unwrap_or(Tenure::OnDemand)
+    }
+
+    /// CUPTI, if it is the engine outside windows on demand too.
+    pub(super) fn in_use(&self) -> Option<&'static Cupti> {
+        self.attached().filter(|_| self.tenure() != Tenure::OnDemand)
     }
 
     pub(super) fn nodes(&self) -> Option<&'static Nodes> {
-        self.attached()?.graphs.nodes.as_ref()
+        self.cupti.get()?.graphs.nodes.as_ref()
     }
 
     pub(super) fn has_stopped(&self) -> bool {
-        let stopped = self.attached().filter(|cupti| cupti.has_stopped());
+        let stopped = self.cupti.get().copied().filter(|cupti| cupti.has_stopped());
         if stopped.is_some_and(Cupti::is_inherited) {
             warn_once!(
                 "CUPTI does not survive a fork, so GPU work in this process is lost: set gputime up \
@@ -44,5 +69,9 @@ impl Shared {
             );
         }
         stopped.is_some()
+    }
+
+    fn is_for_window(&self) -> bool {
+        self.is_for_window.load(Relaxed)
     }
 }

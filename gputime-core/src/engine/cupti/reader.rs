@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::matcher::{Matcher, Pass, Ticket};
 use crate::base::{MILLISECOND, Nanos, lock, warn_once};
-use crate::cuda::cupti::{Cupti, Delivery};
+use crate::cuda::cupti::{Cupti, Delivery, Detaching};
 use crate::engine::Engines;
 use crate::model::reading::Outcome;
 use crate::sys;
@@ -86,6 +86,19 @@ impl<T> Reader<T> {
                 self.resolve(cupti, fault_seen, &mut done);
             }
         });
+    }
+
+    /// See [`Engines::end_window`].
+    pub(crate) fn end_window(&mut self) -> Detaching {
+        let outcome = self.engines.end_window(self.matcher.pending() == 0);
+        // The ids of calls and of streams begin anew with the next attach.
+        if let Some(cupti) = self.engines.cupti.cupti.get().filter(|cupti| !cupti.is_attached()) {
+            self.delivery.refresh(&cupti.buffers);
+            self.delivery.activities.clear();
+            self.delivery.shrink(&cupti.buffers);
+            self.matcher = Matcher::new();
+        }
+        outcome
     }
 
     /// Gives back the memory that a busy spell took.

@@ -1,17 +1,16 @@
-//! Attaches to CUPTI, and tells an observer what each driver call means.
+//! Tells an observer what each driver call means.
 
 use std::ffi::CStr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Ticket;
-use crate::base::{MICROSECOND, Nanos, warn};
-use crate::cuda::cupti::{ApiCall, Cupti, Effect, Listener, Tracing};
-use crate::engine::Engine;
+use crate::base::{MICROSECOND, Nanos};
+use crate::cuda::cupti::{ApiCall, Effect, Listener};
 use crate::engine::state::{Engines, Local, Pending, Token};
+use crate::model::cost::Part;
 use crate::model::site::Trail;
-use crate::{cuda, sys};
+use crate::sys;
 
 /// A copy that takes this long to return has blocked. Its arguments do not say whether it will.
 const BLOCKING_COPY: Nanos = 20 * MICROSECOND;
@@ -20,60 +19,13 @@ const BLOCKING_COPY: Nanos = 20 * MICROSECOND;
 pub(crate) trait Observer: Sync {
     /// The thread has been blocked on the GPU for this long.
     fn waited(&self, time: Nanos);
+    /// Whether it will want the work that the thread is about to enqueue. It is told of no other.
+    fn wants(&self) -> bool;
     fn enqueued(&self, work: Seen<'_>);
     /// The [`Reader`] has something to do.
     fn wake(&self);
     /// How many operations may be pending.
     fn limit(&self) -> usize;
-}
-
-impl Engines {
-    /// Starts the chosen engine, the first time. That may wait for the device, so earlier is better.
-    pub(crate) fn settle(&'static self, observer: impl Observer + 'static) {
-        self.cupti.cupti.get_or_init(|| {
-            let choice = &self.choice;
-            let needed_by = choice.needs_records.get();
-            let usual = needed_by.map_or(Engine::Events, |_| Engine::Cupti);
-            let engine = *choice.engine.get_or_init(|| usual);
-            if engine == Engine::Events {
-                needed_by.inspect(|setting| warn_of_blindness(setting));
-                return None;
-            }
-            let graphs = if choice.splits_graphs() {
-                Tracing::Split
-            } else if cuda::is_initialised() {
-                // To trace whole graphs in a context that CUPTI did not see created can fault the device.
-                Tracing::Joined
-            } else {
-                Tracing::Whole
-            };
-            let listener = Box::leak(Box::new(Relay { engines: self, observer }));
-            let attached =
-                Cupti::attach(choice.cupti_path.get().map(PathBuf::as_path), listener, graphs);
-            if let Err(reason) = &attached
-                && (engine == Engine::Cupti || needed_by.is_some())
-            {
-                warn(format_args!("using the events engine, because {reason}"));
-                needed_by.inspect(|setting| warn_of_blindness(setting));
-            }
-            attached.ok()
-        });
-    }
-
-    /// Makes CUPTI the engine, unless one is named or has started.
-    pub(crate) fn need_records(&self, setting: &'static str) {
-        let is_first = self.choice.needs_records.set(setting).is_ok();
-        if is_first && matches!(self.cupti.cupti.get(), Some(None)) {
-            warn_of_blindness(setting);
-        }
-    }
-}
-
-fn warn_of_blindness(setting: &str) {
-    warn(format_args!(
-        "{setting} needs the CUPTI engine: with events, only the launches in functions that have \
-         the attribute are seen"
-    ));
 }
 
 /// Work that this thread has just enqueued. It costs nothing more unless it is made [`Pending`].
@@ -103,12 +55,22 @@ impl Seen<'_> {
 }
 
 /// Turns driver calls into what they mean for the observer.
-struct Relay<O> {
-    engines: &'static Engines,
-    observer: O,
+pub(super) struct Relay<O> {
+    pub(super) engines: &'static Engines,
+    pub(super) observer: O,
 }
 
 impl<O: Observer> Listener for Relay<O> {
+    fn wants(&self) -> bool {
+        self.observer.wants() || self.engines.cupti.calibrator.is_launching()
+    }
+
+    fn paused(&self, time: Nanos) {
+        if self.engines.cupti.is_for_window() {
+            self.engines.meter.add(Part::Switches, time);
+        }
+    }
+
     fn returned(&self, call: &ApiCall<'_>) {
         let Self { engines, observer } = self;
         if matches!(call.effect, Effect::Sync | Effect::Transfer) {
@@ -120,8 +82,7 @@ impl<O: Observer> Listener for Relay<O> {
         if call.result.is_err_and(|error| error.is_fault()) {
             engines.cupti.fault_seen.store(sys::now(), Relaxed);
         }
-        let has_work = !matches!(call.effect, Effect::Sync | Effect::Query) && call.result.is_ok();
-        if has_work && !engines.cupti.calibrator.claims(call) {
+        if call.is_wanted && call.result.is_ok() && !engines.cupti.calibrator.claims(call) {
             observer.enqueued(Seen { engines, call });
         }
     }

@@ -39,6 +39,8 @@ pub(super) struct Clock {
     pause: Nanos,
     /// Tries since the last precise anchor.
     failures: u32,
+    /// The least that it has taken to make two events and record them.
+    pub(super) fresh_pair: Option<Nanos>,
 }
 
 impl Clock {
@@ -81,7 +83,12 @@ impl Clock {
             Some(stream) => stream,
             None => *self.stream.insert(driver.create_stream()?),
         };
+        let began = sys::now();
         let [anchor, trial] = driver.create_events()?;
+        if [&anchor, &trial].into_iter().all(|event| driver.record(event, stream).is_ok()) {
+            let took = sys::now() - began;
+            self.fresh_pair = Some(self.fresh_pair.map_or(took, |least| least.min(took)));
+        }
         let sighting = sight_repeatedly(driver, relaxed, [&anchor, &trial], stream);
         driver.destroy_event(trial);
 

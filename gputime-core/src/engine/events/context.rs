@@ -21,6 +21,8 @@ pub(super) struct Context {
     pub(super) seats: CachePadded<Seats>,
     pub(super) clock: Mutex<Clock>,
     pub(super) last_used: AtomicI64,
+    /// A copy of the clock's.
+    pub(super) fresh_pair: AtomicI64,
     /// The collector often writes to it, and callers read the rest at every launch.
     pub(super) pool: CachePadded<Mutex<Pool>>,
     pub(super) keep_alive: OnceLock<KeepAlive>,

@@ -70,6 +70,7 @@ impl Contexts {
             multiprocessors: driver.multiprocessors(device).unwrap_or(1),
             seats: Seats::new().into(),
             clock: Mutex::default(),
+            fresh_pair: 0.into(),
             last_used: AtomicI64::new(sys::now()),
             pool: Default::default(),
             keep_alive: OnceLock::new(),

@@ -1,12 +1,14 @@
 //! Turns one thread's pairs on one stream into readings, each in the light of those before it.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::correct::{Biases, Fired, correct};
 use super::crowd::Crowd;
 use super::neighbours::{Company, Neighbours, Stretch};
 use super::pair::{Enqueue, Pair};
 use super::sharing::RegionId;
+use super::toll::Toll;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, warn_once};
 use crate::model::reading::Reading;
 
@@ -24,6 +26,7 @@ pub(super) struct History {
     /// When the last few hundred operations ended.
     backlog: VecDeque<Nanos>,
     crowd: Crowd,
+    toll: Toll,
 }
 
 /// When a pair's events fired, as well as is known.
@@ -63,6 +66,11 @@ impl History {
 
         // Whatever the clock says, the work followed its enqueue.
         let end = stretch.end.max(enqueue.began + corrected.duration);
+        let is_full = self.was_full(enqueue, end);
+        let cost = [
+            self.toll.on_host(pair.work.shape, enqueue, context.fresh_pair.load(Relaxed), is_full),
+            self.toll.on_stream(enqueue, self.last_end, stretch.start),
+        ];
         self.last_end = end;
         if let Some(region) = pair.within {
             self.add_inside(region, corrected.duration.max(inside));
@@ -76,34 +84,24 @@ impl History {
             doubt: corrected.doubt.min(duration),
             raw: Some(fired.raw),
             calibrated: corrected.calibrated,
-            blocked: self.blocked(pair, end),
+            blocked: if is_full { blocked(pair) } else { 0 },
+            cost: cost.map(|time| time.try_into().unwrap_or(0)),
             device: context.device,
             device_name: context.device_name,
             stream: pair.stream.stream,
         }
     }
 
-    /// How long the enqueue waited for room in its stream.
-    fn blocked(&mut self, pair: &Pair, end: Nanos) -> Nanos {
-        let Enqueue { began, closed, padded, .. } = pair.enqueue;
-        let holds = if padded { FULL_STREAM / 2 } else { FULL_STREAM };
-        let is_full = self.backlog.iter().nth_back(holds - 1).is_some_and(|end| *end > began);
+    /// Whether the stream had no room for an enqueue, whose work ended at `end`.
+    fn was_full(&mut self, enqueue: &Enqueue, end: Nanos) -> bool {
+        let holds = if enqueue.padded { FULL_STREAM / 2 } else { FULL_STREAM };
+        let is_full =
+            self.backlog.iter().nth_back(holds - 1).is_some_and(|end| *end > enqueue.began);
         if self.backlog.len() == FULL_STREAM {
             self.backlog.pop_front();
         }
         self.backlog.push_back(end);
-        let blocked = is_full
-            && pair.region.is_none()
-            && closed - began > MILLISECOND
-            && std::env::var_os("CUDA_SCALE_LAUNCH_QUEUES").is_none();
-        if !blocked {
-            return 0;
-        }
-        warn_once!(
-            "a launch waited for room in its stream, which holds a third as many launches when \
-             they are timed. Set CUDA_SCALE_LAUNCH_QUEUES=4x, or GPUTIME_ENGINE=cupti"
-        );
-        closed - began
+        is_full
     }
 
     fn add_inside(&mut self, region: RegionId, time: Nanos) {
@@ -123,6 +121,22 @@ impl History {
         let position = self.inside.iter().rposition(|(id, _)| *id == region);
         position.map_or(0, |position| self.inside.remove(position).1)
     }
+}
+
+/// How long an enqueue into a full stream waited for room.
+fn blocked(pair: &Pair) -> Nanos {
+    let took = pair.enqueue.closed - pair.enqueue.began;
+    if pair.region.is_some()
+        || took <= MILLISECOND
+        || std::env::var_os("CUDA_SCALE_LAUNCH_QUEUES").is_some()
+    {
+        return 0;
+    }
+    warn_once!(
+        "a launch waited for room in its stream, which holds a third as many launches when they are \
+         timed. Set CUDA_SCALE_LAUNCH_QUEUES=4x, or GPUTIME_ENGINE=cupti"
+    );
+    took
 }
 
 /// The most that other streams can have added to a pair.

@@ -15,6 +15,7 @@ mod reader;
 mod seats;
 mod sharing;
 mod stopwatch;
+mod toll;
 mod underway;
 
 use std::collections::BTreeMap;

@@ -179,7 +179,9 @@ impl<T> Queue<T> {
             false => self.pairs.partition_point(|(pair, _)| device.has_ended(pair) == Ok(true)),
         };
         let relaxed = device.relaxed?;
-        let can_read = finished > 0 && lock(&context.clock).maintain(device.driver, relaxed);
+        let mut clock = lock(&context.clock);
+        let can_read = finished > 0 && clock.maintain(device.driver, relaxed);
+        context.fresh_pair.store(clock.fresh_pair.unwrap_or(0), AnyOrder);
         Ok(if can_read { finished } else { 0 })
     }
 

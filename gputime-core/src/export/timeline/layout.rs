@@ -8,7 +8,9 @@ use super::lane::Lane;
 use super::record::Arg::{Number, Text};
 use super::record::{Arrow, Records, Slice, Track};
 use crate::base::text::printable;
-use crate::model::schema::{CallEvent, OpEvent, OpKind, Quality, SkippedEvent, function_of};
+use crate::model::schema::{
+    CallEvent, OpEvent, OpKind, Quality, SkippedEvent, WindowEvent, function_of,
+};
 
 /// Past these limits operations float, and have no arrows.
 const MOST_TRACKS: u64 = 512;
@@ -103,6 +105,17 @@ impl Layout {
         let [start, end] =
             [skipped.start_ns, skipped.end_ns].map(|ns| ns.saturating_sub(self.origin));
         let slice = Slice { name, category: "skipped", start, end: end.max(start), args };
+        self.records.floating(self.host(self.pid), slice);
+    }
+
+    pub(super) fn add_window(&mut self, window: &WindowEvent) {
+        let args = &[
+            ("attach_ns", Number(Some(window.attach_ns))),
+            ("detach_ns", Number(Some(window.detach_ns))),
+        ];
+        let [start, end] =
+            [window.start_ns, window.end_ns].map(|ns| ns.saturating_sub(self.origin));
+        let slice = Slice { name: "window", category: "window", start, end: end.max(start), args };
         self.records.floating(self.host(self.pid), slice);
     }
 

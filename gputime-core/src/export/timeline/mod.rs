@@ -80,7 +80,8 @@ impl Trace {
             Event::Call(call) => self.layout.add_call(call),
             Event::Op(op) => self.layout.add_op(op),
             Event::Skipped(skipped) => self.layout.add_skipped(skipped),
-            Event::Dropped(_) => return,
+            Event::Window(window) => self.layout.add_window(window),
+            Event::Dropped(_) | Event::Cost(_) => return,
         }
         self.write();
     }

@@ -4,6 +4,8 @@
 //! its calls were left out is known, and so is their host time. Their GPU time is not, and no sample
 //! rules out a rare long call. Only the time that there was for one does: the calls' own host time if
 //! they wait for their work, and otherwise the wall time.
+//!
+//! The calls of one window are neighbours, and so may be much alike. They count as one draw.
 
 #[cfg(test)]
 mod tests;
@@ -40,6 +42,12 @@ struct Root {
     others: Calls,
     /// How many were drawn at random, which the first is not.
     drawn: u64,
+    /// The window of the last that was.
+    window: Option<u64>,
+    /// A budget left some out, so weights may be whole windows behind the count.
+    has_budget: bool,
+    /// It is the work outside any call, and stands for unseen time, in which anything may have run.
+    by_time: bool,
     shortest_gpu: Option<f64>,
     longest_gpu: f64,
     /// Some call returned without having waited for all its work.
@@ -81,7 +89,7 @@ impl Sample {
         &mut self.roots[root]
     }
 
-    /// Counts an outermost call that was timed under sampling.
+    /// Counts an outermost call that was timed.
     pub(super) fn add_call(&mut self, root: usize, call: &CallEvent) {
         if self.threads.len() < MOST_STREAMS {
             self.threads.insert(call.thread);
@@ -90,7 +98,9 @@ impl Sample {
         root.one_in = root.one_in.max(call.weight).max(call.sample.unwrap_or(1));
         root.timed.add(call, 1.0);
         root.others.add(call, call.weight.saturating_sub(1) as f64);
-        root.drawn += u64::from(call.weight > 1);
+        if call.weight > 1 && (call.window.is_none() || call.window > root.window) {
+            (root.drawn, root.window) = (root.drawn + 1, call.window);
+        }
         root.shortest_gpu = Some(root.shortest_gpu.map_or(gpu, |shortest| shortest.min(gpu)));
         root.longest_gpu = root.longest_gpu.max(gpu);
         let outlasts = call.total_ns.saturating_sub(call.host_ns) > CLOCK_ERROR_NS;
@@ -103,9 +113,14 @@ impl Sample {
         }
     }
 
+    pub(super) fn add_untimed(&mut self, root: usize, weight: u64) {
+        self.root(root).by_time |= weight > 1;
+    }
+
     pub(super) fn add_skipped(&mut self, root: usize, skipped: &SkippedEvent) {
         let root = self.root(root);
         root.one_in = root.one_in.max(skipped.sample);
+        root.has_budget |= skipped.budget;
         add(&mut root.skipped, skipped.calls);
         add(&mut root.skipped_host, skipped.host_ns);
         root.longest_skipped = root.longest_skipped.max(skipped.max_host_ns);
@@ -115,6 +130,28 @@ impl Sample {
     pub(super) fn skipped(&self) -> Option<u64> {
         let skipped = self.roots.iter().fold(0u64, |sum, root| sum.saturating_add(root.skipped));
         (skipped > 0 || self.roots.iter().all(|root| root.drawn == 0)).then_some(skipped)
+    }
+
+    /// How many outermost functions have had a call timed.
+    pub(super) fn roots(&self) -> usize {
+        self.roots.iter().filter(|root| root.timed.count > 0.0).count()
+    }
+
+    /// Under a budget that has left some out, one in how many outermost calls was timed.
+    pub(super) fn mean_rate(&self) -> Option<u64> {
+        let timed: f64 = self.roots.iter().map(|root| root.timed.count).sum();
+        let skipped = self.skipped().filter(|_| self.roots.iter().any(|root| root.has_budget))?;
+        Some(((1.0 + skipped as f64 / timed.max(1.0)).round() as u64).max(2))
+    }
+
+    /// Each root of which a budget has timed no call, with the count and the host time of its calls.
+    pub(super) fn never_drawn(&self) -> impl Iterator<Item = (usize, u64, u64)> {
+        let unknown = self
+            .roots
+            .iter()
+            .enumerate()
+            .filter(|(_, root)| root.has_budget && root.timed.count == 0.0);
+        unknown.map(|(index, root)| (index, root.skipped, root.skipped_host))
     }
 
     pub(super) fn scales(&self, wall_ns: u64, is_sampled: bool) -> Scales {
@@ -133,14 +170,15 @@ impl Sample {
     }
 
     fn scale(&self, root: &Root, wall: f64, is_told: bool) -> Scale {
-        if root.timed.count == 0.0 {
-            return Scale::BY_WEIGHT;
+        if root.timed.count == 0.0 || root.one_in <= 1 {
+            let lanes = if root.by_time { self.streams.len().max(1) as f64 } else { 1.0 };
+            return Scale { by_time: root.by_time, lanes, ..Scale::BY_WEIGHT };
         }
         let basis = if root.drawn > 0 { root.others } else { root.timed };
         // One call is drawn from each run, so a larger difference means that events are still to come.
         let (skipped, two_runs) = (root.skipped as f64, 2.0 * root.one_in as f64);
-        let is_whole =
-            is_told && !self.is_interval && (skipped - root.others.count).abs() < two_runs;
+        let is_whole = root.has_budget
+            || is_told && !self.is_interval && (skipped - root.others.count).abs() < two_runs;
         let left_out = if is_whole { skipped } else { root.others.count };
         let count = left_out / basis.count;
         let host = root.skipped_host as f64 * left_out / skipped / basis.host;
@@ -172,6 +210,7 @@ impl Sample {
             from_first: root.drawn == 0,
             is_whole,
             waits,
+            by_time: false,
             left_out,
             basis,
             rarity: 1.0 / root.drawn.max(1) as f64 + 1.0 / left_out.max(1.0),
@@ -228,6 +267,7 @@ pub(super) struct Scale {
     pub(super) from_first: bool,
     /// The work of a call is within its host time.
     pub(super) waits: bool,
+    by_time: bool,
     is_whole: bool,
     left_out: f64,
     basis: Calls,
@@ -250,6 +290,7 @@ impl Scale {
         gpu: 1.0,
         from_first: false,
         waits: false,
+        by_time: false,
         is_whole: true,
         left_out: 0.0,
         basis: Calls { count: 1.0, host: 0.0, gpu: 0.0, gpu_squared: 0.0, busy: 0.0 },
@@ -263,7 +304,9 @@ impl Scale {
 
     /// What the left-out calls add to a part of the GPU time whose sum over the basis is `sum`.
     pub(super) fn range(&self, sum: f64) -> [f64; 2] {
-        if self.left_out == 0.0 {
+        if self.by_time {
+            return [0.0, f64::INFINITY];
+        } else if self.left_out == 0.0 {
             return [0.0; 2];
         }
         let mean = sum / self.basis.count;

@@ -35,7 +35,8 @@ impl Marks {
 
     /// A quality names only the last thing that applies, so the report must say what was sampled.
     fn in_function(self, id: &str, lost: u64, report: &Report) -> Self {
-        let estimate = self.estimate || report.sample > 1 && id != UNTIMED;
+        let estimate =
+            self.estimate || report.sample > 1 && (id != UNTIMED || report.windows.is_some());
         Self { partial: self.partial || lost > 0, estimate, ..self }
     }
 
@@ -84,7 +85,8 @@ impl Marks {
         // Earlier releases gave the doubt of all the devices together.
         let is_shared_out = report.devices.iter().any(|device| device.doubt_ns > 0);
         let doubt_ns = if is_shared_out { device.doubt_ns } else { report.doubt_ns };
-        Self { bound: Quality::is_bound(device.busy_ns, doubt_ns), ..Self::of_report(report) }
+        let bound = Quality::is_bound(device.busy_ns, doubt_ns);
+        Self { bound, floor: report.has_gaps(), ..Self::of_report(report) }
     }
 
     /// Those that also apply to the same calls' count and host time.

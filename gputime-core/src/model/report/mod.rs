@@ -1,5 +1,7 @@
 //! The report: plain data, and the ways to show it.
 
+mod cost;
+mod cost_notes;
 mod distribution;
 mod file;
 mod findings;
@@ -12,11 +14,12 @@ mod order;
 mod table;
 mod unseen;
 
+pub use self::cost::{Overhead, Windows};
 pub use self::distribution::{Distribution, Recorder};
 pub use self::file::ReadError;
 pub use self::label::Labels;
 pub use self::marks::Marks;
-pub use self::model::{Device, FirstCall, Idle, Operation, Overhead, Report, Row, UntimedThreads};
+pub use self::model::{Device, FirstCall, Idle, Operation, Report, Row, UntimedThreads};
 pub use self::table::{Table, headline};
 pub use self::unseen::unseen_work;
 

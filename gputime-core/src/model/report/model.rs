@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Distribution;
+use super::{Distribution, Overhead, Windows};
 use crate::base::sum::add;
 use crate::model::schema::{DriverStatus, Loss, OpKind, Quality};
 use crate::model::sight::Sight;
@@ -42,13 +42,16 @@ pub struct Report {
     pub losses: BTreeMap<Loss, u64>,
     /// How many calls, in the whole process, had returned and were not yet in the report.
     pub pending: u64,
-    /// One in how many outermost calls was timed: 1 if all were.
+    /// One in how many outermost calls was timed: 1 if all were. Under a budget it is the mean.
     #[serde(default)]
     pub sample: u64,
     /// How many outermost calls the sample left out. Without it, a sampled report's wall time is
     /// only that of the timed calls, and it has no ranges.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skipped: Option<u64>,
+    /// The windows that have ended, be they a budget's or on demand.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub windows: Option<Windows>,
     /// What timing cost, by estimate.
     #[serde(default)]
     pub overhead: Overhead,
@@ -148,6 +151,15 @@ impl Report {
 
     pub(crate) fn sight(&self) -> &'static Sight {
         Sight::of(&self.engine)
+    }
+
+    /// Whether the wall time holds stretches between windows, for which no figure has been scaled up.
+    pub(super) fn has_gaps(&self) -> bool {
+        let processes = self.processes.unwrap_or(1);
+        self.sample <= 1
+            && self.sight().sees_all
+            && self.overhead.budget_ppm.is_none()
+            && self.windows.is_some_and(|windows| windows.count > processes)
     }
 
     /// Whether some figures come from pairs of CUDA events.
@@ -324,34 +336,4 @@ pub struct Idle {
     pub function: String,
     /// Summed over the devices.
     pub idle_ns: u64,
-}
-
-/// What timing added: the numbers of timed calls and operations, times their typical costs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Overhead {
-    /// On the threads that made the calls.
-    pub host_ns: u64,
-    /// On the streams.
-    pub device_ns: u64,
-    /// The `GPUTIME_SAMPLE` that would bring both under 1% of the wall time.
-    pub sample_for_one_percent: u64,
-    /// How long launches were seen to wait for room in a stream that timing had helped to fill.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub blocked_ns: Option<u64>,
-}
-
-impl Overhead {
-    pub(crate) fn estimate(sight: &Sight, calls: u64, ops: u64, wall_ns: u64, sample: u64) -> Self {
-        // Nanoseconds on an H100, from the benchmarks in the repository.
-        const PER_CALL: u64 = 300;
-        let (host_per_op, device_per_op) = sight.cost;
-        let (host_ns, device_ns) = (
-            calls.saturating_mul(PER_CALL).saturating_add(ops.saturating_mul(host_per_op)),
-            ops.saturating_mul(device_per_op),
-        );
-        let unsampled = host_ns.max(device_ns).saturating_mul(sample);
-        let sample_for_one_percent = unsampled.saturating_mul(100).div_ceil(wall_ns.max(1)).max(1);
-        Self { host_ns, device_ns, sample_for_one_percent, blocked_ns: None }
-    }
 }

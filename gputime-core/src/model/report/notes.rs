@@ -1,9 +1,9 @@
 //! What the reader must know to trust the figures, and what to do about it.
 
 use super::unseen::untimed_threads;
-use super::{Labels, Marks, Report, unseen_work};
+use super::{Labels, Marks, Report, cost_notes, unseen_work};
 use crate::base::text::printable;
-use crate::base::units::{Time, counted, percent};
+use crate::base::units::{Time, counted};
 use crate::model::schema::{DriverStatus, Loss, OpKind, Quality};
 
 /// A kernel this short reads over 5% high without calibration.
@@ -69,7 +69,7 @@ pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
         ));
     }
     notes.extend(full_streams(report));
-    notes.extend(overhead(report));
+    notes.extend(cost_notes::notes(report));
     notes
 }
 
@@ -115,9 +115,24 @@ fn lost(loss: Loss, count: u64) -> String {
             "too many were pending. Check for a slow subscriber or a long kernel, or set \
              GPUTIME_SAMPLE or GPUTIME_MAX_PENDING"
         }
+        Loss::WindowEdge => {
+            "a window ended while the call was running, and its later work is unknown"
+        }
+        Loss::NeverDrawn => {
+            "the budget timed no call of that function. A longer run or a larger budget is likelier to"
+        }
         _ => &format!("`{loss}`, which a newer gputime can explain"),
     };
-    let what = counted(count, if loss == Loss::DroppedCall { "call" } else { "operation" });
+    if loss == Loss::WindowEdge {
+        return format!(
+            "{} cut short (* marks the figures that lack the rest): {why}.",
+            counted(count, "call")
+        );
+    }
+    let what = counted(
+        count,
+        if matches!(loss, Loss::DroppedCall | Loss::NeverDrawn) { "call" } else { "operation" },
+    );
     format!("{what} lost (* marks the figures that lack them): {why}.")
 }
 
@@ -167,8 +182,14 @@ fn sampling(report: &Report) -> Option<String> {
          no ranges."
     };
     let one_in = report.sample;
-    (one_in > 1)
-        .then(|| format!("~ marks an estimate: 1 in {one_in} outermost calls was timed. {rest}"))
+    let about = if report.overhead.budget_ppm.or(report.windows.map(|it| it.count)).is_some() {
+        "about "
+    } else {
+        ""
+    };
+    (one_in > 1).then(|| {
+        format!("~ marks an estimate: {about}1 in {one_in} outermost calls was timed. {rest}")
+    })
 }
 
 fn calibration(report: &Report) -> Option<String> {
@@ -189,20 +210,6 @@ fn full_streams(report: &Report) -> Option<String> {
             Time(ns)
         )
     })
-}
-
-fn overhead(report: &Report) -> Option<String> {
-    let cost = report.overhead;
-    let share = |ns| format!("{} ({})", Time(ns), percent(ns, report.wall_ns));
-    let mut note = format!("Timing cost about {} on the host", share(cost.host_ns));
-    if cost.device_ns > 0 {
-        note += &format!(" and {} on the GPU", share(cost.device_ns));
-    }
-    if cost.sample_for_one_percent > report.sample {
-        note +=
-            &format!("; GPUTIME_SAMPLE={} would bring that under 1%", cost.sample_for_one_percent);
-    }
-    (cost.host_ns > 0).then(|| note + ".")
 }
 
 #[cfg(test)]

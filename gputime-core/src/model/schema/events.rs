@@ -63,6 +63,8 @@ schema! {
         weight: u64,
         /// One in how many outermost calls is timed, if not all.
         sample: Option<u64>,
+        /// The number of the window that it began in, if CUPTI was attached only for that.
+        window: Option<u64> as id,
         /// A call of the same function encloses it.
         recursive: bool,
         /// The value of the field that reports are grouped by.
@@ -175,10 +177,52 @@ schema! {
         max_host_ns: u64 as needed,
         /// One in how many outermost calls is timed.
         sample: u64,
+        /// A budget left them out, at a rate that changes. `sample` then says only that some are.
+        budget: bool,
         /// The span's name.
         name: Text,
         /// The function's id.
         path: Text as needed,
+    }
+}
+
+schema! {
+    /// What timing has cost the whole process, since the last such event.
+    CostEvent = "cost" {
+        /// On the program's threads.
+        host_ns: u64 as needed,
+        /// The part of `host_ns` in beginning and ending timed calls.
+        call_ns: u64,
+        /// The part of `host_ns` in passing over calls that are not timed.
+        skip_ns: u64,
+        /// The part of `host_ns` that CUPTI takes for as long as it is attached.
+        attached_ns: u64,
+        /// On streams that had work waiting.
+        device_ns: u64,
+        /// On the program's threads while timing was off. It is not in `host_ns`.
+        off_ns: u64,
+        /// How long timing was off.
+        off_for_ns: u64,
+        /// The budget, in parts per million.
+        budget_ppm: Option<u64>,
+        /// The program uses graphs, so CUPTI cannot be detached.
+        graphs: bool,
+        /// CUPTI's own cost could not be measured, and is missing.
+        partial: bool,
+    }
+}
+
+schema! {
+    /// A window that has ended.
+    WindowEvent = "window" {
+        /// When it opened, since the Unix epoch.
+        start_ns: u64 as needed,
+        /// When it was shut, since the Unix epoch.
+        end_ns: u64 as needed,
+        /// How long attaching CUPTI held up the program's driver calls.
+        attach_ns: u64,
+        /// The same, for detaching it.
+        detach_ns: u64,
     }
 }
 
@@ -268,6 +312,23 @@ impl fmt::Display for SkippedEvent {
     }
 }
 
+impl fmt::Display for CostEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let host_ns = self.host_ns.saturating_add(self.off_ns);
+        write!(f, "timing cost {} on the host, {} on the GPU", Time(host_ns), Time(self.device_ns))
+    }
+}
+
+impl fmt::Display for WindowEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (length, [before, after]) = (
+            Time(self.end_ns.saturating_sub(self.start_ns)),
+            [self.attach_ns, self.detach_ns].map(Time),
+        );
+        write!(f, "a window of {length}, with pauses of {before} before and {after} after")
+    }
+}
+
 /// Any of the events.
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
@@ -279,6 +340,10 @@ pub enum Event<'a> {
     Dropped(&'a DroppedEvent),
     /// Calls that the sample left out.
     Skipped(&'a SkippedEvent),
+    /// What timing has cost.
+    Cost(&'a CostEvent),
+    /// A window that has ended.
+    Window(&'a WindowEvent),
 }
 
 impl Event<'_> {
@@ -300,6 +365,8 @@ impl Event<'_> {
             OpEvent::NAME => read_as(event, |op| visit(Event::Op(op))),
             DroppedEvent::NAME => read_as(event, |dropped| visit(Event::Dropped(dropped))),
             SkippedEvent::NAME => read_as(event, |skipped| visit(Event::Skipped(skipped))),
+            CostEvent::NAME => read_as(event, |cost| visit(Event::Cost(cost))),
+            WindowEvent::NAME => read_as(event, |window| visit(Event::Window(window))),
             _ => {}
         }
     }

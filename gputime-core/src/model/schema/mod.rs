@@ -8,7 +8,9 @@ mod words;
 
 pub(crate) use self::callsite::EventSite;
 pub use self::column::{FieldRule, Scalar, Schema};
-pub use self::events::{CallEvent, DroppedEvent, Event, OpEvent, SkippedEvent};
+pub use self::events::{
+    CallEvent, CostEvent, DroppedEvent, Event, OpEvent, SkippedEvent, WindowEvent,
+};
 pub(crate) use self::words::Losses;
 pub use self::words::{DriverStatus, Loss, OpKind, Quality};
 

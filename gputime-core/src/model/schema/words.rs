@@ -174,6 +174,10 @@ words! {
         EngineFailed = "engine_failed",
         /// Timing the stream would have made others wait in a shared hardware queue.
         SharedQueue = "shared_queue",
+        /// A call outlasted the window that it began in.
+        WindowEdge = "window_edge",
+        /// A budget timed no call of this outermost function, so nothing stands for its calls.
+        NeverDrawn = "never_drawn",
     }
 }
 

@@ -1,12 +1,14 @@
 //! Names a timed function, and the paths by which it is called.
 
+mod draws;
 mod path;
 mod spans;
 mod trail;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 
+use self::draws::Draws;
 pub(crate) use self::path::{Path, Paths, Steps};
 pub(crate) use self::spans::{KnownSites, SpanSites};
 pub(crate) use self::trail::Trail;
@@ -31,7 +33,7 @@ pub struct Site {
     /// method, but the compiler can.
     marker: fn() -> &'static str,
     id: OnceLock<String>,
-    outermost_calls: AtomicU64,
+    pub(crate) draws: Draws,
     /// It is a span of the program's own, round a function that has the attribute too.
     pub(crate) has_twin: AtomicBool,
     pub(crate) calls: EventSite<CallEvent>,
@@ -53,7 +55,7 @@ impl Site {
             extent,
             marker,
             id: OnceLock::new(),
-            outermost_calls: AtomicU64::new(0),
+            draws: Draws::new(),
             has_twin: AtomicBool::new(false),
             calls: EventSite::new(),
             drops: EventSite::new(),
@@ -73,21 +75,6 @@ impl Site {
             scope.map(|scope| scope.trim_end_matches("::{{closure}}"))
         };
         function(self) == function(other)
-    }
-
-    /// How many calls this outermost call stands for, or `None` to leave it out of the sample.
-    ///
-    /// One call is drawn at random from each run of `one_in`. Unlike a coin for each call, that
-    /// keeps the estimated count within `one_in` of the truth; unlike a fixed stride, it cannot
-    /// fall in step with the program. The cold first call is always timed, and stands for itself.
-    pub(crate) fn sample(&self, one_in: u32) -> Option<u32> {
-        static SEED: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
-        let Some(call) = self.outermost_calls.fetch_add(1, Relaxed).checked_sub(1) else {
-            return Some(1);
-        };
-        let (run, position) = (call / u64::from(one_in), call % u64::from(one_in));
-        let drawn = fastrand::Rng::with_seed(SEED.wrapping_add(run)).fork().u32(..one_in);
-        (position == u64::from(drawn)).then_some(one_in)
     }
 }
 

@@ -12,6 +12,7 @@ use super::{functions, records};
 use crate::api::lock;
 use crate::clock;
 use crate::model::Sim;
+use crate::process::undefined;
 use crate::status::{Result, Status, require};
 use crate::table::Handle;
 
@@ -31,6 +32,11 @@ const HAS_STATE: u32 = 20;
 /// Counts a call as the driver's are counted, so that a test can make it fail too.
 fn call(name: &str, body: impl FnOnce(&mut Sim) -> Result) -> Status {
     let mut sim = lock();
+    if sim.tracer.is_detached && !matches!(name, "cuptiSubscribe" | "cuptiGetVersion") {
+        undefined(&format!(
+            "{name} was called once CUPTI was detached, which would attach it again"
+        ));
+    }
     let index = sim.controls.index_of(name);
     sim.controls.count(index).and_then(|()| body(&mut sim)).err().unwrap_or(Status::SUCCESS)
 }
@@ -83,7 +89,24 @@ extern "C" fn cuptiSubscribe(handle: &mut usize, callback: Callback, user_data: 
         require(sim.tracer.subscriber.is_none(), MULTIPLE_SUBSCRIBERS)?;
         sim.tracer.subscriber = Some(Subscriber { callback, user_data, enabled: BTreeSet::new() });
         IN_USE.store(true, Relaxed);
+        (sim.tracer.subscribed_at, sim.tracer.is_detached) = (sim.next_id(), false);
         (*handle, busy_until) = (SUBSCRIBER, sim.busy_until());
+        Ok(())
+    });
+    clock::wait_until(busy_until);
+    status
+}
+
+/// So does this.
+#[unsafe(no_mangle)]
+extern "C" fn cuptiFinalize() -> Status {
+    let mut busy_until = 0;
+    let status = call("cuptiFinalize", |sim| {
+        if sim.initialised && !callbacks::is_in_callback() {
+            undefined("CUPTI was detached outside a callback");
+        }
+        sim.tracer.detach();
+        busy_until = sim.busy_until();
         Ok(())
     });
     clock::wait_until(busy_until);
@@ -137,6 +160,7 @@ extern "C" fn cuptiActivityEnable(kind: u32) -> Status {
         records::size_of_kind(kind).ok_or(NOT_COMPATIBLE)?;
         IN_USE.store(true, Relaxed);
         let id = sim.next_id();
+        sim.tracer.has_recorded = true;
         sim.tracer.kinds.entry(kind).or_insert(id);
         Ok(())
     })
@@ -225,4 +249,14 @@ extern "C" fn gputime_sim_cupti_has_subscriber() -> bool {
 #[unsafe(no_mangle)]
 extern "C" fn gputime_sim_cupti_held_bytes() -> u64 {
     lock().tracer.buffers.held_bytes() as u64
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gputime_sim_slow_cupti(idle_ns: u64, recording_ns: u64) {
+    lock().tracer.release.toll = [idle_ns, recording_ns];
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gputime_sim_cupti_is_recording() -> bool {
+    lock().tracer.records(records::CONCURRENT_KERNEL)
 }

@@ -80,6 +80,14 @@ impl Buffers {
         }
     }
 
+    pub(super) fn spoil(&mut self, correlation: u32) {
+        let records = self.held.values_mut().flatten().flat_map(|buffer| &mut buffer.records);
+        for record in records.filter(|record| record.correlation == correlation && record.node != 0)
+        {
+            record.start -= (record.end - record.start).min(record.start);
+        }
+    }
+
     /// Forgets every buffer, as CUPTI does when it gives up.
     pub(super) fn abandon(&mut self) {
         self.unplaced.clear();

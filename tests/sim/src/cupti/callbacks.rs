@@ -11,7 +11,7 @@ use crate::api::lock;
 use crate::process::{self, undefined};
 use crate::status::Status;
 use crate::table::Handle;
-use crate::thread;
+use crate::{clock, thread};
 
 pub(super) const DRIVER_API: u32 = 1;
 pub(super) const RESOURCE: u32 = 3;
@@ -66,8 +66,12 @@ pub(super) fn call_client(callback: impl FnOnce()) {
     IN_CLIENT.set(outer);
 }
 
+pub(super) fn is_in_callback() -> bool {
+    IN_CLIENT.get()
+}
+
 pub(super) fn forbid_in_callback(function: &str) {
-    if IN_CLIENT.get() {
+    if is_in_callback() {
         undefined(&format!("{function} was called inside a CUPTI callback"));
     }
 }
@@ -92,7 +96,9 @@ pub(crate) fn around<T>(
     finish: impl FnOnce(T) -> Result<(), Status>,
 ) -> Result<(), Status> {
     if !IN_USE.load(Relaxed) || process::admit(name).is_err() {
-        return enqueue().and_then(finish);
+        // CUPTI may be attached while the call is under way.
+        let queued = enqueue().inspect(|_| _ = IN_USE.load(Relaxed).then(buffers::place_records));
+        return queued.and_then(finish);
     }
     forbid_in_callback(name);
     let (correlation, symbol) = {
@@ -122,6 +128,10 @@ pub(crate) fn around<T>(
     tell_site(None);
     if name == "cuModuleUnload" {
         tell(RESOURCE, MODULE_UNLOAD_STARTING, &[0usize; 3]);
+    }
+    if name.starts_with("cuLaunch") || name == "cuGraphLaunch" {
+        let toll = lock().tracer.toll();
+        clock::pause(toll);
     }
     thread::CORRELATION.set(correlation);
     let queued = enqueue();

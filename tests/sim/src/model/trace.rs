@@ -41,11 +41,14 @@ impl Sim {
     }
 
     pub(super) fn trace_replay(&mut self, stream: Handle, graph: &Graph, start: Nanos) {
+        self.tracer.note_replay(graph.id);
         if self.tracer.records(GRAPH_TRACE) {
             let end = start.saturating_add(graph.duration);
             let record = self.record(stream, Subject::Graph, start, end);
-            if record.context.1 < self.tracer.since(GRAPH_TRACE) {
+            if record.context.1 < self.tracer.subscribed_at {
                 undefined("a graph was traced whole in a context that CUPTI did not see created");
+            } else if u64::from(graph.id) < self.tracer.since(GRAPH_TRACE) {
+                undefined("a graph was traced whole that is older than such tracing");
             }
             let device = if self.tracer.release.hides_graph_device {
                 i32::MAX as u32

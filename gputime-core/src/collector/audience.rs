@@ -1,0 +1,35 @@
+//! The subscribers that are told of what concerns the whole process.
+
+use tracing::Dispatch;
+use tracing::dispatcher::{self, WeakDispatch};
+
+use crate::queue::SubscriberId;
+
+/// Only a program that keeps making subscribers has more. The oldest then hears no more.
+const MOST: usize = 64;
+
+/// Those that have had an event of ours. It keeps none of them alive.
+#[derive(Default)]
+pub(super) struct Audience(Vec<(SubscriberId, WeakDispatch)>);
+
+impl Audience {
+    pub(super) fn add(&mut self, dispatch: &Dispatch) {
+        // A new subscriber may have the id of one that has gone.
+        let id = SubscriberId::of(dispatch);
+        if let Some(known) = self.0.iter_mut().rfind(|(known, _)| *known == id) {
+            return known.1 = dispatch.downgrade();
+        }
+        if self.0.len() == MOST {
+            self.0.remove(0);
+        }
+        self.0.push((id, dispatch.downgrade()));
+    }
+
+    /// With the global subscriber, which must be this thread's default.
+    pub(super) fn members(&mut self) -> Vec<Dispatch> {
+        dispatcher::get_default(|global| self.add(global));
+        let mut members = Vec::new();
+        self.0.retain(|(_, member)| member.upgrade().map(|member| members.push(member)).is_some());
+        members
+    }
+}

@@ -1,0 +1,45 @@
+//! Passes on what the meter reads.
+
+use super::emit::Emitter;
+use crate::base::{Nanos, unsigned};
+use crate::model::cost::{Costs, Part};
+use crate::model::schema::CostEvent;
+use crate::runtime::Runtime;
+
+/// What the events so far have told of: the costs, and how long timing was off.
+#[derive(Default)]
+pub(super) struct Bill(Costs, Nanos);
+
+impl Bill {
+    pub(super) fn send(&mut self, runtime: &Runtime, emitter: &mut Emitter) {
+        let engines = &runtime.engines;
+        let now = Self(engines.meter.read(), engines.meter.off_for());
+        let new = now.0.since(&self.0);
+        if new == Costs::default() {
+            return;
+        }
+        let [call_ns, work_ns, skip_ns, attached_ns, switch_ns, device_ns, off_ns] = [
+            Part::Calls,
+            Part::Work,
+            Part::LeftOut,
+            Part::Attached,
+            Part::Switches,
+            Part::Device,
+            Part::Off,
+        ]
+        .map(|part| unsigned(new.of(&[part])));
+        emitter.cost(&CostEvent {
+            host_ns: call_ns + work_ns + skip_ns + attached_ns + switch_ns,
+            call_ns,
+            skip_ns,
+            attached_ns,
+            device_ns,
+            off_ns,
+            off_for_ns: unsigned(now.1 - self.1),
+            budget_ppm: runtime.budget().map(|share| (share * 1e6).ceil() as u64),
+            graphs: engines.is_kept_by_graphs(),
+            partial: engines.lacks_tariff(),
+        });
+        *self = now;
+    }
+}

@@ -1,0 +1,121 @@
+//! Has records on only while they are wanted.
+//!
+//! The thread that is about to enqueue wanted work switches them on, from the callback on its way
+//! into the driver, and *holds* them on until its call returns. A thread whose work is not wanted
+//! switches them off, once recording such work has cost more than two switches would.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicI64, AtomicU32};
+
+use crossbeam_utils::CachePadded;
+
+use super::api::{Error, Symbols};
+use super::records::{CONCURRENT_KERNEL, MEMCPY, MEMSET, PEER_MEMCPY};
+use crate::base::{MICROSECOND, Nanos, lock};
+use crate::sys;
+
+/// Records of whole graphs are not among them: once on, those must stay on.
+pub(super) const KINDS: [u32; 4] = [CONCURRENT_KERNEL, MEMCPY, PEER_MEMCPY, MEMSET];
+/// In the count of holds.
+const ON: u32 = 1 << 31;
+/// Recording is about one part in eight of the time in a launch, and more of that in a replay.
+const PARTS: Nanos = 8;
+/// A switch that takes longer was interrupted.
+const LONGEST_SWITCH: Nanos = 250 * MICROSECOND;
+
+#[derive(Default)]
+pub(super) struct Gate {
+    holds: CachePadded<AtomicU32>,
+    /// The time in driver calls that were recorded for nothing, since one was last wanted.
+    needless: AtomicI64,
+    /// What it last took to switch off, and on.
+    took: [AtomicI64; 2],
+    /// Whether records may be switched on. No other lock is held across a call of CUPTI, and the
+    /// callbacks for buffers never take this one.
+    is_open: Mutex<bool>,
+}
+
+impl Gate {
+    pub(super) fn is_on(&self) -> bool {
+        self.holds.load(Relaxed) & ON != 0
+    }
+
+    /// Has records on until [`Self::release`]. Gives the time that it took to switch them on, or
+    /// `None`, with nothing held, if the gate is closed.
+    pub(super) fn hold(&self, symbols: &Symbols) -> Result<Option<Nanos>, Error> {
+        if self.holds.fetch_add(1, SeqCst) & ON != 0 {
+            return Ok(Some(0));
+        }
+        let is_open = lock(&self.is_open);
+        let held = match *is_open {
+            true if self.is_on() => Ok(Some(0)),
+            true => self.switch(symbols, true).map(Some),
+            false => Ok(None),
+        };
+        match held {
+            Ok(Some(_)) => _ = self.holds.fetch_or(ON, SeqCst),
+            _ => self.release(),
+        }
+        held
+    }
+
+    pub(super) fn release(&self) {
+        self.holds.fetch_sub(1, SeqCst);
+    }
+
+    pub(super) fn note_wanted(&self) {
+        if self.needless.load(Relaxed) != 0 {
+            self.needless.store(0, Relaxed);
+        }
+    }
+
+    pub(super) fn note_needless(&self, time: Nanos) {
+        self.needless.fetch_add(time, Relaxed);
+    }
+
+    /// Switches records off if that will pay, and gives the time that it took.
+    pub(super) fn rest(&self, symbols: &Symbols, is_replay: bool) -> Nanos {
+        let switches: Nanos = self.took.iter().map(|took| took.load(Relaxed)).sum();
+        let parts = if is_replay { 1 } else { PARTS };
+        if self.holds.load(Relaxed) != ON || self.needless.load(Relaxed) < parts * switches {
+            return 0;
+        }
+        let Ok(_switching) = self.is_open.try_lock() else {
+            return 0;
+        };
+        self.switch_off(symbols).unwrap_or(0)
+    }
+
+    pub(super) fn open(&self) {
+        *lock(&self.is_open) = true;
+    }
+
+    /// Switches records off, and with `closes`, keeps them off. False if they are being held.
+    pub(super) fn stop(&self, symbols: &Symbols, closes: bool) -> bool {
+        let mut is_open = lock(&self.is_open);
+        let is_off = !self.is_on() || self.switch_off(symbols).is_some();
+        *is_open &= !(is_off && closes);
+        is_off
+    }
+
+    /// Under the lock. A thread that comes to hold the records meanwhile waits for it.
+    fn switch_off(&self, symbols: &Symbols) -> Option<Nanos> {
+        self.holds.compare_exchange(ON, 0, SeqCst, SeqCst).ok()?;
+        Some(self.switch(symbols, false).unwrap_or(0))
+    }
+
+    fn switch(&self, symbols: &Symbols, on: bool) -> Result<Nanos, Error> {
+        let began = sys::now();
+        // SAFETY: a kind is a plain number, and the callbacks for buffers are registered.
+        let enable = |kind| unsafe { symbols.cuptiActivityEnable(kind) };
+        let enabled = if on { KINDS.into_iter().try_for_each(enable) } else { Ok(()) };
+        if !on || enabled.is_err() {
+            // SAFETY: as above.
+            KINDS.into_iter().for_each(|kind| _ = unsafe { symbols.cuptiActivityDisable(kind) });
+        }
+        let took = sys::now() - began;
+        self.took[usize::from(on)].store(took.min(LONGEST_SWITCH), Relaxed);
+        enabled.map(|()| took)
+    }
+}

@@ -1,0 +1,82 @@
+//! What is remembered of each graph from one replay to the next.
+
+use std::sync::Mutex;
+
+use rustc_hash::FxHashMap;
+
+use crate::base::{Nanos, lock};
+
+const MOST_GRAPHS: usize = 4096;
+
+pub(super) struct Replays {
+    by_node: bool,
+    /// By the address of the executable graph.
+    graphs: Mutex<FxHashMap<usize, Past>>,
+}
+
+#[derive(Default)]
+struct Past {
+    was_wanted: bool,
+    /// What its launch usually takes with records off, and on.
+    usual: [Option<Nanos>; 2],
+}
+
+impl Replays {
+    pub(super) fn new(by_node: bool) -> Self {
+        Self { by_node, graphs: Mutex::default() }
+    }
+
+    /// Whether this replay must be recorded, even if it is not wanted.
+    ///
+    /// One that is not recorded writes its nodes' times over those of the last that was. So a replay
+    /// that is wanted is followed by one whose records can be spared.
+    pub(super) fn begin(&self, graph: usize, is_wanted: bool) -> bool {
+        let mut graphs = lock(&self.graphs);
+        if graphs.len() >= MOST_GRAPHS {
+            graphs.clear();
+        }
+        let mut is_new = false;
+        let past = graphs.entry(graph).or_insert_with(|| {
+            is_new = true;
+            Past::default()
+        });
+        // One that has been forgotten may have been wanted.
+        (std::mem::replace(&mut past.was_wanted, is_wanted) || is_new) && self.by_node
+    }
+
+    /// The time to count for a launch that `took` so long, and the part of it that one with records
+    /// off takes too. A launch also waits for room in its stream, and the first uploads the graph.
+    pub(super) fn end(&self, graph: usize, is_recorded: bool, took: Nanos) -> [Nanos; 2] {
+        let mut graphs = lock(&self.graphs);
+        let Some(Past { usual, .. }) = graphs.get_mut(&graph) else {
+            return [0; 2];
+        };
+        // Replays that are traced whole are always recorded.
+        let is_avoidable = is_recorded && self.by_node;
+        let least = &mut usual[usize::from(is_avoidable)];
+        let counted = least.map_or(0, |least| took.min(2 * least));
+        *least = Some(least.map_or(took, |least| least.min(took)));
+        [counted, if is_avoidable { usual[0].unwrap_or(0).min(counted) } else { counted }]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_graph_owes_one_replay_after_a_wanted_one() {
+        let replays = Replays::new(true);
+        let turns = [(1, true), (2, true), (1, false), (1, false), (2, false), (2, false)];
+        let owed = turns.map(|(graph, is_wanted)| replays.begin(graph, is_wanted));
+        assert_eq!(owed[2..], [true, false, true, false]);
+    }
+
+    #[test]
+    fn an_upload_or_a_full_stream_is_not_taken_for_the_cost() {
+        let replays = Replays::new(false);
+        replays.begin(1, true);
+        let counted = [9000, 100, 110, 5000].map(|took| replays.end(1, true, took)[0]);
+        assert_eq!(counted, [0, 100, 110, 200]);
+    }
+}

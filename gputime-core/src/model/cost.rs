@@ -1,0 +1,170 @@
+//! Measures what timing costs, as it happens.
+//!
+//! Our own steps take about as long as a reading of the clock, so each thread times a random one in
+//! [`STRIDE`] of them. Such a step is a [`Lap`].
+
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+
+use crossbeam_utils::CachePadded;
+
+use crate::base::{MICROSECOND, Nanos, lock};
+use crate::sys;
+
+const STRIDE: u32 = 32;
+/// A step that takes longer was interrupted, or did something that is only done once.
+const LONGEST_LAP: Nanos = 25 * MICROSECOND;
+
+/// What a cost was for, and so what would be rid of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Part {
+    /// Beginning and ending timed calls.
+    Calls,
+    /// Timing operations.
+    Work,
+    /// Passing over the calls that are not timed.
+    LeftOut,
+    /// What CUPTI takes for as long as it is attached, whether or not it records.
+    Attached,
+    /// Attaching for a window, and detaching.
+    Switches,
+    /// Either of `LeftOut` and `Attached`, while timing is off.
+    Off,
+    /// Events, on streams that had work waiting. It alone is not the host's time.
+    Device,
+}
+
+const PARTS: usize = Part::Device as usize + 1;
+
+/// The cost of each part so far, or between two readings.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Costs([Nanos; PARTS]);
+
+impl Costs {
+    pub(crate) fn of(&self, parts: &[Part]) -> Nanos {
+        parts.iter().map(|part| self.0[*part as usize]).sum::<Nanos>().max(0)
+    }
+
+    pub(crate) fn since(&self, earlier: &Self) -> Self {
+        Self(std::array::from_fn(|part| self.0[part] - earlier.0[part]))
+    }
+}
+
+/// The share of the time that a `budget` leaves for timing, where passing over the rest takes the
+/// share `left_out`. The meter misses what timing does to the caches, so a part is held back.
+pub(crate) fn spendable(budget: f64, left_out: f64) -> f64 {
+    (0.75 * budget - left_out).max(0.3 * budget)
+}
+
+#[derive(Default)]
+pub(crate) struct Meter {
+    sums: CachePadded<[AtomicI64; PARTS]>,
+    is_off: AtomicBool,
+    /// The time for which timing has been off, less the clock's reading while it is.
+    off_for: Mutex<Nanos>,
+}
+
+impl Meter {
+    pub(crate) fn add(&self, part: Part, time: Nanos) {
+        let is_idle = matches!(part, Part::LeftOut | Part::Attached);
+        let part = if is_idle && self.is_off.load(Relaxed) { Part::Off } else { part };
+        self.sums[part as usize].fetch_add(time, Relaxed);
+    }
+
+    pub(crate) fn read(&self) -> Costs {
+        Costs(std::array::from_fn(|part| self.sums[part].load(Relaxed)))
+    }
+
+    /// `is_off` is asked under a lock, so the last of several threads to come leaves the truth.
+    pub(crate) fn set_off(&self, is_off: impl FnOnce() -> bool) {
+        let (mut off_for, is_off) = (lock(&self.off_for), is_off());
+        if self.is_off.swap(is_off, Relaxed) != is_off {
+            *off_for += if is_off { -sys::now() } else { sys::now() };
+        }
+    }
+
+    pub(crate) fn off_for(&self) -> Nanos {
+        let off_for = lock(&self.off_for);
+        *off_for + if self.is_off.load(Relaxed) { sys::now() } else { 0 }
+    }
+}
+
+thread_local! {
+    /// How many steps are to pass before the next lap, and how many laps there have been.
+    static STEPS: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
+}
+
+/// One step that is being timed.
+#[derive(Clone, Copy)]
+pub(crate) struct Lap {
+    began: Nanos,
+    /// How many steps it stands for.
+    pub(crate) weight: Nanos,
+}
+
+impl Lap {
+    /// `None` if this step is not to be timed. A thread's first few all are.
+    #[inline]
+    pub(crate) fn begin() -> Option<Self> {
+        let (left, laps) = STEPS.get();
+        let Some(left) = left.checked_sub(1) else {
+            return Some(Self::draw(laps));
+        };
+        STEPS.set((left, laps));
+        None
+    }
+
+    #[cold]
+    fn draw(laps: u32) -> Self {
+        // A fixed stride could fall in step with the program.
+        let left = if laps + 1 < STRIDE { 0 } else { fastrand::u32(..2 * STRIDE - 1) };
+        STEPS.set((left, STRIDE.min(laps + 1)));
+        let weight = if laps < STRIDE { 1 } else { STRIDE.into() };
+        // The time between these two is what the clock will add to the lap.
+        let (before, now) = (sys::now(), sys::now());
+        Self { began: now + (now - before).min(MICROSECOND), weight }
+    }
+
+    /// The time of all the steps that it stands for.
+    pub(crate) fn end(self) -> Nanos {
+        let took = sys::now() - self.began;
+        if took < LONGEST_LAP { took * self.weight } else { 0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn laps_stand_for_all_the_steps_whatever_their_period() {
+        let weights = |steps: usize, period: usize| {
+            let count = move || {
+                let laps =
+                    (0..steps).filter_map(|step| Lap::begin().filter(|_| step % period == 0));
+                fastrand::seed(1);
+                laps.map(|lap| lap.weight).sum::<Nanos>()
+            };
+            std::thread::spawn(count).join().unwrap()
+        };
+        assert_eq!(weights(20, 1), 20);
+        for period in [1, 2, 32] {
+            let found = weights(1_000_000, period) * period as Nanos;
+            assert!((900_000..1_100_000).contains(&found), "{found} in a period of {period}");
+        }
+    }
+
+    #[test]
+    fn idle_costs_are_kept_apart_while_timing_is_off() {
+        let meter = Meter::default();
+        for is_off in [false, true] {
+            meter.set_off(|| is_off);
+            meter.add(Part::Attached, 3);
+            meter.add(Part::Switches, 5);
+        }
+        let found =
+            [Part::Attached, Part::Off, Part::Switches].map(|part| meter.read().of(&[part]));
+        assert_eq!(found, [3, 3, 10]);
+    }
+}

@@ -1,0 +1,141 @@
+//! Records are off while nothing wants them, and the report knows what CUPTI costs all the same.
+
+use std::time::Duration;
+
+use cudarc::driver::CudaStream;
+use gputime::gpu_timed;
+use gputime_testkit::{Executable, Graph};
+
+use super::{CUPTI, SIMULATED, SPLIT, attach};
+use crate::common::*;
+
+#[gpu_timed]
+fn launches(gpu: &Gpu, count: u64) {
+    (0..count).for_each(|_| spin_untimed(gpu, &gpu.stream, US));
+    gpu.stream.synchronize().unwrap();
+}
+
+#[test]
+fn a_pause_switches_records_off_and_loses_nothing_round_it() {
+    own_process(SIMULATED, || {
+        let gpu = gpu();
+        let report = report_of(|| {
+            launches(&gpu, 10);
+            gputime::set_enabled(false);
+            launches(&gpu, 10_000);
+            assert!(!sim::cupti_is_recording());
+            gputime::set_enabled(true);
+            launches(&gpu, 10);
+        });
+        assert_eq!((report.gpu_ns, report.lost), (Some(20 * US), 0));
+    });
+}
+
+#[test]
+fn a_call_that_is_left_out_switches_them_off_and_untimed_work_is_still_whole() {
+    own_process(&[SIMULATED, &[("GPUTIME_SAMPLE", "4000000000")]].concat(), || {
+        let gpu = gpu();
+        let report = report_of(|| {
+            launches(&gpu, 1);
+            for _ in 0..3 {
+                launches(&gpu, 10_000);
+                assert!(!sim::cupti_is_recording());
+                spin_untimed(&gpu, &gpu.stream, MS);
+            }
+        });
+        assert_eq!((row(&report, "(untimed)").gpu_ns, report.lost), (Some(3 * MS), 0));
+    });
+}
+
+#[gpu_timed]
+fn replay(graph: &Executable, stream: &CudaStream, waits: bool) {
+    graph.launch(stream);
+    if waits {
+        stream.synchronize().unwrap();
+    }
+}
+
+#[test]
+fn sampled_replays_are_not_spoilt_by_those_that_follow() {
+    own_process(&[CUPTI, SPLIT, ("GPUTIME_SAMPLE", "8")], || {
+        attach();
+        let (gpu, timing) = (gpu(), Timing::new());
+        let gpu = &*gpu;
+        let replays = |waits| {
+            let stream = gpu.context.new_stream().unwrap();
+            let kernels = || (0..50).for_each(|_| spin_untimed(gpu, &stream, 20 * US));
+            let graph = Graph::capture(&stream, kernels).instantiate();
+            timing.run(|| (0..200).for_each(|_| replay(&graph, &stream, waits)));
+            stream.synchronize().unwrap();
+        };
+        [true, false].into_iter().for_each(replays);
+        std::thread::scope(|scope| (0..4).for_each(|n| _ = scope.spawn(move || replays(n < 2))));
+        let report = timing.report();
+        let kernels = &report.operations.as_ref().unwrap()[0].duration;
+        assert_eq!(
+            (report.lost, kernels.count),
+            (0, 50 * timing.events.calls("replay").len() as u64)
+        );
+        assert!(kernels.min_ns >= 19 * US && kernels.max_ns < 30 * US, "{kernels:?}");
+    });
+}
+
+/// Far above what a launch takes, so that the figures are known.
+const TOLL: [u64; 2] = [200 * US, 100 * US];
+
+fn slowed_gpu() -> Turn {
+    sim::slow_cupti(Duration::from_nanos(TOLL[0]), Duration::from_nanos(TOLL[1]));
+    attach();
+    gpu()
+}
+
+#[track_caller]
+fn assert_roughly(found: u64, expected: u64) {
+    assert_within(found, expected, expected / 3);
+}
+
+#[test]
+fn the_cost_is_this_machines_and_the_advice_is_not_to_sample() {
+    own_process(SIMULATED, || {
+        let gpu = slowed_gpu();
+        undisturbed(|| {
+            let report = report_of(|| (0..200).for_each(|_| launches(&gpu, 10)));
+            assert_roughly(report.overhead.host_ns, 2000 * (TOLL[0] + TOLL[1]));
+            assert_roughly(report.overhead.attached_ns.unwrap(), 2000 * TOLL[0]);
+            let table = report.to_string();
+            assert!(
+                table.contains("GPUTIME_BUDGET=1%") && !table.contains("GPUTIME_SAMPLE"),
+                "{table}"
+            );
+        });
+    });
+}
+
+#[test]
+fn the_cost_of_a_sampled_or_a_paused_run_holds_what_cupti_takes_while_idle() {
+    own_process(&[SIMULATED, &[("GPUTIME_SAMPLE", "64")]].concat(), || {
+        let gpu = slowed_gpu();
+        undisturbed(|| {
+            let report = report_of(|| {
+                (0..200).for_each(|_| launches(&gpu, 10));
+                gputime::set_enabled(false);
+                launches(&gpu, 2000);
+                gputime::set_enabled(true);
+            });
+            assert_roughly(report.overhead.host_ns, 2000 * TOLL[0]);
+            assert_roughly(report.overhead.off_ns.unwrap()[0], 2000 * TOLL[0]);
+            assert!(report.to_string().contains("`gputime::window`"), "{report}");
+        });
+    });
+}
+
+#[test]
+fn a_cost_that_could_not_be_measured_is_said_to_be_missing() {
+    own_process(SIMULATED, || {
+        let gpu = gpu();
+        sim::fail("cuModuleLoadData", 2, 0, 1);
+        let report = report_of(|| launches(&gpu, 10));
+        assert_eq!((report.gpu_ns, report.overhead.partial), (Some(10 * US), true));
+        assert!(report.to_string().contains("could not be"), "{report}");
+    });
+}
