@@ -14,6 +14,7 @@ import re
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from statistics import fmean, median, stdev
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -22,10 +23,14 @@ parser.add_argument("tracer", help="tracer.cpp, built as in benches/run")
 parser.add_argument("parts", nargs="*", help="any of sums, eager, graph and minute; the default is all")
 parser.add_argument("--generations", type=int, default=10)
 parser.add_argument("--minutes", type=int, default=2)
+parser.add_argument("--seconds", type=int, default=60, help="the length of each minute")
 parser.add_argument("--newer", help="a later CUPTI, to trace graphs whole with too")
 args = parser.parse_args()
 
-REQUESTS = 4
+# Many short turns, of so many steps. The first request of a process pays for start-up.
+REQUESTS, STEPS = 17, 16
+# The working threads share the first of these, and other threads have the rest.
+CORES = sorted(os.sched_getaffinity(0))[4:8] or sorted(os.sched_getaffinity(0))
 # Student's t for 95%, by the degrees of freedom.
 T = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14]
 OFF, CUPTI, SPANS = {"GPUTIME": "off"}, {"GPUTIME_ENGINE": "cupti"}, {"GPUTIME_SPANS": "candle_transformers"}
@@ -50,6 +55,11 @@ class Process:
         instants = [int(instant) for instant in self.read().split()]
         self.requests.append([(began, ended - began) for began, ended in zip(instants, instants[1:])])
 
+    def pin(self):
+        for thread in map(int, os.listdir(f"/proc/{self.child.pid}/task")):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, CORES[:1] if thread == self.child.pid else CORES[2:] or CORES)
+
     def finish(self):
         self.child.stdin.close()
         status = self.child.wait()
@@ -61,15 +71,23 @@ class Process:
             self.report = json.loads(file.read() or "null")
         return self
 
-    def step(self, typical=fmean):
-        """The first request pays for start-up."""
-        return median(typical(took for _, took in request[1:]) for request in self.requests[1:])
+    def steps(self):
+        return [[took for _, took in request[1:]] for request in self.requests[1:]]
 
-    def claim(self):
-        """The share of its time that the report puts down to timing."""
+    def claims(self):
+        """The share of its time that the report puts down to timing, and the most that it allows."""
         cost = (self.report or {}).get("overhead")
-        busy = sum(took for request in self.requests for _, took in request)
-        return cost and (cost["host_ns"] + cost.get("off_ns", [0])[0]) / busy
+        if not cost or not cost["host_ns"] or "budget_ppm" in cost:
+            return None
+        paused = "--paused" in self.child.args
+        busy = sum(took for request in self.requests[paused:] for _, took in request)
+        claim = cost["off_ns"][0] if paused else cost["host_ns"]
+        return claim / busy, (claim + cost.get("replay_ns", 0)) / busy
+
+
+def slowdown(run, name, other="off", typical=fmean):
+    """The median over the rounds of how much longer one setting's steps took than another's."""
+    return median(typical(ours) / typical(theirs) - 1 for ours, theirs in zip(run[name].steps(), run[other].steps()))
 
 
 def once(variables, *flags, requests=1):
@@ -82,14 +100,14 @@ def once(variables, *flags, requests=1):
 
 def generations(settings):
     for _ in range(args.generations):
-        processes = {name: Process(*setting) for name, setting in settings.items()}
+        processes = {name: Process(*setting, "--steps", str(STEPS)) for name, setting in settings.items()}
         for process in processes.values():
             process.read()
-        for _ in range(REQUESTS):
+            process.answer()
+            process.pin()
+        for _ in range(1, REQUESTS):
             for process in random.sample(list(processes.values()), len(processes)):
                 process.answer()
-                # Its collector is still at work.
-                time.sleep(0.02)
         for process in processes.values():
             process.child.stdin.close()
         yield {name: process.finish() for name, process in processes.items()}
@@ -108,19 +126,22 @@ def compare(title, settings):
     print(f"\n## {title}\n{'':26}{'tokens/s':>9}{'time added':>19}{'of its time':>13}{'report says':>13}")
     runs = list(generations(settings))
     for name in settings:
-        added, error = interval(run[name].step() / run["off"].step() - 1 for run in runs)
-        speed, share = 1e9 / fmean(run[name].step() for run in runs), added / (1 + added)
+        added, error = interval(slowdown(run, name) for run in runs)
+        speed, share = 1e9 / fmean(median(map(fmean, run[name].steps())) for run in runs), added / (1 + added)
         line = f"{name:26}{speed:9.1f}{added:+11.1%} ± {error:5.1%}{share:13.1%}"
-        if runs[0][name].claim() and "budget" not in name:
-            claim = fmean(run[name].claim() for run in runs)
-            line += f"{claim:13.1%}  {verdict(abs(claim - share) <= 0.01 or share / 1.5 <= claim <= share * 1.5)}"
+        if runs[0][name].claims():
+            claims = [run[name].claims() for run in runs]
+            claim, most = map(fmean, zip(*claims))
+            line += f"{claim:13.1%} ({min(claims)[0]:.1%} to {max(claims)[0]:.1%})"
+            line += f", or up to {most:.1%}" * (most > 1.1 * claim)
+            line += f": {verdict(abs(claim - share) <= 0.01 or share / 1.5 <= claim <= share * 1.5)}"
         print(line)
     return runs
 
 
 def ratio(runs, name, other, target):
     """Of the times that two settings add."""
-    added = [[run[key].step() - run["off"].step() for key in (name, other)] for run in runs]
+    added = [[slowdown(run, key) for key in (name, other)] for run in runs]
     divisor = fmean(theirs for _, theirs in added)
     value = fmean(ours for ours, _ in added) / divisor
     _, error = interval((ours - value * theirs) / divisor for ours, theirs in added)
@@ -146,19 +167,18 @@ def sums():
 def eager():
     runs = compare("Eager steps", {
         "off": (OFF,),
-        "off, with spans": ({**OFF, **SPANS},),
         "events": ({},),
         "the minimal tracer": (TRACER,),
         "CUPTI": (CUPTI,),
         "CUPTI, 1 in 64": ({**CUPTI, "GPUTIME_SAMPLE": "64"},),
         "CUPTI, paused": (CUPTI, "--paused"),
         "CUPTI and spans": (SPANS,),
-        "a budget, and spans": (BUDGET,),
+        # So small that only the first window falls in the run.
+        "between windows": ({**BUDGET, "GPUTIME_BUDGET": "0.01%"},),
     })
     ratio(runs, "CUPTI", "the minimal tracer", 1.15)
-    for other in ("off, with spans", "off"):
-        more, error = interval(run["a budget, and spans"].step(median) / run[other].step(median) - 1 for run in runs)
-        print(f"A step between windows takes {more:+.2%} ± {error:.2%} against '{other}': {verdict(abs(more) <= error)}")
+    more, error = interval(slowdown(run, "between windows", typical=median) for run in runs)
+    print(f"A step between windows takes {more:+.2%} ± {error:.2%} against timing off: {verdict(abs(more) <= error)}")
 
 
 def graph():
@@ -176,10 +196,13 @@ def graph():
     ratio(runs, "split, 1 in 16", "a bare subscriber", 1)
 
 
-def added_by_windows(process):
+def added_by_windows(process, began, trace):
     """What the steps near a window took beyond the same steps of the nearest requests with none."""
-    windows = re.findall(r"start_ns=(\d+) end_ns=(\d+) attach_ns=(\d+) detach_ns=(\d+)", process.text)
-    near = [(int(start) - int(attach) - 10**7, int(end) + int(detach) + 5 * 10**7) for start, end, attach, detach in windows]
+    marks = [json.loads(line.strip(",\n]")) for line in trace if '"cat":"window"' in line]
+    near = [
+        (began + 1e3 * start["ts"] - start["args"]["attach_ns"] - 2e7, began + 1e3 * end["ts"] + start["args"]["detach_ns"] + 5e7)
+        for start, end in zip(marks[::2], marks[1::2])
+    ]
     is_near = lambda began, took: any(began < end and start < began + took for start, end in near)
     clear = [request for request in process.requests if not any(is_near(*step) for step in request)]
     added = 0
@@ -187,20 +210,22 @@ def added_by_windows(process):
         nearest = sorted(clear, key=lambda other: abs(other[0][0] - request[0][0]))[:7]
         steps = [(place, took) for place, (began, took) in enumerate(request) if is_near(began, took)]
         added += sum(took - median(other[place][1] for other in nearest) for place, took in steps)
-    return len(windows), added
+    return len(near), added
 
 
 def minute():
     print("\n## A minute under GPUTIME_BUDGET=1%, with spans")
-    whole = once(SPANS, requests=12)
+    os.sched_setaffinity(0, CORES)
+    whole = once(SPANS, requests=8)
     for _ in range(args.minutes):
-        process = Process(BUDGET, "--windows")
-        process.read()
-        end = time.monotonic() + 60
+        trace = tempfile.NamedTemporaryFile("r")
+        process = Process({**BUDGET, "GPUTIME_TRACE": trace.name})
+        began = int(process.read())
+        end = time.monotonic() + args.seconds
         while time.monotonic() < end:
             process.answer()
         report = process.finish().report
-        (windows, added), wall = added_by_windows(process), report["wall_ns"]
+        (windows, added), wall = added_by_windows(process, began, open(trace.name)), report["wall_ns"]
         print(f"{windows} windows added {added / 1e6:.0f} ms, {added / (wall - added):.2%}; target 1%: {verdict(added <= (wall - added) / 100)}")
         print(f"The report says {report['overhead']['host_ns'] / wall:.2%} in all, and {report['windows']}")
         ours, theirs = shares(report), shares(whole.report)
@@ -212,8 +237,6 @@ def minute():
     print(process.text[process.text.index("gputime: "):])
 
 
-# Four cores, away from the first, which takes the interrupts.
-os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-4:])
 for part in (sums, eager, graph, minute):
     if part.__name__ in args.parts or not args.parts:
         part()

@@ -133,7 +133,7 @@ def torch_profiler():
 
     from torch.profiler import ProfilerActivity, profile
 
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-4:])
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[4:8] or os.sched_getaffinity(0))
     with get_context("spawn").Pool(1) as control:
 
         def slowdown():

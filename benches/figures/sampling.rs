@@ -73,7 +73,9 @@ pub fn print_cost_and_claim() {
     let (before, timed, after) = (bare(), each(20_000, &|| step(&gpu)), bare());
     let (report, share) = (handle.report(), 1.0 - before.midpoint(after) / timed);
     let cost = report.overhead;
-    let claim = cost.host_ns.max(cost.device_ns) as f64 / report.wall_ns as f64;
+    // Unless it is sampled, the loop goes at the pace of the GPU.
+    let claim = if report.sample > 1 { cost.host_ns } else { cost.device_ns } as f64
+        / report.wall_ns as f64;
     let is_near = (claim - share).abs() <= 0.01 || (1.0 / 1.5..=1.5).contains(&(claim / share));
     let error = report.gpu_ns.unwrap() as f64 / (20_000 * KERNELS * KERNEL_NS) as f64 - 1.0;
     println!(

@@ -8,11 +8,11 @@ use tracing::{Dispatch, Metadata, Subscriber, span};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::call::{Watched, group_among, lap};
+use crate::call::{Watched, group_among, lap, passes_exit};
 use crate::model::schema::is_ours;
 use crate::process::runtime;
 use crate::queue::SubscriberId;
-use crate::sys::Sorting;
+use crate::sys::{Bypass, Sorting};
 
 /// Whether it is gputime's own, or a span of the program's that is to be timed.
 pub(crate) fn is_timed(metadata: &Metadata<'_>) -> bool {
@@ -28,6 +28,17 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     Sorting::new(layer.and_then(Watcher::default()), is_timed)
+}
+
+/// For a subscriber that has no layers but ours: not even its registry need hear of the spans that go
+/// by.
+pub(crate) fn alone(inner: impl Subscriber + Send + Sync) -> impl Subscriber + Send + Sync {
+    let takes_entry = |id: &span::Id| {
+        runtime().is_dormant()
+            && !Watched::is_own_doing(id)
+            && lap(|_| runtime().passes_entry(id, 0))
+    };
+    Bypass { inner, takes_entry, takes_exit: |id: &span::Id| passes_exit(id, 0) }
 }
 
 /// It is boxed so that its address tells it from other layers.
@@ -49,6 +60,28 @@ impl Watcher {
         let default = dispatcher::get_default(Dispatch::clone);
         let other = self.0.get().filter(|(own, _)| *own != SubscriberId::of(&default));
         other.and_then(|(_, own)| own.upgrade()).unwrap_or(default)
+    }
+
+    /// Returns whether it is one of the program's spans that are timed.
+    fn enter<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        watched: Watched<'_>,
+        context: &Context<'_, S>,
+    ) -> Option<bool> {
+        let metadata = context.metadata(watched.id)?;
+        if is_ours(metadata) {
+            watched.begin_visit(metadata, self.dispatch());
+            return Some(false);
+        }
+        let group = || {
+            grouping_key(metadata)?;
+            Some(context.span(watched.id)?.extensions().get::<Group>()?.0)
+        };
+        let is_chosen = watched.runtime.times_span(metadata);
+        if is_chosen {
+            watched.begin_call(metadata, || self.dispatch(), group);
+        }
+        Some(is_chosen)
     }
 
     fn note_group<S: Subscriber + for<'a> LookupSpan<'a>>(
@@ -93,29 +126,26 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Watcher {
             return;
         }
         lap(|is_metered| {
-            let (watched, metadata) = (self.watched(id), context.metadata(id)?);
-            if is_ours(metadata) {
-                watched.begin_visit(metadata, self.dispatch());
-            } else if watched.runtime.times_span(metadata) {
-                let group = || {
-                    grouping_key(metadata)?;
-                    Some(context.span(id)?.extensions().get::<Group>()?.0)
-                };
-                watched.begin_call(metadata, || self.dispatch(), group);
-                // The span is on for our sake, so what the registry does to enter and leave it is
-                // our cost too. That is out of our sight, and this is the same work.
-                if is_metered {
-                    let dispatch = self.dispatch();
-                    dispatch.try_close(dispatch.clone_span(id));
+            let watched @ Watched { runtime, watcher, .. } = self.watched(id);
+            let is_chosen = match runtime.is_dormant() && runtime.passes_entry(id, watcher) {
+                true => {
+                    is_metered && context.metadata(id).is_some_and(|span| runtime.times_span(span))
                 }
+                false => self.enter(watched, &context) == Some(true),
+            };
+            // The span is on for our sake, so what the registry does to enter and leave it is our
+            // cost too. That is out of our sight, and this is the same work.
+            if is_metered && is_chosen {
+                let dispatch = self.dispatch();
+                dispatch.try_close(dispatch.clone_span(id));
             }
-            Some(())
         });
     }
 
     fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {
-        if !Watched::is_own_doing(id) {
-            lap(|_| self.watched(id).exit(|| context.metadata(id).is_some_and(is_timed)));
+        let watched = self.watched(id);
+        if !Watched::is_own_doing(id) && !passes_exit(id, watched.watcher) {
+            lap(|_| watched.exit(|| context.metadata(id).is_some_and(is_timed)));
         }
     }
 }

@@ -69,6 +69,7 @@ struct Process {
     marks: Marks,
     engine: String,
     sample: u64,
+    has_budget: bool,
     has_operations: bool,
 }
 
@@ -111,6 +112,7 @@ impl Processes {
             marks: Marks::of_report(report),
             engine: report.engine.clone(),
             sample: report.sample.max(1),
+            has_budget: report.overhead.budget_ppm.is_some(),
             has_operations: report.operations.is_some(),
         });
     }
@@ -123,7 +125,15 @@ impl Processes {
         };
         check(|a, b| a.engine != b.engine, "used different engines, which see different work");
         check(
-            |a, b| a.sample != b.sample,
+            // A budget's rates are never quite the same.
+            |a, b| {
+                a.sample.max(b.sample)
+                    > a.sample.min(b.sample).saturating_mul(if a.has_budget && b.has_budget {
+                        2
+                    } else {
+                        1
+                    })
+            },
             "sampled at different rates, so the percentiles lean to the one that timed more calls",
         );
         check(

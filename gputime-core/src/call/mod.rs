@@ -8,6 +8,7 @@
 
 mod admission;
 mod course;
+mod dormant;
 mod draw;
 mod entry;
 mod frame;
@@ -29,6 +30,7 @@ mod watch;
 mod window;
 
 pub(crate) use self::admission::{is_collector, mark_collector, wanted, wanted_as};
+pub(crate) use self::dormant::passes_exit;
 pub use self::entry::Entry;
 pub use self::frame::Lineage;
 pub use self::future::Timed;

@@ -28,8 +28,11 @@ impl Bill {
             Part::Off,
         ]
         .map(|part| unsigned(new.of(&[part])));
+        let replay_ns = unsigned(new.of(&[Part::Beside]));
         emitter.cost(&CostEvent {
-            host_ns: call_ns + work_ns + skip_ns + attached_ns + switch_ns,
+            host_ns: (call_ns + work_ns + skip_ns + attached_ns + switch_ns)
+                .saturating_sub(replay_ns),
+            replay_ns,
             call_ns,
             skip_ns,
             attached_ns,

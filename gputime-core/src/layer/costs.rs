@@ -35,6 +35,7 @@ impl Costs {
         let sums = &mut self.overhead;
         add(&mut sums.host_ns, cost.host_ns);
         add(&mut sums.device_ns, cost.device_ns);
+        add_some(&mut sums.replay_ns, Some(cost.replay_ns).filter(|ns| *ns > 0));
         add_some(&mut sums.attached_ns, Some(cost.attached_ns).filter(|ns| *ns > 0));
         if cost.off_ns > 0 || cost.off_for_ns > 0 {
             let [off_ns, off_for_ns] = sums.off_ns.get_or_insert_default();
@@ -78,6 +79,8 @@ impl Costs {
             (room > 0.0).then(|| (sampled * sample as f64 / room).ceil() as u64)
         };
         let rates = rate(host_ns, passing).zip(rate(device_ns, 0.0));
+        // What would stay of the cost of replays is not known until some are left out.
+        let rates = rates.filter(|_| !self.overhead.graphs || host_ns <= wall_ns / 100);
         let sample_for_one_percent = rates.map_or(0, |(host, device)| host.max(device));
         Overhead { sample_for_one_percent, ..self.overhead }
     }

@@ -31,6 +31,8 @@ pub(crate) enum Part {
     Switches,
     /// Either of `LeftOut` and `Attached`, while timing is off.
     Off,
+    /// The part of `Work` and `Attached`, in launching replays, that may have run beside their work.
+    Beside,
     /// Events, on streams that had work waiting. It alone is not the host's time.
     Device,
 }
@@ -68,7 +70,11 @@ pub(crate) struct Meter {
 impl Meter {
     pub(crate) fn add(&self, part: Part, time: Nanos) {
         let is_idle = matches!(part, Part::LeftOut | Part::Attached);
-        let part = if is_idle && self.is_off.load(Relaxed) { Part::Off } else { part };
+        let part = match self.is_off.load(Relaxed) {
+            true if part == Part::Beside && time > 0 => return,
+            true if is_idle => Part::Off,
+            _ => part,
+        };
         self.sums[part as usize].fetch_add(time, Relaxed);
     }
 
@@ -98,7 +104,7 @@ thread_local! {
 /// One step that is being timed.
 #[derive(Clone, Copy)]
 pub(crate) struct Lap {
-    began: Nanos,
+    pub(crate) began: Nanos,
     /// How many steps it stands for.
     pub(crate) weight: Nanos,
 }

@@ -18,7 +18,7 @@ use crate::export::Timeline;
 use crate::layer::Totals;
 use crate::model::report::Table;
 use crate::process::{self, Settings, is_enabled};
-use crate::watcher::watching;
+use crate::watcher::{alone, watching};
 
 /// Sets up a subscriber that only times, and prints the table when the result is dropped.
 ///
@@ -175,7 +175,7 @@ impl Builder {
     /// As [`init`], with these settings.
     pub fn init(self) -> ReportGuard {
         let (layer, handle, timeline) = self.parts();
-        let subscriber = tracing_subscriber::registry().with(layer);
+        let subscriber = alone(tracing_subscriber::registry().with(layer));
         if tracing::subscriber::set_global_default(subscriber).is_err() {
             warn_once!(
                 "`init()` does nothing, because a tracing subscriber is already set: add \

@@ -2,6 +2,7 @@
 //!
 //! Each platform's file has the same functions, so nothing above this folder asks which it is on.
 
+mod bypass;
 mod filtered;
 mod life;
 #[cfg(target_os = "linux")]
@@ -13,6 +14,7 @@ mod platform;
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
+pub(crate) use self::bypass::Bypass;
 pub(crate) use self::filtered::Sorting;
 pub(crate) use self::life::{
     is_forked_child, may_call_driver, unless_exiting, watch_for_exit, watch_for_fork,

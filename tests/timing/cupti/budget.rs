@@ -209,3 +209,40 @@ fn a_budget_without_its_sign_or_that_comes_too_late_is_refused() {
         assert!(child.as_ref().is_none_or(|child| child.stderr.contains(complaint)), "{child:?}");
     }
 }
+
+#[test]
+fn spans_that_go_by_between_windows_are_all_counted_and_keep_their_tree() {
+    // `init` keeps them from its registry too.
+    for is_alone in ["", "1"] {
+        let more = [("GPUTIME_SPANS", "model"), ("IS_ALONE", is_alone)];
+        let child = own_process(&[&budgeted("20%")[..], &more].concat(), || {
+            let (gpu, mut timing) = (slowed_gpu(), Timing::new());
+            let guard =
+                (std::env::var_os("IS_ALONE").is_some_and(|it| !it.is_empty())).then(gputime::init);
+            if let Some(guard) = &guard {
+                timing.handle = guard.handle().unwrap().clone();
+                timing.dispatch = tracing::dispatcher::get_default(Clone::clone);
+            }
+            let steps = timing.run(|| {
+                let outer = tracing::info_span!(target: "model", "outer");
+                let inner = tracing::info_span!(target: "model", "inner");
+                let steps = until_windows(&timing, 4, || {
+                    let (first, second) = (outer.enter(), inner.enter());
+                    inner.in_scope(|| spin_untimed(&gpu, &gpu.stream, 100 * US));
+                    gpu.stream.synchronize().unwrap();
+                    drop((first, second));
+                });
+                assert!(tracing::Span::current().is_none());
+                steps
+            });
+            let report = timing.report();
+            assert_eq!(
+                (row(&report, "outer").calls, report.paths.len(), report.lost),
+                (steps, 2, 0)
+            );
+            assert_within(report.gpu_ns, steps * 100 * US, US);
+        });
+        let Some(child) = child else { return };
+        assert!(!child.stderr.contains("did not enter it"), "{}", child.stderr);
+    }
+}

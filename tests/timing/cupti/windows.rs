@@ -255,6 +255,9 @@ fn many_windows(windows: u64, graphs_from: u64) -> [u64; 2] {
                 sleep(2 * MS);
             }
             resident[usize::from(window >= windows / 2)] = resident_bytes();
+            if window % 50 == 0 {
+                println!("KiB resident {}", resident_bytes() >> 10);
+            }
         }
         is_done.store(true, Relaxed);
     });
@@ -321,7 +324,9 @@ fn assert_flat([half, all]: [u64; 2]) {
 #[test]
 #[ignore = "needs a GPU"]
 fn two_hundred_windows_leave_memory_flat() {
-    let child = own_process(OFF, || assert_flat(many_windows(200, u64::MAX)));
+    let child = own_process(OFF, || {
+        assert_flat(many_windows(std::env::var("W").map_or(200, |w| w.parse().unwrap()), u64::MAX))
+    });
     child.inspect(|child| println!("{}", child.stdout));
 }
 

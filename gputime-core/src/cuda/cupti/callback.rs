@@ -107,9 +107,11 @@ unsafe fn driver_call(cupti: &'static Cupti, id: u32, data: &CallbackData) {
     if let (Some(lap), Some(recording), Role::Timed(effect)) = (lap, recording, role) {
         let part = if recording == Recording::Wanted { Part::Work } else { Part::Attached };
         cupti.meter.add(part, lap.end());
-        if let Some(Some(tariff)) = cupti.tariff.get().filter(|_| data.is_exit != 0) {
-            let counts = [lap.weight, cupti.calls.since_last(data.correlation)];
-            tariff.charge(cupti.meter, effect, recording != Recording::Off, counts);
+        if let (Some(Some(tariff)), Some(entered), 1) = (cupti.tariff.get(), earlier, data.is_exit)
+        {
+            let figures =
+                [lap.began - entered.began, lap.weight, cupti.calls.since_last(data.correlation)];
+            tariff.charge(cupti.meter, effect, recording != Recording::Off, figures);
         }
     }
 }
@@ -183,19 +185,19 @@ unsafe fn leave(
     }
     let did = |wanted| code == 0 && effect == wanted;
     // SAFETY: a launch has its kernel's name, and a replay the parameters of `cuGraphLaunch`.
-    let (kernel, replay) = unsafe {
+    let (kernel, mut replay) = unsafe {
         (
             (did(Effect::Launch) && !data.symbol.is_null()).then(|| CStr::from_ptr(data.symbol)),
             did(Effect::Replay).then(|| Replay::of(&cupti.graphs, &cupti.symbols, function, data)),
         )
     };
-    if let (Some(replay), Some(Some(tariff))) = (replay, cupti.tariff.get()) {
+    if let (Some(replay), Some(Some(tariff))) = (&mut replay, cupti.tariff.get()) {
         let is_recorded = recording != Recording::Off;
         // SAFETY: as above.
         let graph = unsafe { graph_of(data) };
         let [took, unrecorded] =
             cupti.graphs.replays.end(graph, is_recorded, replay.returned - began);
-        tariff.charge_replay(cupti.meter, took, unrecorded);
+        replay.cost = tariff.charge_replay(cupti.meter, took, unrecorded);
     }
     if let (Some(nodes), Some(node), Some(kernel)) = (&cupti.graphs.nodes, node, kernel) {
         nodes.set_name(node, cupti.listener.intern(kernel));

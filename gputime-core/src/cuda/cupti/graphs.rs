@@ -39,6 +39,8 @@ pub(crate) enum Content {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Replay {
     pub(crate) returned: Nanos,
+    /// What CUPTI added to the call.
+    pub(crate) cost: Nanos,
     pub(crate) content: Content,
     pub(crate) device: u32,
     /// As records number it. Only a graph of unknown content that is traced by node has it.
@@ -147,8 +149,13 @@ impl Replay {
         function: &str,
         data: &CallbackData,
     ) -> Self {
-        let mut replay =
-            Self { returned: sys::now(), content: Content::Unknown, device: 0, stream: None };
+        let mut replay = Self {
+            returned: sys::now(),
+            cost: 0,
+            content: Content::Unknown,
+            device: 0,
+            stream: None,
+        };
         // SAFETY: the parameters are the graph and the stream, and each call writes one integer.
         unsafe {
             let _ = symbols.cuptiGetDeviceId(data.context, &mut replay.device);

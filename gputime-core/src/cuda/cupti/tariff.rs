@@ -6,6 +6,9 @@ use super::calls::Effect;
 use crate::base::Nanos;
 use crate::model::cost::{Meter, Part};
 
+/// A launch that takes this many times as long as in the trial has waited.
+const SLOWEST: f64 = 3.0;
+
 /// From `trial`.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Tariff {
@@ -46,24 +49,32 @@ impl CallCount {
 
 impl Tariff {
     /// For `weight` calls like this one, among `calls` of any sort.
+    ///
+    /// The host may be slower now than it was in the trial, or the program's launches colder. How
+    /// long this one `took` shows that, unless it has waited for something.
     pub(super) fn charge(
         &self,
         meter: &Meter,
         effect: Effect,
         is_recorded: bool,
-        [weight, calls]: [Nanos; 2],
+        [took, weight, calls]: [Nanos; 3],
     ) {
+        let record = if is_recorded { self.record } else { 0 };
+        let pace = took as f64 / (self.launch + self.call + self.idle + record).max(1) as f64;
+        let pace = if effect == Effect::Launch && pace < SLOWEST { pace } else { 1.0 };
         let work = if matches!(effect, Effect::Launch | Effect::Transfer) { weight } else { 0 };
-        meter.add(Part::Attached, calls * self.call + weight * self.callbacks + work * self.idle);
-        if is_recorded {
-            meter.add(Part::Work, work * self.record);
-        }
+        let attached = calls * self.call + weight * self.callbacks + work * self.idle;
+        meter.add(Part::Attached, (attached as f64 * pace) as Nanos);
+        meter.add(Part::Work, ((work * record) as f64 * pace) as Nanos);
     }
 
-    /// The driver hands a graph over in about the time of one launch. The rest is CUPTI's.
-    pub(super) fn charge_replay(&self, meter: &Meter, took: Nanos, unrecorded: Nanos) {
-        meter.add(Part::Attached, (unrecorded - self.launch).max(0));
-        meter.add(Part::Work, (took - unrecorded.max(self.launch)).max(0));
+    /// The driver hands a graph over in about the time of one launch. The rest is CUPTI's, and is returned.
+    pub(super) fn charge_replay(&self, meter: &Meter, took: Nanos, unrecorded: Nanos) -> Nanos {
+        let [all, attached] = [took, unrecorded].map(|time| (time - self.launch).max(0));
+        meter.add(Part::Attached, attached);
+        meter.add(Part::Work, all - attached);
+        meter.add(Part::Beside, all);
+        all
     }
 }
 

@@ -25,15 +25,14 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// What `call` takes when nothing intervenes. `between` is not timed.
 fn usual(mut call: impl FnMut() -> Option<()>, between: impl Fn() -> Option<()>) -> Option<Nanos> {
-    let mut rounds = [0; ROUNDS];
-    for round in &mut rounds {
+    let mut least = Nanos::MAX;
+    for _ in 0..ROUNDS {
         let began = sys::now();
         (0..IN_A_ROW).try_for_each(|_| call())?;
-        *round = (sys::now() - began) / IN_A_ROW;
+        least = least.min((sys::now() - began) / IN_A_ROW);
         between()?;
     }
-    rounds.sort_unstable();
-    Some(rounds[ROUNDS / 4])
+    Some(least)
 }
 
 /// What the least of driver calls takes.
@@ -95,8 +94,7 @@ impl Cupti {
         let launch_takes =
             || usual(|| spin.launch(stream, 0).ok(), || driver.synchronize(stream).ok());
         // The first launches are cold.
-        launch_takes()?;
-        let before = launch_takes()?;
+        let before = launch_takes()?.min(launch_takes()?).min(launch_takes()?);
         self.trace_whole_graphs().ok()?;
         self.gate.hold(&self.symbols).map_err(|error| self.fail(error)).ok()??;
         let on = launch_takes();

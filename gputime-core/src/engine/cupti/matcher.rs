@@ -12,6 +12,7 @@ use crate::base::{MICROSECOND, MILLISECOND, Nanos, warn_once};
 use crate::cuda::cupti::{Activity, ApiCall, Content, Delivery, Effect, Replay, SerialRange};
 use crate::engine::calibration::FLOOR;
 use crate::engine::names::Names;
+use crate::model::cost::{Meter, Part};
 use crate::model::reading::{Finished, Outcome, Reading};
 use crate::model::schema::{Loss, OpKind};
 use crate::model::sight::Sight;
@@ -47,6 +48,7 @@ impl Ticket {
 /// How things stand as the collector reads.
 pub(super) struct Pass<'a> {
     pub(super) names: &'a Names,
+    pub(super) meter: &'a Meter,
     pub(super) now: Nanos,
     /// How far the records' clock is ahead of the host's.
     pub(super) lead: Nanos,
@@ -213,6 +215,8 @@ impl<T> Matcher<T> {
             replay.content = Content::Plain;
         }
         ops.sort_unstable_by_key(|op| op.reading.start);
+        let waited = replay::waited_for_launch(&replay, &ops, ticket.began);
+        pass.meter.add(Part::Beside, -waited.min(replay.cost));
         let earliest = self.earliest_start(ticket, &replay, &ops);
         if pass.split && !replay::may_hide_laps(&replay, &ops, earliest) {
             return Ok(ops);

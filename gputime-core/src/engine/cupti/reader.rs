@@ -11,6 +11,9 @@ use crate::sys;
 
 /// Each flush takes a quarter of a millisecond, and makes CUPTI start new buffers.
 const FLUSH_EVERY: Nanos = 10 * MILLISECOND;
+/// While so many operations are pending, it is done less often.
+const MANY: usize = 256;
+const BUSY_FLUSH_EVERY: Nanos = 50 * MILLISECOND;
 /// When no record is wanted, a flush only brings memory back.
 const FLUSH_AT_LEAST_EVERY: Nanos = 100 * MILLISECOND;
 /// Work that has been the oldest for this long is holding up the records behind it.
@@ -62,8 +65,11 @@ impl<T> Reader<T> {
             return;
         };
         let (oldest, fault_seen) = (self.oldest(), self.engines.cupti.fault_seen.load(Relaxed));
+        let tickets = self.matcher.pending();
         let period = match oldest {
             Some(_) if hurry => 0,
+            // Full buffers come back by themselves, and a flush holds up the threads that launch.
+            Some(_) if tickets >= MANY && !is_half_full(8 * tickets) => BUSY_FLUSH_EVERY,
             // A long queue keeps buffers out, and frequent flushes would then only add to them.
             Some(_) => FLUSH_EVERY * (1 + self.delivery.outstanding.len() as Nanos / 8),
             None => FLUSH_AT_LEAST_EVERY,
@@ -115,11 +121,19 @@ impl<T> Reader<T> {
         if self.lead == 0 || !self.delivery.activities.is_empty() {
             self.lead = cupti.clock_lead().unwrap_or(self.lead);
         }
-        let Engines { choice, names, cupti: shared, .. } = self.engines;
+        let Engines { choice, names, meter, cupti: shared, .. } = self.engines;
         shared.calibrator.note(&self.delivery.activities);
         let (split, biases) = (choice.splits_graphs(), lock(&shared.calibrator.biases).clone());
-        let pass =
-            Pass { names, now: sys::now(), lead: self.lead, fault_seen, stopped, split, biases };
+        let pass = Pass {
+            names,
+            meter,
+            now: sys::now(),
+            lead: self.lead,
+            fault_seen,
+            stopped,
+            split,
+            biases,
+        };
         self.matcher.resolve(&mut self.delivery, &pass, done);
     }
 

@@ -36,6 +36,16 @@ pub(super) fn whole(replay: &Replay, nodes: &[Finished], earliest: Nanos) -> Opt
     Some(Reading { start, end, duration: end - start, doubt: gaps.max(during_launch), ..first })
 }
 
+/// How much of its launch call a replay's work is seen to have waited for, from `began` on.
+pub(super) fn waited_for_launch(replay: &Replay, nodes: &[Finished], began: Nanos) -> Nanos {
+    let (mut end, mut waited) = (began, 0);
+    for Finished { reading, .. } in nodes {
+        waited += (reading.start.min(replay.returned) - end).max(0);
+        end = end.max(reading.end);
+    }
+    waited
+}
+
 fn is_aside(replay: &Replay, node: &Reading) -> bool {
     replay.stream.is_none_or(|stream| node.stream != u64::from(stream))
 }

@@ -17,7 +17,10 @@ pub struct Overhead {
     /// How long launches were seen to wait for room in a stream that timing had helped to fill.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blocked_ns: Option<u64>,
-    /// The part of `host_ns` that CUPTI takes for as long as it is attached, however little is timed.
+    /// Further host time in launching replays. It may have run beside their work, and not slowed the program.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay_ns: Option<u64>,
+    /// The part of `host_ns` and `replay_ns` that CUPTI takes for as long as it is attached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attached_ns: Option<u64>,
     /// On the program's threads while timing was off, and how long it was off.

@@ -3,8 +3,8 @@
 use super::Report;
 use crate::base::units::{Time, counted, percent};
 
-const NO_DETACHING: &str = "With graphs it cannot be detached; GPUTIME_ENGINE=events, with `stream =` \
-    round each replay, has no such cost.";
+const WITH_GRAPHS: &str = "CUPTI slows each replay however little is timed, and with graphs it cannot be \
+    detached. GPUTIME_ENGINE=events, with `stream =` round each replay, has no such cost.";
 
 pub(super) fn notes(report: &Report) -> impl Iterator<Item = String> {
     [windows(report), while_off(report), while_on(report)].into_iter().flatten()
@@ -31,22 +31,20 @@ fn windows(report: &Report) -> Option<String> {
 }
 
 fn while_off(report: &Report) -> Option<String> {
-    let [cost_ns, off_ns] =
-        report.overhead.off_ns.filter(|[cost_ns, off_ns]| *cost_ns > off_ns / 1000)?;
-    let remedy = match (report.overhead.attached_ns, report.overhead.graphs) {
-        _ if cost_ns < off_ns / 100 => "",
-        (_, true) => {
-            &format!(" CUPTI takes its share for as long as it is attached. {NO_DETACHING}")
-        }
-        (Some(_), _) if report.windows.is_none() => {
+    let cost = report.overhead;
+    let [cost_ns, off_ns] = cost.off_ns.filter(|[cost_ns, off_ns]| *cost_ns > off_ns / 200)?;
+    let (about, remedy) = match cost.attached_ns {
+        _ if cost.graphs => ("up to", ""),
+        Some(_) if report.windows.is_none() => (
+            "about",
             " CUPTI takes its share for as long as it is attached. To be rid of that, start with timing \
-             off, and turn it on with `gputime::window`."
-        }
-        _ => "",
+             off, and turn it on with `gputime::window`.",
+        ),
+        _ => ("about", ""),
     };
     let (cost, share, off) = (Time(cost_ns), percent(cost_ns, off_ns), Time(off_ns));
     Some(format!(
-        "In the {off} for which it was off, timing still cost about {cost} ({share}).{remedy}"
+        "In the {off} for which it was off, timing still cost {about} {cost} ({share}).{remedy}"
     ))
 }
 
@@ -57,32 +55,42 @@ fn while_on(report: &Report) -> Option<String> {
     if cost.device_ns > 0 {
         note += &format!(" and {} on the GPU", share(cost.device_ns));
     }
-    let limit_ppm = cost.budget_ppm.unwrap_or(10_000);
-    if cost.budget_ppm.is_some() {
-        note += &format!(", under a budget of {}%", limit_ppm as f64 / 1e4);
+    if let Some(ns) = cost.replay_ns.filter(|ns| *ns > cost.host_ns / 10) {
+        note += &format!(", and up to {} more in launching replays beside their work", share(ns));
+    }
+    if let Some(ppm) = cost.budget_ppm {
+        note += &format!(", under a budget of {}%", ppm as f64 / 1e4);
     }
     if cost.partial {
         note += ", besides CUPTI's own share, which could not be measured";
     }
-    let exceeds = |ns: u64| ns as f64 > report.wall_ns as f64 * limit_ppm as f64 / 1e6;
-    let stays = |ns| {
-        format!(". Of that, {} stays while CUPTI is attached, however little is timed.", share(ns))
-    };
-    note += &match cost.attached_ns.filter(|ns| exceeds(*ns)) {
-        Some(ns) if cost.graphs => format!("{} {NO_DETACHING}", stays(ns)),
-        _ if cost.budget_ppm.is_some() && exceeds(cost.host_ns.max(cost.device_ns)) => {
+    Some(note + &advice(report).unwrap_or_else(|| ".".to_owned()))
+}
+
+/// With the stop that comes before it.
+fn advice(report: &Report) -> Option<String> {
+    let cost = report.overhead;
+    let limit_ns = report.wall_ns as f64 * cost.budget_ppm.unwrap_or(10_000) as f64 / 1e6;
+    let all_ns = cost.host_ns.saturating_add(cost.replay_ns.unwrap_or(0)).max(cost.device_ns);
+    Some(match cost.attached_ns {
+        _ if all_ns as f64 <= limit_ns => return None,
+        _ if cost.graphs => format!(". {WITH_GRAPHS}"),
+        _ if cost.budget_ppm.is_some() => {
             ". A budget holds over a longer run, and cannot cut what it costs to pass over a call."
                 .to_owned()
         }
-        _ if cost.budget_ppm.is_some() || report.windows.is_some() => ".".to_owned(),
-        Some(ns) => format!("{} GPUTIME_BUDGET=1% detaches it between short windows.", stays(ns)),
+        _ if report.windows.is_some() => return None,
         // Earlier releases advised sampling under CUPTI without knowing what stays.
-        None if cost.sample_for_one_percent > report.sample
-            && (cost.attached_ns.is_some() || report.is_by_events()) =>
+        stays
+            if cost.sample_for_one_percent > report.sample
+                && (stays.is_some() || report.is_by_events()) =>
         {
             format!("; GPUTIME_SAMPLE={} would bring that under 1%.", cost.sample_for_one_percent)
         }
-        None => ".".to_owned(),
-    };
-    Some(note)
+        stays => format!(
+            ". Of that, {} stays while CUPTI is attached, however little is timed. GPUTIME_BUDGET=1% \
+             detaches it between short windows.",
+            Time(stays?)
+        ),
+    })
 }

@@ -195,7 +195,9 @@ schema! {
         call_ns: u64,
         /// The part of `host_ns` in passing over calls that are not timed.
         skip_ns: u64,
-        /// The part of `host_ns` that CUPTI takes for as long as it is attached.
+        /// Further time in launching replays, which may have run beside their work.
+        replay_ns: u64,
+        /// The part of `host_ns` and `replay_ns` that CUPTI takes for as long as it is attached.
         attached_ns: u64,
         /// On streams that had work waiting.
         device_ns: u64,

@@ -30,7 +30,8 @@ impl Rig {
     fn call(&mut self, correlation: u32, effect: Effect) {
         let buffers = SerialRange { first: 4, last: 5 };
         let is_single = effect == Effect::Launch;
-        let replay = Replay { returned: 150, content: Content::Plain, device: 0, stream: None };
+        let replay =
+            Replay { returned: 150, cost: 0, content: Content::Plain, device: 0, stream: None };
         let replay = (effect == Effect::Replay).then_some(replay);
         let ticket =
             Ticket { correlation, name: "cu", effect, is_single, began: 100, buffers, replay };
@@ -62,6 +63,7 @@ impl Rig {
             &mut self.delivery,
             &Pass {
                 names: &Names::default(),
+                meter: &Meter::default(),
                 now,
                 lead: LEAD,
                 fault_seen,
@@ -168,8 +170,13 @@ fn a_lap_with_the_times_of_another_replay_is_still_a_bound() {
         rig.call(id, Effect::Replay);
         let ticket = &mut rig.matcher.tickets.back_mut().unwrap().0;
         ticket.began = began;
-        ticket.replay =
-            Some(Replay { returned: began, content: Content::Unknown, device: 0, stream: Some(1) });
+        ticket.replay = Some(Replay {
+            returned: began,
+            cost: 0,
+            content: Content::Unknown,
+            device: 0,
+            stream: Some(1),
+        });
         rig.record(id, 19 * MILLISECOND, MILLISECOND);
     }
     let until_the_end = |began| Ok(vec![(began, 20 * MILLISECOND - began)]);
