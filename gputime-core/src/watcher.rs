@@ -8,7 +8,7 @@ use tracing::{Dispatch, Metadata, Subscriber, span};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::call::{Watched, group_among, lap, passes_exit};
+use crate::call::{Watched, group_among, lap, note_entry, passes_exit};
 use crate::model::schema::is_ours;
 use crate::process::runtime;
 use crate::queue::SubscriberId;
@@ -33,10 +33,9 @@ where
 /// For a subscriber that has no layers but ours: not even its registry need hear of the spans that go
 /// by.
 pub(crate) fn alone(inner: impl Subscriber + Send + Sync) -> impl Subscriber + Send + Sync {
-    let takes_entry = |id: &span::Id| {
-        runtime().is_dormant()
-            && !Watched::is_own_doing(id)
-            && lap(|_| runtime().passes_entry(id, 0))
+    let takes_entry = |id: &span::Id| match runtime().is_dormant() && !Watched::is_own_doing(id) {
+        true => lap(|_| runtime().passes_entry(id, 0)),
+        false => note_entry(id, 0),
     };
     Bypass { inner, takes_entry, takes_exit: |id: &span::Id| passes_exit(id, 0) }
 }
@@ -127,7 +126,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Watcher {
         }
         lap(|is_metered| {
             let watched @ Watched { runtime, watcher, .. } = self.watched(id);
-            let is_chosen = match runtime.is_dormant() && runtime.passes_entry(id, watcher) {
+            let is_chosen = match runtime.passes_entry(id, watcher) {
                 true => {
                     is_metered && context.metadata(id).is_some_and(|span| runtime.times_span(span))
                 }

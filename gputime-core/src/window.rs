@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex};
 
 use crate::base::{MILLISECOND, Nanos, lock};
-use crate::model::cost::Costs;
+use crate::model::cost::Mark;
 use crate::model::sight::Sight;
 
 /// How long a budget's window is, unless it costs so little that it can stay open.
@@ -17,11 +17,14 @@ pub(crate) const SLOT: Nanos = 100 * MILLISECOND;
 /// How long a closing window waits for its calls.
 pub(crate) const PATIENCE: Nanos = 1000 * MILLISECOND;
 
+/// The serial of no window, so a call that has it counts as having outlasted its own.
+pub(crate) const NEVER: u32 = u32::MAX;
+
 pub(crate) struct Window {
     /// From 1.
     pub(crate) serial: u32,
     pub(crate) sight: &'static Sight,
-    /// Its engine leaves with it, so a call that outlasts it is cut short.
+    /// Its engine leaves with it, or timing ends with it, so a call that outlasts it is cut short.
     pub(crate) is_fleeting: bool,
     pub(crate) opened: Nanos,
     /// The calls that begin before this stand for those that were left out. None does, in a window
@@ -37,8 +40,8 @@ pub(crate) struct Plan {
     pub(crate) stage: Stage,
     /// The last window to have opened.
     pub(crate) last: Option<Arc<Window>>,
-    /// When the engine was last made ready for one, and what timing had cost before that.
-    pub(crate) readied: (Nanos, Costs),
+    /// When the engine was last made ready for one, with what timing had cost before that.
+    pub(crate) readied: Mark,
     /// Until when the program has asked for it, and how many demands have no end yet.
     pub(crate) demanded_until: Nanos,
     pub(crate) demands: usize,
@@ -107,8 +110,9 @@ impl Windows {
 
     /// Shuts the window if nothing holds it, or `anyway`. Returns whether it did.
     pub(crate) fn shut(&self, anyway: bool) -> bool {
-        // One is here, and one in the plan.
-        let is_free = |window: &mut Arc<Window>| anyway || Arc::strong_count(window) <= 2;
+        /// `current`, and the plan's `last`.
+        const NOT_HOLDS: usize = 2;
+        let is_free = |window: &mut Arc<Window>| anyway || Arc::strong_count(window) <= NOT_HOLDS;
         let is_shut = lock(&self.current).take_if(is_free).is_some();
         if is_shut {
             self.serial.store(0, SeqCst);

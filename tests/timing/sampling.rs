@@ -84,7 +84,7 @@ fn the_report_states_its_own_cost_and_advises_sampling_only_where_there_are_call
     own_process(&[("GPUTIME_ENGINE", "events")], || {
         let gpu = gpu();
         undisturbed(|| {
-            let [many, one] = [(400, 50), (1, 20_000)].map(|(calls, launches)| {
+            let [many, one] = [(400, 200), (1, 2000)].map(|(calls, launches)| {
                 report_of(|| (0..calls).for_each(|_| batch(&gpu, launches)))
             });
             assert!(many.overhead.host_ns > 0 && many.overhead.host_ns < many.wall_ns);

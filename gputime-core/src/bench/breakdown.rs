@@ -22,13 +22,14 @@ pub(super) fn of<R: Outcome>(
     work: &mut impl FnMut() -> R,
     run_ns: u64,
 ) -> Result<Option<Report>, Error<R::Error>> {
-    let _window = process::beyond_budget();
+    let _window = process::is_enabled().then(process::keep_engine);
     // This run also pays for starting the collector and the engine.
     if !process::is_enabled() || timed(rig, work, 1)?.is_none() {
         return Ok(None);
     }
     // If that fails, the table says that short kernels read high.
-    if !process::runtime().engines.is_calibrated(rig.probe.device) {
+    let runtime = process::runtime();
+    if !runtime.engines.is_calibrated(runtime.sight(), rig.probe.device) {
         let _ = process::calibrate(&rig.probe.stream);
     }
     timed(rig, work, (BUDGET_NS / run_ns.max(1)).clamp(1, MOST_RUNS))

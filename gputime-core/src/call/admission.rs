@@ -73,10 +73,10 @@ impl Local {
         self.settle_job();
         let is_left_out = |frames: &mut Vec<Box<Frame>>| {
             let caller = lineage.callers(frames).last_mut()?;
-            self.passes_over(caller);
+            self.give_up_if_long(caller);
             // A span is entered anew for each poll, so a future must remember that it was left out.
             let is_passing = lineage == Lineage::Future && caller.entered.is_some();
-            Some(matches!(caller.state, State::Skipped(_)) && !is_passing)
+            Some(matches!(caller.state, State::Skipped(..)) && !is_passing)
         };
         self.is_untimed.get() || self.stack.with(is_left_out) == Some(true)
     }

@@ -4,17 +4,17 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tracing::{Dispatch, span};
+use tracing::{Dispatch, Metadata, span};
 
-use super::draw::{Draw, set_long};
+use super::draw::{Draw, Untimed};
 use super::frame::{Arguments, Frame, State};
 use super::local::Local;
+use crate::base::Nanos;
 use crate::model::schema::Loss;
 use crate::model::site::{Path, Site, Trail};
-use crate::queue::{CallRecord, Doors, HeldSpan, Host, Owner};
+use crate::queue::{CallRecord, Doors, HeldSpan, Host, Owner, Skipped};
 use crate::runtime::Runtime;
 use crate::sys;
-use crate::window::PATIENCE;
 
 impl Local {
     /// Begins a call, and returns the id of its frame.
@@ -23,16 +23,19 @@ impl Local {
         self.tell(&frame, Dispatch::enter);
         let id = self.lane.new_id();
         frame.id = id;
-        frame.state = State::Skipped(None);
+        frame.state = State::Skipped(Nanos::MAX, None);
         self.stack.with(|frames| {
             let mut callers = frame.arguments.lineage.callers(frames);
-            if callers.last_mut().is_some_and(|caller| self.passes_over(caller)) {
-                callers = &mut [];
+            if let Some(caller) = callers.last_mut() {
+                self.give_up_if_long(caller);
+                if self.runtime.is_given_up(caller) {
+                    callers = &mut [];
+                }
             }
-            let is_left_out =
-                callers.last().is_some_and(|it| matches!(it.state, State::Skipped(_)));
-            if !is_left_out && !self.is_untimed.get() {
-                frame.admit(callers, self);
+            match callers.last().map(|caller| &caller.state) {
+                Some(State::Skipped(since, _)) => frame.state = State::Skipped(*since, None),
+                _ if self.is_untimed.get() => {}
+                _ => _ = frame.admit(callers, self),
             }
             self.put_on(frames, frame);
             NonZeroU64::new(id)
@@ -94,7 +97,7 @@ impl Local {
                 State::Timed(CallRecord::new(visitor, Some(owner)))
             }
             Host::Dropped(path) => State::Dropped(path),
-            Host::Skipped => State::Skipped(None),
+            Host::Skipped(since) => State::Skipped(since, None),
         }
     }
 
@@ -197,24 +200,17 @@ impl Frame {
     /// Hands a suspended call to the collector.
     pub(super) fn end(mut self: Box<Self>, local: &Local) {
         self.close_door();
+        local.runtime.note_length(&self);
         match &mut self.state {
             State::Timed(record) => {
                 local.runtime.note_gaps(record);
-                if self.hold.is_some() && local.runtime.engines.times_in_windows() {
-                    set_long(record.owner.path.site, local.runtime.is_cut(&record.owner));
-                }
                 local.lane.send_call(record, &mut self.span);
             }
-            State::Skipped(Some(call)) => {
+            State::Skipped(_, Some(call)) => {
                 let call = call.returned(sys::now());
                 self.span.with_subscriber(|(_, dispatch)| local.lane.send_skipped(&call, dispatch));
             }
-            State::Passed(began) => {
-                if let Some(site) = self.arguments.site.filter(|_| sys::now() - *began < PATIENCE) {
-                    set_long(site, false);
-                }
-            }
-            State::New | State::Skipped(None) | State::Dropped(_) | State::Apart => {}
+            _ => {}
         }
         self.recycle(local);
     }
@@ -236,13 +232,13 @@ impl Frame {
         let (site, metadata) = (site?, self.span.metadata()?);
         let drawn = match active.last_mut().map(|caller| caller.record()) {
             Some(caller) => Ok(caller.map(|caller| local.draw_below(&caller.owner))),
-            None => runtime.draw(site, metadata).map(Some),
+            None => runtime.draw(site).map(Some),
         };
-        let drawn = drawn.map_err(|state| self.state = state).ok()?;
+        let drawn = drawn.map_err(|why| self.go_untimed(why, site, metadata, local)).ok()?;
         let caller = active.last().and_then(|parent| parent.path());
         let (path, recursive) = runtime.paths.step(&local.steps, caller, site, metadata);
         // There is no draw below a call that was dropped.
-        let Some(Draw { weight, sight, window, hold }) =
+        let Some(Draw { weight, one_in, sight, window, hold }) =
             drawn.filter(|_| lane.has_room_for_call(active.len()))
         else {
             self.drop_call(path, active, local);
@@ -270,6 +266,7 @@ impl Frame {
             call: self.id,
             path,
             weight,
+            one_in,
             window,
             sight,
             group: group.or_else(|| parent?.group),
@@ -284,6 +281,25 @@ impl Frame {
         Some(())
     }
 
+    fn go_untimed(
+        &mut self,
+        why: Untimed,
+        site: &'static Site,
+        span: &'static Metadata<'static>,
+        local: &Local,
+    ) {
+        let now = sys::now();
+        self.state = match why {
+            Untimed::LeftOut(one_in) => {
+                State::Skipped(now, Some(Skipped::begin(site, span, one_in, now)))
+            }
+            Untimed::Off | Untimed::Long => State::Passed(now),
+        };
+        if why == Untimed::Long {
+            local.count_as_long(self);
+        }
+    }
+
     #[cold]
     fn drop_call(&mut self, path: &'static Path, active: &mut [Box<Self>], local: &Local) {
         let mut recursive = false;
@@ -294,7 +310,7 @@ impl Frame {
             recursive |= std::ptr::eq(caller.owner.path.site, path.site);
         }
         self.span.with_subscriber(|(_, dispatch)| {
-            local.lane.send_dropped(Some(path), recursive, dispatch)
+            local.lane.send_dropped(Some(path), recursive, false, dispatch)
         });
         self.state = State::Dropped(path);
     }

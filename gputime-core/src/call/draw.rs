@@ -3,72 +3,62 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tracing::Metadata;
-
-use super::frame::{Frame, State};
 use super::local::Local;
-use crate::base::text::printable;
-use crate::base::warn_once;
 use crate::model::schema::Loss;
 use crate::model::sight::Sight;
 use crate::model::site::Site;
-use crate::queue::{CallRecord, Owner, Skipped};
+use crate::queue::{CallRecord, Owner};
 use crate::runtime::Runtime;
 use crate::sys;
-use crate::window::{PATIENCE, SLOT, Window};
+use crate::window::{SLOT, Window};
 
+/// The first four are as in [`Owner`].
 pub(super) struct Draw {
     pub(super) weight: u32,
+    pub(super) one_in: u32,
     pub(super) sight: &'static Sight,
-    /// As in [`Owner`].
     pub(super) window: u32,
     pub(super) hold: Option<Arc<Window>>,
 }
 
+/// Why an outermost call is not timed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Untimed {
+    /// By a sample of one in so many.
+    LeftOut(u32),
+    /// Its function's last call was too long for the budget.
+    Long,
+    /// The window that had timing on is closing.
+    Off,
+}
+
 impl Draw {
-    fn of_window(window: Arc<Window>, weight: u32) -> Self {
+    fn of_window(window: Arc<Window>, weight: u32, one_in: u32) -> Self {
         let serial = if window.is_fleeting { window.serial } else { 0 };
-        Self { weight, sight: window.sight, window: serial, hold: Some(window) }
+        Self { weight, one_in, sight: window.sight, window: serial, hold: Some(window) }
     }
 }
 
 impl Runtime {
-    /// For an outermost call. An error is what becomes of one that is not timed.
-    #[allow(clippy::result_large_err, reason = "a box would allocate on every call")]
-    pub(super) fn draw(
-        &self,
-        site: &'static Site,
-        span: &'static Metadata<'static>,
-    ) -> Result<Draw, State> {
+    /// For an outermost call.
+    pub(super) fn draw(&self, site: &Site) -> Result<Draw, Untimed> {
         let (draws, one_in) = (&site.draws, self.sample.load(Relaxed));
-        let weight = match self.windows.hold() {
-            Some(window) => return draw_in(window, site),
-            // The window that had timing on is closing.
-            None if !self.is_switched_on() => return Err(State::Passed(sys::now())),
-            None if self.budget().is_none() => {
-                if one_in == 1 {
-                    Some(1)
-                } else {
-                    draws.one_in(one_in)
-                }
-            }
-            None if !self.engines.times_in_windows() => draws.at_most_one_in(one_in),
-            None if draws.is_long.load(Relaxed) => return Err(State::Passed(sys::now())),
-            None => {
+        let (weight, one_in) = match (self.windows.hold(), self.budget()) {
+            (Some(window), _) => return draw_in(window, site),
+            _ if !self.is_switched_on() => return Err(Untimed::Off),
+            (_, None) if one_in == 1 => (1, 1),
+            (_, None) => (draws.one_in(one_in).ok_or(Untimed::LeftOut(one_in))?, one_in),
+            _ if draws.is_long.load(Relaxed) => return Err(Untimed::Long),
+            _ if self.engines.times_in_windows() => {
                 draws.between_windows();
-                None
+                return Err(Untimed::LeftOut(2));
             }
+            _ => (draws.at_most_one_in(one_in).ok_or(Untimed::LeftOut(one_in.max(2)))?, 1),
         };
-        let skip = || State::Skipped(Some(Skipped::begin(site, span, one_in.max(2), sys::now())));
-        Ok(Draw {
-            weight: weight.ok_or_else(skip)?,
-            sight: self.engines.sight(),
-            window: 0,
-            hold: None,
-        })
+        Ok(Draw { weight, one_in, sight: self.engines.sight(), window: 0, hold: None })
     }
 
-    /// Whether a call has outlasted the window whose engine timed it.
+    /// Whether a call is timed no more, though it has not returned.
     pub(super) fn is_cut(&self, call: &Owner) -> bool {
         self.windows.has_shut(call.window)
     }
@@ -85,77 +75,40 @@ impl Runtime {
     /// Counts what a call that is ending may have done unseen.
     pub(super) fn note_gaps(&self, call: &mut CallRecord) {
         if self.is_cut(&call.owner) {
-            call.tally.losses.add(Loss::WindowEdge, 1);
+            call.tally.losses.add(Loss::Outlasted, 1);
         } else if self.engines.has_stopped(call.owner.sight) {
             call.tally.losses.add(Loss::EngineFailed, 1);
         }
     }
 }
 
-#[allow(clippy::result_large_err, reason = "a box would allocate on every call")]
-fn draw_in(window: Arc<Window>, site: &Site) -> Result<Draw, State> {
+fn draw_in(window: Arc<Window>, site: &Site) -> Result<Draw, Untimed> {
     let (draws, now) = (&site.draws, sys::now());
     let weight = if now >= window.drawn_until {
         draws.beside_window(now, SLOT);
         1
     } else if draws.is_long.load(Relaxed) {
-        return Err(State::Passed(now));
+        return Err(Untimed::Long);
     } else {
         draws.in_window(window.serial, window.opened, SLOT)
     };
-    Ok(Draw::of_window(window, weight))
+    Ok(Draw::of_window(window, weight, 1))
 }
 
 impl Local {
     /// A callee keeps to its caller's engine, unless a window has opened or shut meanwhile.
     pub(super) fn draw_below(&self, caller: &Owner) -> Draw {
-        let &Owner { weight, mut sight, mut window, .. } = caller;
-        if self.runtime.is_cut(caller) {
-            (sight, window) = (self.runtime.engines.sight(), 0);
+        let &Owner { weight, one_in, mut sight, mut window, .. } = caller;
+        let Runtime { engines, windows, .. } = self.runtime;
+        // Between a budget's windows there is no engine to fall back on.
+        if self.runtime.is_cut(caller) && !engines.times_in_windows() {
+            (sight, window) = (engines.sight(), 0);
         }
         // A region would count the work of another engine again.
-        let open = (window == 0).then(|| self.runtime.windows.hold()).flatten();
+        let open = (window == 0).then(|| windows.hold()).flatten();
         match open.filter(|_| !self.engine.in_region()) {
-            Some(open) => Draw::of_window(open, weight),
-            None => Draw { weight, sight, window, hold: None },
+            Some(open) => Draw::of_window(open, weight, one_in),
+            None => Draw { weight, one_in, sight, window, hold: None },
         }
-    }
-
-    /// Whether a budget is to draw from the callees of this frame, whose call is too long to be
-    /// drawn itself. A function that never returns would otherwise hide all that it does.
-    pub(super) fn passes_over(&self, frame: &mut Frame) -> bool {
-        let Runtime { engines, windows, .. } = self.runtime;
-        let site = match &frame.state {
-            State::Timed(call)
-                if self.runtime.is_cut(&call.owner) && engines.times_in_windows() =>
-            {
-                frame.arguments.site.filter(|_| call.parent.is_none())
-            }
-            State::Skipped(Some(call))
-                if windows.is_open()
-                    && engines.times_in_windows()
-                    && sys::now() - call.start > PATIENCE =>
-            {
-                let so_far = call.returned(sys::now());
-                frame
-                    .span
-                    .with_subscriber(|(_, dispatch)| self.lane.send_skipped(&so_far, dispatch));
-                frame.state = State::Passed(so_far.start);
-                Some(so_far.site)
-            }
-            _ => return false,
-        };
-        site.inspect(|site| set_long(site, true));
-        true
-    }
-}
-
-pub(super) fn set_long(site: &Site, is_long: bool) {
-    if site.draws.is_long.swap(is_long, Relaxed) != is_long && is_long {
-        warn_once!(
-            "`{}` outlasts the budget's windows. While its calls do, they are not timed: its callees \
-             count as outermost calls, and its own work as untimed",
-            printable(site.name)
-        );
     }
 }

@@ -19,8 +19,9 @@ pub(super) enum State {
     Timed(CallRecord),
     /// Too many calls were pending. It is counted as lost, and so are its callees.
     Dropped(&'static Path),
-    /// It is in a tree that the sample leaves out. Only the outermost call is counted.
-    Skipped(Option<Skipped>),
+    /// It is in a tree that the sample leaves out, and that began at this time. Only the outermost
+    /// call is counted.
+    Skipped(Nanos, Option<Skipped>),
     /// It is no call, and hides those below it. One with a site becomes a call if work comes.
     Apart,
     /// It is not timed, and its callees are outermost calls. It began at this time.
@@ -117,7 +118,7 @@ impl Frame {
         match &self.state {
             State::Timed(record) => Some(record.owner.path),
             State::Dropped(path) => Some(path),
-            State::New | State::Skipped(_) | State::Apart | State::Passed(_) => None,
+            State::New | State::Skipped(..) | State::Apart | State::Passed(_) => None,
         }
     }
 
@@ -125,7 +126,7 @@ impl Frame {
         match &mut self.state {
             State::Timed(record) => Some(Host::Timed(&record.owner, &mut record.tally)),
             State::Dropped(path) => Some(Host::Dropped(path)),
-            State::Skipped(_) => Some(Host::Skipped),
+            State::Skipped(since, _) => Some(Host::Skipped(*since)),
             State::New | State::Apart | State::Passed(_) => None,
         }
     }

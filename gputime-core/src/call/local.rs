@@ -34,6 +34,8 @@ pub(super) struct Local {
     /// A buffer for a group's value, and the values that it has met.
     pub(super) groups: Cell<(String, FxHashSet<&'static str>)>,
     pub(super) spares: Spares,
+    /// Counts callees, for `long`.
+    pub(super) callees: Cell<u32>,
     /// The step of ours that is being timed.
     pub(super) lap: Cell<Option<Lap>>,
 }
@@ -59,6 +61,7 @@ impl Local {
             is_untimed: Cell::new(false),
             groups: Cell::default(),
             lap: Cell::new(None),
+            callees: Cell::new(0),
             spares: Spares::new(&runtime.spares),
         }
     }

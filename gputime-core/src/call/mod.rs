@@ -19,6 +19,7 @@ mod handle;
 mod job;
 mod laps;
 mod local;
+mod long;
 mod observer;
 mod op;
 mod region;
@@ -30,7 +31,7 @@ mod watch;
 mod window;
 
 pub(crate) use self::admission::{is_collector, mark_collector, wanted, wanted_as};
-pub(crate) use self::dormant::passes_exit;
+pub(crate) use self::dormant::{note_entry, passes_exit};
 pub use self::entry::Entry;
 pub use self::frame::Lineage;
 pub use self::future::Timed;

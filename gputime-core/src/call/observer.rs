@@ -23,19 +23,18 @@ impl Observer for &'static Runtime {
 
     fn wants(&self) -> bool {
         let of_call = Local::with(|local| {
-            local.stack.with_top(|top| {
-                local.passes_over(top);
-                let host = top.host().filter(|host| !self.has_left(host));
-                host.map(|host| matches!(host, Host::Timed(owner, _) if owner.sight.sees_all))
+            local.stack.with(|frames| {
+                let top = frames.last_mut()?;
+                local.give_up_if_long(top);
+                let host = top.host().filter(|host| !self.has_left(host))?;
+                Some(matches!(host, Host::Timed(owner, _) if owner.sight.sees_all))
             })
         });
         let may_be_claimed = || self.adopts.load(Relaxed) || job::is_unsettled();
-        match of_call.flatten().flatten() {
+        match of_call.flatten() {
             Some(is_wanted) => is_wanted || job::is_unsettled(),
-            None => {
-                !is_collector()
-                    && (self.untimed_weight().is_some() || may_be_claimed() && self.is_timing())
-            }
+            None if is_collector() => false,
+            None => self.untimed_weight().is_some() || may_be_claimed() && self.is_timing(),
         }
     }
 
@@ -52,8 +51,10 @@ impl Observer for &'static Runtime {
                 if local.is_untimed.get() {
                     return;
                 }
-                let is_adopted = self.adopts.load(Relaxed)
-                    && self.hall.only_call(|host| local.give(&work, host)).is_some();
+                let adopt =
+                    |host: Host<'_>| (!self.has_left(&host)).then(|| local.give(&work, host));
+                let is_adopted =
+                    self.adopts.load(Relaxed) && self.hall.only_call(adopt).flatten().is_some();
                 if let Some(weight) =
                     self.untimed_weight().filter(|_| !is_adopted && !work.is_captured())
                 {
@@ -75,11 +76,6 @@ impl Observer for &'static Runtime {
 }
 
 impl Runtime {
-    /// Whether a call takes no more work, because the window that it began in has been shut.
-    fn has_left(&self, host: &Host<'_>) -> bool {
-        matches!(host, Host::Timed(owner, _) if self.is_cut(owner))
-    }
-
     /// Whether some thread may be in a call that is being timed.
     fn is_timing(&self) -> bool {
         self.is_enabled() && (self.engines.sees_all_always() || !self.windows.is_shut())
@@ -107,7 +103,7 @@ impl Local {
         });
         match pending(work, self, &mut None) {
             Ok(op) => self.lane.send_op(Source::Untimed(dispatch, name, weight), op),
-            Err(_) => self.lane.send_dropped(None, false, &dispatch),
+            Err(_) => self.lane.send_dropped(None, false, false, &dispatch),
         }
     }
 }

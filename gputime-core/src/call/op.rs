@@ -43,7 +43,9 @@ impl Local {
 
     /// Whether the innermost call is timed, and relies on the hooks to tell it of its work.
     fn needs_hooks(&self) -> bool {
-        self.stack.with_call(|call| !call.owner.sight.sees_all) == Some(true)
+        let needs =
+            |call: &mut CallRecord| !call.owner.sight.sees_all && !self.runtime.is_cut(&call.owner);
+        self.stack.with_call(needs) == Some(true)
     }
 }
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::base::{Nanos, lock};
+use crate::model::cost::Mark;
 use crate::model::sight::Sight;
 use crate::runtime::Runtime;
 use crate::sys;
-use crate::window::{Plan, SLOT, Stage, Window};
+use crate::window::{NEVER, Plan, SLOT, Stage, Window};
 
 /// Keeps a window open until it is dropped.
 pub(crate) struct Demand(&'static Runtime);
@@ -36,7 +37,7 @@ impl Runtime {
             self.engines.settle(self);
             // A budget's first window takes in the start, and stands only for itself.
             if self.engines.times_in_windows() && self.open_window(&mut plan, None).is_some() {
-                plan.readied.1 = before;
+                plan.readied.costs = before;
             }
             self.is_settled.store(true, SeqCst);
         }
@@ -61,17 +62,21 @@ impl Runtime {
         if matches!(plan.stage, Stage::Shut | Stage::Leaving(_)) {
             let before = self.engines.meter.read();
             let (sight, opened) = (self.engines.begin_window(self)?, sys::now());
-            let serial = plan.last.as_ref().and_then(|last| last.serial.checked_add(1));
+            let serial = plan
+                .last
+                .as_ref()
+                .and_then(|last| Some(last.serial + 1).filter(|next| *next < NEVER));
             plan.last = Some(Arc::new(Window {
                 serial: serial.unwrap_or(1),
                 sight,
-                is_fleeting: sight.sees_all && !self.engines.sees_all_always(),
+                is_fleeting: !self.engines.sees_all_always()
+                    && (sight.sees_all || !self.is_switched_on()),
                 opened,
                 drawn_until: opened + drawn.map_or(0, |_| SLOT),
                 untimed_weight: drawn.unwrap_or(1),
             }));
             if plan.stage == Stage::Shut {
-                plan.readied = (opened, before);
+                plan.readied = Mark { time: opened, costs: before };
             }
         }
         self.windows.open(plan.last.as_ref()?);

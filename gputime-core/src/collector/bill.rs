@@ -28,6 +28,8 @@ impl Bill {
             Part::Off,
         ]
         .map(|part| unsigned(new.of(&[part])));
+        // A window on demand states its own pauses, and they are outside the wall time.
+        let switch_ns = runtime.budget().map_or(0, |_| switch_ns);
         let replay_ns = unsigned(new.of(&[Part::Beside]));
         emitter.cost(&CostEvent {
             host_ns: (call_ns + work_ns + skip_ns + attached_ns + switch_ns)

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::Relaxed;
 
 use tracing::dispatcher::{self, DefaultGuard};
 use tracing::{Dispatch, Level};
@@ -22,6 +21,7 @@ use crate::model::site::Path;
 use crate::queue::{CallRecord, Dropped, HeldSpan, Skipped, Source};
 use crate::runtime::Runtime;
 use crate::sys::unix_time;
+use crate::window::NEVER;
 
 static OPS: EventSite<OpEvent> = EventSite::new();
 static COSTS: EventSite<CostEvent> = EventSite::new();
@@ -48,15 +48,12 @@ impl Emitter {
 
     pub(super) fn call(&mut self, call: &CallRecord, span: HeldSpan, sums: &Sums) {
         let (owner, is_call) = (&call.owner, call.is_call());
-        // A replay outside any timed call is not drawn from a sample, so nor are its parts.
-        let is_drawn = !call.replayed || owner.weight > 1;
-        let one_in = if is_drawn { self.runtime.sample.load(Relaxed) } else { 1 };
         self.count(owner.weight);
         self.under(&owner.dispatch, || {
             if is_call {
                 let at = owner.path.span;
                 let site = owner.path.site.calls.describe(at.target(), *at.level(), Some(at));
-                site.send(&owner.dispatch, owner.span.clone(), || call_event(call, sums, one_in));
+                site.send(&owner.dispatch, owner.span.clone(), || call_event(call, sums));
             }
             spans::close(span, call.parent_span.as_ref(), &owner.dispatch);
         });
@@ -77,9 +74,11 @@ impl Emitter {
     }
 
     pub(super) fn dropped(&mut self, dropped: &Dropped) {
-        let Dropped { path, recursive, calls, last, .. } = *dropped;
+        let Dropped { path, recursive, is_long, calls, last, .. } = *dropped;
+        let (last_ns, loss) =
+            (Some(unix_time(last)), if is_long { Loss::Outlasted.as_str() } else { "" });
         let event =
-            DroppedEvent { calls, last_ns: Some(unix_time(last)), recursive, ..Default::default() };
+            DroppedEvent { calls, last_ns, recursive, loss: loss.into(), ..Default::default() };
         self.send_dropped(path, &dropped.dispatch, event);
     }
 
@@ -216,13 +215,13 @@ fn op_event(
     }
 }
 
-fn call_event(call: &CallRecord, sums: &Sums, one_in: u32) -> CallEvent {
+fn call_event(call: &CallRecord, sums: &Sums) -> CallEvent {
     let owner = &call.owner;
     let [kernel_ns, h2d_ns, d2h_ns, d2d_ns, memset_ns, graph_ns, region_ns] = sums.by_kind;
     let gpu_ns = sums.gpu;
     let (start, end) = (unsigned(call.start), unsigned(call.end));
     let host_ns = end.saturating_sub(start);
-    let sample = Some(one_in.max(owner.weight).into()).filter(|one_in| *one_in > 1);
+    let sample = Some(owner.one_in.max(owner.weight).into()).filter(|one_in| *one_in > 1);
     let busy = sums.running.length();
     CallEvent {
         gpu_ns,
@@ -250,7 +249,7 @@ fn call_event(call: &CallRecord, sums: &Sums, one_in: u32) -> CallEvent {
         flops: call.flops,
         weight: owner.weight.into(),
         sample,
-        window: nonzero(owner.window.into()),
+        window: nonzero(owner.window.into()).filter(|_| owner.window != NEVER),
         recursive: call.recursive,
         group: owner.group.unwrap_or_default().into(),
         device: sums

@@ -35,6 +35,11 @@ impl Rate {
         Self { last, weight: 1.0, recent: [0.0; 3], debt: f64::MIN, one_in: 1 }
     }
 
+    /// What the program asks for, in a window, is not the budget's to pay.
+    pub(super) fn pass_over(&mut self, now: Reading) {
+        self.last = now;
+    }
+
     /// The rate for the calls to come: a power of two.
     pub(super) fn next(&mut self, share: f64, now: Reading) -> u32 {
         let last = std::mem::replace(&mut self.last, now);

@@ -121,6 +121,7 @@ impl Splitter {
             call: id,
             path,
             weight: source.weight(),
+            one_in: parent.map_or(1, |parent| parent.one_in),
             window: parent.map_or(0, |parent| parent.window),
             sight: first.sight,
             group: group.or_else(|| parent?.group),

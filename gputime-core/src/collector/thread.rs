@@ -41,8 +41,11 @@ pub(crate) fn run(runtime: &'static Runtime) {
         let due = timetable.step(&mut collector);
         if let Some(share) = runtime.budget().filter(|_| !runtime.engines.times_in_windows()) {
             let (costs, weights) = (runtime.engines.meter.read(), collector.emitter.weights);
-            let one_in = rate.next(share, Reading { time: began, costs, weights });
-            runtime.sample.store(one_in, Relaxed);
+            let reading = Reading { time: began, costs, weights };
+            match runtime.windows.is_shut() {
+                true => runtime.sample.store(rate.next(share, reading), Relaxed),
+                false => rate.pass_over(reading),
+            }
         }
         let oldest = collector.reader.oldest();
         let clear_before = oldest.map_or(began, |oldest| oldest.min(began));

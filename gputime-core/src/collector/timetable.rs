@@ -14,7 +14,7 @@ use super::pass::Collector;
 use crate::base::units::percent;
 use crate::base::{MILLISECOND, Nanos, unsigned, warn};
 use crate::engine::Detaching;
-use crate::model::cost::{Costs, Part, spendable};
+use crate::model::cost::{Costs, Mark, Part, spendable};
 use crate::model::schema::WindowEvent;
 use crate::runtime::Runtime;
 use crate::sys::{self, unix_time};
@@ -25,11 +25,6 @@ const FIRST: Nanos = 1000 * MILLISECOND;
 /// How long the cost that graphs leave is watched for, before the user is told of it.
 const WATCH: Nanos = 500 * MILLISECOND;
 const SOON: Nanos = MILLISECOND;
-/// What the program has paid for the calls that were timed.
-const TIMING: [Part; 3] = [Part::Calls, Part::Work, Part::Attached];
-
-/// A moment, and what timing had cost by then.
-type Mark = (Nanos, Costs);
 
 pub(super) struct Timetable {
     runtime: &'static Runtime,
@@ -39,8 +34,10 @@ pub(super) struct Timetable {
     /// The start of the open window's last [`SLOT`], and the share of that which timing took.
     slice: Mark,
     slowdown: f64,
+    is_cheap: bool,
     /// The end of the last window, and how long timing had been off by then.
-    ended: (Mark, Nanos),
+    ended: Mark,
+    off_for: Nanos,
     /// The share of the last gap that passing over its calls took.
     left_out: f64,
     /// The engine has yet to leave, long after its window.
@@ -58,9 +55,22 @@ enum Remains {
 
 impl Timetable {
     pub(super) fn new(runtime: &'static Runtime) -> Self {
-        let (paid, slice, slowdown, ended, left_out, lingers) = Default::default();
+        let (paid, slice, slowdown, is_cheap, ended, off_for, left_out, lingers) =
+            Default::default();
         let (next, remains) = (sys::now() + FIRST, Remains::None);
-        Self { runtime, next, paid, slice, slowdown, ended, left_out, lingers, remains }
+        Self {
+            runtime,
+            next,
+            paid,
+            slice,
+            slowdown,
+            is_cheap,
+            ended,
+            off_for,
+            left_out,
+            lingers,
+            remains,
+        }
     }
 
     /// Does what is due, and returns when more will be even if the program is idle.
@@ -101,10 +111,6 @@ impl Timetable {
         due
     }
 
-    fn mark(&self) -> Mark {
-        (sys::now(), self.runtime.engines.meter.read())
-    }
-
     /// The budget, if windows hold it and timing is on.
     fn budget(&self) -> Option<f64> {
         let Runtime { engines, .. } = self.runtime;
@@ -116,8 +122,9 @@ impl Timetable {
     /// Those parts of the cost that a window adds.
     fn added(&self, since: &Costs) -> Nanos {
         let engines = &self.runtime.engines;
-        let parts = if engines.is_kept_by_graphs() { &TIMING[..2] } else { &TIMING };
-        engines.meter.read().since(since).of(parts)
+        let new = engines.meter.read().since(since);
+        let attached = if engines.is_kept_by_graphs() { 0 } else { new.of(&[Part::Attached]) };
+        new.of(&[Part::Calls, Part::Work]) + attached
     }
 
     fn wait(&mut self, plan: &mut Plan, collector: &mut Collector) -> Option<Nanos> {
@@ -126,12 +133,13 @@ impl Timetable {
         if self.budget().is_none() {
             return due;
         }
-        let ((now, costs), ((ended, before), off_for)) = (self.mark(), self.ended);
+        let meter = &self.runtime.engines.meter;
+        let Mark { time: now, costs } = meter.mark();
         if now < self.next {
             return Some(due.map_or(self.next, |due| due.min(self.next)));
         }
-        let gap = (now - ended - (self.runtime.engines.meter.off_for() - off_for)).max(1) as f64;
-        self.left_out = costs.since(&before).of(&[Part::LeftOut]) as f64 / gap;
+        let gap = (now - self.ended.time - (meter.off_for() - self.off_for)).max(1) as f64;
+        self.left_out = costs.since(&self.ended.costs).of(&[Part::LeftOut]) as f64 / gap;
         let weight = 1.0 + gap / (SLOT as f64 * (1.0 - self.slowdown.min(0.9)));
         self.runtime.open_window(plan, Some(weight.round() as u32));
         // In case it could not be opened.
@@ -141,21 +149,25 @@ impl Timetable {
 
     fn keep_open(&mut self, plan: &mut Plan) -> Option<Nanos> {
         let (now, opened) = (sys::now(), plan.last.as_ref()?.opened);
-        if self.slice.0 < opened {
-            self.slice = (opened, plan.readied.1);
+        if self.slice.time < opened {
+            self.slice = Mark { time: opened, ..plan.readied };
         }
         if plan.demands > 0 || now < plan.demanded_until {
+            // What the program asks for is not the budget's to pay.
+            self.slice = self.runtime.engines.meter.mark();
             return Some(plan.demanded_until).filter(|until| *until > now);
         }
         if let Some(budget) = self.budget() {
             self.runtime.windows.is_demanded.store(false, SeqCst);
-            if now < self.slice.0 + SLOT {
-                return (self.slice.0 == opened).then_some(opened + SLOT);
+            if now < self.slice.time + SLOT {
+                // An idle program is not looked at again, once a slice has been cheap.
+                return (!self.is_cheap).then_some(self.slice.time + SLOT);
             }
             // While timing everything fits in the budget, there is no need to stop.
-            self.slowdown = self.added(&self.slice.1) as f64 / (now - self.slice.0) as f64;
-            if self.slowdown <= spendable(budget, 0.0) {
-                self.slice = self.mark();
+            self.slowdown = self.added(&self.slice.costs) as f64 / (now - self.slice.time) as f64;
+            self.is_cheap = self.slowdown <= spendable(budget, 0.0);
+            if self.is_cheap {
+                self.slice = self.runtime.engines.meter.mark();
                 return None;
             }
         }
@@ -170,7 +182,7 @@ impl Timetable {
         shut: Nanos,
         collector: &mut Collector,
     ) -> Option<WindowEvent> {
-        let (engines, (opened, before)) = (&self.runtime.engines, plan.readied);
+        let (engines, Mark { time: opened, costs: before }) = (&self.runtime.engines, plan.readied);
         let switches = || engines.meter.read().since(&before).of(&[Part::Switches]);
         let (attach, outcome) = (switches(), collector.reader.end_window());
         self.lingers = outcome == Detaching::Draining;
@@ -178,17 +190,20 @@ impl Timetable {
             return None;
         }
         plan.stage = Stage::Shut;
-        self.ended = (self.mark(), engines.meter.off_for());
-        if outcome == Detaching::Kept && matches!(self.remains, Remains::None) {
-            self.remains = Remains::Since(self.mark());
+        (self.ended, self.off_for) = (engines.meter.mark(), engines.meter.off_for());
+        if outcome == Detaching::Kept
+            && engines.is_kept_by_graphs()
+            && matches!(self.remains, Remains::None)
+        {
+            self.remains = Remains::Since(self.ended);
         }
         if let Some(budget) = self.runtime.budget() {
-            let cost = switches() + self.added(&self.slice.1);
+            let cost = switches() + self.added(&self.slice.costs);
             let period = ((cost as f64 / spendable(budget, self.left_out)) as Nanos).max(SLOT);
-            self.paid = self.paid.max(self.slice.0 - period).saturating_add(period);
+            self.paid = self.paid.max(self.slice.time - period).saturating_add(period);
             // The first has had no wait to be credited.
             if plan.last.as_ref().is_some_and(|window| window.serial == 1) {
-                self.paid = self.slice.0.saturating_add(period / 2);
+                self.paid = self.slice.time.saturating_add(period / 2);
             }
             self.next = self.paid.max(shut + SLOT).saturating_add(fastrand::i64(0..period));
         }
@@ -196,13 +211,17 @@ impl Timetable {
             start_ns: unix_time(opened),
             end_ns: unix_time(shut),
             attach_ns: unsigned(attach),
+            budget: self.budget().is_some(),
+            ends_timing: !self.runtime.is_switched_on(),
             detach_ns: unsigned(switches() - attach),
         })
     }
 
     /// Returns when to try again.
     fn tell_of_remains(&mut self) -> Option<Nanos> {
-        let (Remains::Since((since, before)), (now, costs)) = (self.remains, self.mark()) else {
+        let (Remains::Since(Mark { time: since, costs: before }), Mark { time: now, costs }) =
+            (self.remains, self.runtime.engines.meter.mark())
+        else {
             return None;
         };
         if now < since + WATCH {

@@ -62,6 +62,10 @@ impl Choice {
         })
     }
 
+    pub(crate) fn names_events(&self) -> bool {
+        self.for_window() == Engine::Events
+    }
+
     pub(super) fn for_window(&self) -> Engine {
         self.engine
             .get()

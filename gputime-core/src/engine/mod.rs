@@ -79,23 +79,25 @@ impl Engines {
         cuda::driver()?.function_name(kernel, |name| self.names.kernel(&local.names, name))
     }
 
-    /// Measures what the engine in use adds to a kernel on the probe's device, and takes it off from
+    /// Measures what the engine with this sight adds to a kernel on the probe's device, and takes it off from
     /// now on.
     pub(crate) fn calibrate(
         &'static self,
+        sight: &Sight,
         probe: &Probe<'_>,
     ) -> Result<Calibration, CalibrateError> {
         let _relaxed = probe.driver.relax_capture_mode()?;
-        let [idle, busy] = match self.cupti.in_use() {
+        let [idle, busy] = match self.cupti.attached().filter(|_| sight.sees_all) {
             Some(cupti) => [self.cupti.calibrator.measure(cupti, probe)?; 2],
+            None if sight.sees_all => return Err(Miss::Lost(Loss::EngineFailed).into()),
             None => events::calibrate(self, probe)?,
         }
         .map(|bias| Duration::from_nanos(unsigned(bias)));
         Ok(Calibration { idle, busy })
     }
 
-    pub(crate) fn is_calibrated(&self, device: u32) -> bool {
-        match self.sight().sees_all {
+    pub(crate) fn is_calibrated(&self, sight: &Sight, device: u32) -> bool {
+        match sight.sees_all {
             true => lock(&self.cupti.calibrator.biases).contains_key(&device),
             false => lock(&self.events.biases).contains_key(&device),
         }

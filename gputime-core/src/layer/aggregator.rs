@@ -10,6 +10,7 @@ use super::sums::DeviceSums;
 use super::tally::{By, Tally, Weight};
 use super::threads::Threads;
 use super::waits::Waits;
+use super::windows::WindowSums;
 use crate::base::sum::add;
 use crate::model::report::{Idle, Report, Row, UNTIMED, VERSION};
 use crate::model::schema::{CallEvent, DroppedEvent, Event, Loss, OpEvent, Quality, SkippedEvent};
@@ -41,6 +42,7 @@ pub struct Aggregator {
     timed_calls: u64,
     timed_ops: u64,
     costs: Costs,
+    windows: WindowSums,
     unowned: u64,
 }
 
@@ -53,7 +55,7 @@ impl Aggregator {
             Event::Dropped(dropped) => self.add_dropped(dropped),
             Event::Skipped(skipped) => self.add_skipped(skipped),
             Event::Cost(cost) => self.costs.add_cost(cost),
-            Event::Window(window) => self.costs.add_window(window),
+            Event::Window(window) => self.windows.add_window(window),
         }
     }
 
@@ -82,6 +84,7 @@ impl Aggregator {
         self.one_in = self.one_in.max(call.weight).max(call.sample.unwrap_or(1));
         add(&mut self.timed_calls, u64::from(!call.replayed));
         self.costs.add_call(call);
+        self.windows.add_call(call);
         add(&mut self.timed_ops, call.ops.unwrap_or(0));
         self.gpu.add(weight, call.gpu_self_ns);
         if call.parent_id.is_none() {
@@ -114,6 +117,7 @@ impl Aggregator {
         let (function, root) = (self.rows.paths[path].function, self.rows.paths[path].root);
         let weight = Weight::new(root, op.weight);
         self.costs.add_op(op);
+        self.windows.add_work(op.enqueue_ns);
         add(&mut self.unowned, op.unowned.into());
         self.note(&op.engine, op.start_ns, op.end_ns);
         self.sample.add_op(op);
@@ -179,7 +183,7 @@ impl Aggregator {
         let knows_all = Sight::of(&self.engine).sees_all
             && self.one_in <= 1
             && self.losses.is_empty()
-            && self.costs.windows.is_none_or(|windows| windows.count == 1);
+            && self.windows.finish().is_none_or(|windows| !windows.has_gaps);
         let Some(wall) = self.wall.filter(|_| knows_all) else {
             return Vec::new();
         };
@@ -197,7 +201,9 @@ impl Aggregator {
         let wall_ns = self.wall.map_or(0, |(first, last)| last.saturating_sub(first));
         let engine = if self.engine.is_empty() { Sight::OF_PAIRS.name } else { &self.engine };
         let sample = self.sample.mean_rate().unwrap_or(self.one_in).max(1);
-        let scales = &self.sample.scales(wall_ns, sample > 1);
+        let tail_ns =
+            self.wall.and_then(|(_, end)| self.windows.unseen_tail(end)).filter(|_| sample > 1);
+        let scales = &self.sample.scales(wall_ns, sample > 1, tail_ns);
         let operations = self.rows.operation_rows(scales);
         let operations = (self.timed_ops == 0 || !operations.is_empty()).then_some(operations);
         // Work that was left out, lost or another engine's would explain a wait as well as unseen work would.
@@ -212,13 +218,13 @@ impl Aggregator {
             engine: engine.to_owned(),
             wall_ns,
             gpu_ns: self.gpu.scaled(scales, By::Gpu),
-            gpu_range_ns: self.gpu.range(scales, doubt_ns),
+            gpu_range_ns: self.gpu.range(scales, doubt_ns).map(|range| scales.with_unseen(range)),
             doubt_ns,
             lost: self.losses.values().fold(0, |sum, count| sum.saturating_add(*count)),
             losses: self.losses.clone(),
             sample,
             skipped: self.sample.skipped().filter(|_| sample > 1),
-            windows: self.costs.windows,
+            windows: self.windows.finish(),
             overhead: self.costs.overhead(wall_ns, sample, self.sample.roots()),
             devices: self
                 .devices

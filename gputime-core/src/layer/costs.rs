@@ -1,13 +1,12 @@
 //! Adds up what timing cost, and works out what sampling would make of that.
 
 use crate::base::sum::{add, add_some};
-use crate::model::report::{Overhead, Windows};
-use crate::model::schema::{CallEvent, CostEvent, OpEvent, WindowEvent};
+use crate::model::report::Overhead;
+use crate::model::schema::{CallEvent, CostEvent, OpEvent};
 
 #[derive(Default)]
 pub(super) struct Costs {
     overhead: Overhead,
-    pub(super) windows: Option<Windows>,
     call_ns: u64,
     skip_ns: u64,
     /// The timed calls and operations: all, and those that no sample could leave out.
@@ -47,15 +46,6 @@ impl Costs {
         sums.partial |= cost.partial;
         add(&mut self.call_ns, cost.call_ns);
         add(&mut self.skip_ns, cost.skip_ns);
-    }
-
-    pub(super) fn add_window(&mut self, window: &WindowEvent) {
-        self.windows.get_or_insert_default().join(Windows {
-            count: 1,
-            open_ns: window.end_ns.saturating_sub(window.start_ns),
-            pause_ns: window.attach_ns.saturating_add(window.detach_ns),
-            longest_pause_ns: window.attach_ns.max(window.detach_ns),
-        });
     }
 
     /// `roots` is how many outermost functions there are. The first call of each is always timed.

@@ -10,6 +10,7 @@ mod tally;
 mod threads;
 mod totals;
 mod waits;
+mod windows;
 
 pub use self::aggregator::Aggregator;
 pub use self::sums::{OpSums, RowSums};

@@ -220,7 +220,7 @@ impl RowSums {
         let least = self.least_gpu_per_call.as_ref().filter(|_| !self.lacks_least);
         // A call that stood only for itself may since have become all that is known of others.
         let calls = self.calls.sum(scales, By::Count);
-        let sampled = self.sampled || calls > self.calls.timed() || gpu_ns > Some(self.gpu.timed());
+        let sampled = self.sampled || calls > self.calls.timed() || self.gpu.is_scaled(scales);
         let quality = Quality::of(gpu_ns, doubt_ns, sampled, self.row.lost);
         Row {
             calls,
@@ -375,7 +375,10 @@ impl DeviceSums {
             gpu_ns: self.gpu.sum(scales, By::Gpu),
             doubt_ns,
             busy_ns,
-            busy_range_ns: self.gpu.range(scales, doubt_ns).map(range),
+            busy_range_ns: self
+                .gpu
+                .range(scales, doubt_ns)
+                .map(|ends| range(scales.with_unseen(ends))),
         }
     }
 }

@@ -83,6 +83,12 @@ impl Tally {
         Some(self.timed().saturating_add(left_out.round() as u64))
     }
 
+    /// Whether some term stands for more than was timed.
+    pub(super) fn is_scaled(&self, scales: &Scales) -> bool {
+        self.0.iter().any(|part| scales.of(part.root).by_time)
+            || self.sum(scales, By::Gpu) > self.timed()
+    }
+
     /// As [`Self::scaled`], for a figure that is zero without a term.
     pub(super) fn sum(&self, scales: &Scales, by: By) -> u64 {
         self.scaled(scales, by).unwrap_or(0)

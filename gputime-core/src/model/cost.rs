@@ -53,6 +53,13 @@ impl Costs {
     }
 }
 
+/// A moment, and what timing had cost by then.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mark {
+    pub(crate) time: Nanos,
+    pub(crate) costs: Costs,
+}
+
 /// The share of the time that a `budget` leaves for timing, where passing over the rest takes the
 /// share `left_out`. The meter misses what timing does to the caches, so a part is held back.
 pub(crate) fn spendable(budget: f64, left_out: f64) -> f64 {
@@ -82,6 +89,10 @@ impl Meter {
         Costs(std::array::from_fn(|part| self.sums[part].load(Relaxed)))
     }
 
+    pub(crate) fn mark(&self) -> Mark {
+        Mark { time: sys::now(), costs: self.read() }
+    }
+
     /// `is_off` is asked under a lock, so the last of several threads to come leaves the truth.
     pub(crate) fn set_off(&self, is_off: impl FnOnce() -> bool) {
         let (mut off_for, is_off) = (lock(&self.off_for), is_off());
@@ -106,7 +117,7 @@ thread_local! {
 pub(crate) struct Lap {
     pub(crate) began: Nanos,
     /// How many steps it stands for.
-    pub(crate) weight: Nanos,
+    pub(crate) weight: i64,
 }
 
 impl Lap {

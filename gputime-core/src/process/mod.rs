@@ -46,14 +46,18 @@ pub fn set_enabled(enabled: bool) {
 /// It uses CUPTI unless an engine is named. Attaching that, and detaching it, each hold up the
 /// program's driver calls until the device has done its work, and for 3 to 20 ms more. In a program
 /// that uses graphs CUPTI must stay, and gputime says what that costs.
+///
+/// So with CUPTI it can hang a program whose kernels wait for later launches, or never end.
 pub fn window(duration: Duration) {
     runtime().demand_window(duration.as_nanos().try_into().unwrap_or(Nanos::MAX));
 }
 
-/// Under a budget, has everything timed for as long as the result lives.
-pub(crate) fn beyond_budget() -> Option<impl Drop> {
+/// Where the engine comes and goes, has it stay and time everything for as long as the result lives.
+pub(crate) fn keep_engine() -> Option<impl Drop> {
     let runtime = runtime();
-    runtime.budget().filter(|_| runtime.is_enabled()).and_then(|_| runtime.demand_window(0))
+    let has_budget = runtime.budget().is_some() && runtime.is_enabled();
+    let is_needed = has_budget || runtime.engines.times_in_windows() || !runtime.windows.is_shut();
+    is_needed.then(|| runtime.demand_window(0))?
 }
 
 /// Starts the engine now, if one has been named or is needed. The default waits for the first timed call, since
@@ -62,7 +66,7 @@ pub(crate) fn start_chosen_engine() {
     let runtime = runtime();
     if runtime.budget().is_some() {
         // The first window waits for the program to have something to time.
-        let _ = runtime.is_enabled() && runtime.start();
+        let _ = runtime.is_enabled() && !runtime.engines.choice.names_events() && runtime.start();
     } else if runtime.engines.choice.is_made() && runtime.is_enabled() {
         runtime.settle();
     }
@@ -107,8 +111,8 @@ pub(crate) fn with_status(report: Report) -> Report {
 /// Timing then goes on as before.
 pub fn calibrate(stream: &(impl AsStream + ?Sized)) -> Result<Calibration, CalibrateError> {
     start_chosen_engine();
-    let (runtime, _window) = (runtime(), beyond_budget());
-    let calibration = runtime.engines.calibrate(&Probe::new(stream.as_stream())?);
+    let (runtime, _window) = (runtime(), keep_engine());
+    let calibration = runtime.engines.calibrate(runtime.sight(), &Probe::new(stream.as_stream())?);
     // It is the collector that lets go of the context again.
     Observer::wake(&runtime);
     calibration

@@ -28,11 +28,12 @@ pub(crate) struct Batch {
     pub(super) call_count: u64,
 }
 
-/// Calls by one path that found the budget spent.
+/// Calls by one path that found too many pending, or were too long to be timed.
 pub(crate) struct Dropped {
     /// `None` for driver calls outside any timed function.
     pub(crate) path: Option<&'static Path>,
     pub(crate) recursive: bool,
+    pub(crate) is_long: bool,
     pub(super) subscriber: SubscriberId,
     pub(crate) dispatch: Dispatch,
     pub(crate) calls: u64,

@@ -14,7 +14,7 @@ use tracing::{Dispatch, span};
 
 use super::record::{Host, Owner, Tally};
 use super::subscriber::SubscriberId;
-use crate::base::lock;
+use crate::base::{Nanos, lock};
 use crate::model::site::Path;
 
 /// How many doors a thread always has room for.
@@ -41,7 +41,7 @@ enum Behind {
     /// Few calls have visitors, so the tally is not made beforehand.
     Timed(Owner, Option<Box<Tally>>),
     Dropped(&'static Path),
-    Skipped,
+    Skipped(Nanos),
 }
 
 /// One thread's.
@@ -73,7 +73,7 @@ impl Doors {
         let (behind, call) = match host {
             Host::Timed(owner, _) => (Behind::Timed(owner.clone(), None), owner.call),
             Host::Dropped(path) => (Behind::Dropped(path), frame),
-            Host::Skipped => (Behind::Skipped, frame),
+            Host::Skipped(since) => (Behind::Skipped(since), frame),
         };
         let (id, dispatch) = span.unzip();
         let key = DoorKey { sign: id.map_or(frame, |id| id.into_u64()), frame, call };
@@ -141,7 +141,7 @@ fn enter<T>(
             return Some(visit(match &mut door.behind {
                 Behind::Timed(owner, tally) => Host::Timed(owner, tally.get_or_insert_default()),
                 Behind::Dropped(path) => Host::Dropped(path),
-                Behind::Skipped => Host::Skipped,
+                Behind::Skipped(since) => Host::Skipped(*since),
             }));
         }
     }

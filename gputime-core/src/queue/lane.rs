@@ -151,6 +151,7 @@ impl Lane {
         &self,
         path: Option<&'static Path>,
         recursive: bool,
+        is_long: bool,
         dispatch: &Dispatch,
     ) {
         let last = sys::now();
@@ -158,7 +159,8 @@ impl Lane {
         let subscriber = SubscriberId::of(dispatch);
         let is_same = |known: &&mut Dropped| {
             address(known.path) == address(path)
-                && (known.recursive, known.subscriber) == (recursive, subscriber)
+                && (known.recursive, known.is_long, known.subscriber)
+                    == (recursive, is_long, subscriber)
         };
         self.send(|batch| match batch.dropped.iter_mut().find(is_same) {
             Some(known) => (known.calls, known.last) = (known.calls + 1, last),
@@ -167,6 +169,7 @@ impl Lane {
                 batch.dropped.push(Dropped {
                     path,
                     recursive,
+                    is_long,
                     subscriber,
                     dispatch,
                     calls: 1,

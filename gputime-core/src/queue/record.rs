@@ -17,7 +17,9 @@ pub(crate) struct Owner {
     pub(crate) call: u64,
     pub(crate) path: &'static Path,
     pub(crate) weight: u32,
-    /// The serial of the window that it began in, or 0.
+    /// One in how many calls like it is timed.
+    pub(crate) one_in: u32,
+    /// The serial of the window without which it cannot be timed, or 0.
     pub(crate) window: u32,
     /// That of the engine that times its work.
     pub(crate) sight: &'static Sight,
@@ -33,7 +35,8 @@ pub(crate) struct Owner {
 pub(crate) enum Host<'a> {
     Timed(&'a Owner, &'a mut Tally),
     Dropped(&'static Path),
-    Skipped,
+    /// Since this time.
+    Skipped(Nanos),
 }
 
 /// What a call counts as it runs.

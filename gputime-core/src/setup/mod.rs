@@ -101,6 +101,9 @@ impl Builder {
     ///
     /// It chooses the CUPTI engine unless one is named, and attaches that for short windows. Under
     /// the events engine it adapts the sampling. It must be set once, before the engine starts.
+    ///
+    /// Attaching waits for the device, and holds up driver calls meanwhile. Name the events engine
+    /// in a program whose kernels wait for later launches, or never end.
     pub fn budget(self, percent: f64) -> Self {
         Self(Settings { budget: Some(percent), ..self.0 })
     }

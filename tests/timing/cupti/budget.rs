@@ -9,11 +9,11 @@ use super::SIMULATED;
 use crate::common::*;
 
 /// Large, so that a short test has many windows. Without a toll the simulator might fit in it.
-fn budgeted(percent: &'static str) -> Vec<(&'static str, &'static str)> {
+pub(super) fn budgeted(percent: &'static str) -> Vec<(&'static str, &'static str)> {
     [SIMULATED, &[("GPUTIME_ENGINE", ""), ("GPUTIME_BUDGET", percent)]].concat()
 }
 
-fn slowed_gpu() -> Turn {
+pub(super) fn slowed_gpu() -> Turn {
     sim::slow_cupti(Duration::from_micros(100), Duration::from_micros(100));
     gpu()
 }
@@ -24,14 +24,14 @@ fn light(gpu: &Gpu) {
 }
 
 #[gpu_timed]
-fn step(gpu: &Gpu) {
+pub(super) fn step(gpu: &Gpu) {
     light(gpu);
     spin_untimed(gpu, &gpu.stream, 300 * US);
     gpu.stream.synchronize().unwrap();
 }
 
 /// Repeats `work` until so many windows have ended, and returns how often.
-fn until_windows(timing: &Timing, windows: u64, mut work: impl FnMut()) -> u64 {
+pub(super) fn until_windows(timing: &Timing, windows: u64, mut work: impl FnMut()) -> u64 {
     let (began, mut count) = (Instant::now(), 0);
     while timing.handle.snapshot().windows.is_none_or(|ended| ended.count < windows) {
         assert!(began.elapsed() < 2 * LONG, "too few windows in\n{}", timing.report());
@@ -83,7 +83,10 @@ fn a_program_that_is_cheap_to_time_is_timed_whole() {
                 gpu.stream.synchronize().unwrap();
             })
         });
-        assert_eq!((report.engine.as_str(), report.sample, report.windows), ("cupti", 1, None));
+        assert_eq!(
+            (report.engine.as_str(), report.sample, report.windows.unwrap().count),
+            ("cupti", 1, 0)
+        );
         assert_measured(row(&report, "spin"), 400 * MS);
     });
 }
@@ -106,33 +109,6 @@ fn a_function_that_no_window_meets_is_counted_as_lost() {
         // The first window stood for itself, and is now all that is known.
         assert_eq!(row(&report, "step").quality, Some(Quality::Estimate));
     });
-}
-
-#[test]
-fn the_callees_of_a_call_that_never_returns_are_drawn() {
-    #[gpu_timed]
-    fn serve(work: impl FnOnce() -> u64) -> u64 {
-        work()
-    }
-    for begins_in_a_gap in [false, true] {
-        let mut variables = budgeted("20%");
-        variables.push(("IN_A_GAP", if begins_in_a_gap { "1" } else { "" }));
-        let child = own_process(&variables, || {
-            let (gpu, timing) = (slowed_gpu(), Timing::new());
-            let before = std::env::var("IN_A_GAP").map_or(0, |flag| flag.len() as u64);
-            let mut steps = timing
-                .run(|| if before > 0 { until_windows(&timing, 1, || step(&gpu)) } else { 0 });
-            steps += timing.run(|| serve(|| until_windows(&timing, 8, || step(&gpu))));
-            let report = timing.report();
-            assert_eq!(row(&report, "serve").quality, Some(Quality::Partial), "{report}");
-            assert!(
-                (steps / 3..=steps).contains(&row(&report, "step").calls),
-                "{steps} in\n{report}"
-            );
-        });
-        let Some(child) = child else { return };
-        assert!(child.stderr.contains("`serve` outlasts the budget's windows"), "{}", child.stderr);
-    }
 }
 
 #[test]
@@ -167,7 +143,8 @@ fn calibration_and_benchmarks_work_between_windows() {
         gputime::calibrate(&gpu.stream).unwrap();
         let result = gputime::bench(&gpu.stream, || light(&gpu)).unwrap();
         assert!(result.to_string().contains("light"), "{result}");
-        eventually(|| !sim::cupti_has_subscriber());
+        timing.run(|| until_windows(&timing, 2, || step(&gpu)));
+        assert!(!sim::cupti_has_subscriber());
     });
 }
 
@@ -236,13 +213,40 @@ fn spans_that_go_by_between_windows_are_all_counted_and_keep_their_tree() {
                 steps
             });
             let report = timing.report();
-            assert_eq!(
-                (row(&report, "outer").calls, report.paths.len(), report.lost),
-                (steps, 2, 0)
-            );
+            assert_eq!((row(&report, "outer").calls, report.paths.len()), (steps, 2));
+            // A window may be shut between the two exits, since the outer call is left first.
+            assert!(report.losses.keys().all(|loss| *loss == Loss::Outlasted), "{report}");
             assert_within(report.gpu_ns, steps * 100 * US, US);
         });
         let Some(child) = child else { return };
         assert!(!child.stderr.contains("did not enter it"), "{}", child.stderr);
     }
+}
+
+#[test]
+fn the_range_allows_for_work_outside_any_call_that_no_window_has_met() {
+    own_process(&budgeted("0.1%"), || {
+        let (gpu, timing) = (slowed_gpu(), Timing::new());
+        let steps = timing.run(|| {
+            let steps = until_windows(&timing, 1, || step(&gpu));
+            spin_untimed(&gpu, &gpu.stream, 900 * MS);
+            gpu.stream.synchronize().unwrap();
+            step(&gpu);
+            steps + 1
+        });
+        assert_in_range(&timing.report(), steps * 400 * US + 900 * MS);
+    });
+}
+
+#[test]
+fn a_window_on_demand_does_not_put_off_the_budgets_next() {
+    own_process(&budgeted("5%"), || {
+        let (gpu, timing) = (slowed_gpu(), Timing::new());
+        gputime::window(Duration::from_secs(3));
+        timing.run(|| until_windows(&timing, 2, || step(&gpu)));
+        let windows = timing.events.windows();
+        // To pay for the three seconds would take ten times as long as for one slot.
+        let gap = windows[1].number("start_ns").unwrap() - windows[0].number("end_ns").unwrap();
+        assert!(gap < 8000 * MS, "{gap}");
+    });
 }

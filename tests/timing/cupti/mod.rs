@@ -8,6 +8,7 @@ mod captors;
 mod failures;
 mod graphs;
 mod kernels;
+mod long_calls;
 mod resting;
 mod spans;
 mod windows;

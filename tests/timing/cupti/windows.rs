@@ -122,13 +122,13 @@ fn a_call_that_outlasts_the_window_is_marked_and_takes_nothing_from_the_next() {
             });
         });
         let report = timing.report();
-        assert_eq!(report.losses, [(Loss::WindowEdge, 1)].into());
+        assert_eq!(report.losses, [(Loss::Outlasted, 1)].into());
         assert_eq!(row(&report, "step").quality, Some(Quality::Partial));
         assert_eq!(row(&report, "step").gpu_per_call, None);
         ["step", "(untimed)"]
             .into_iter()
             .for_each(|name| assert_near(row(&report, name).gpu_ns, MS));
-        assert!(report.to_string().contains("1 call cut short"), "{report}");
+        assert!(report.to_string().contains("1 call lost"), "{report}");
     });
 }
 
@@ -214,6 +214,99 @@ fn timing_that_is_switched_on_in_a_window_outlasts_it() {
     });
 }
 
+#[test]
+fn the_time_before_a_window_that_is_still_open_is_not_idle_time_and_nothing_is_a_sample() {
+    own_process(&[OFF, &[("GPUTIME_SAMPLE", "64")]].concat(), || {
+        let (gpu, timing) = (gpu(), Timing::new());
+        gputime::window(SHORT);
+        timing.run(|| step(&gpu, &gpu.stream, || ()));
+        assert!(!timing.report().to_string().contains("GPUTIME_BUDGET"));
+        await_end(&timing, 1);
+        gputime::window(LONG);
+        timing.run(|| step(&gpu, &gpu.stream, || ()));
+        let report = timing.report();
+        assert_eq!(
+            (report.sample, report.idle.len(), report.windows.unwrap().has_gaps),
+            (1, 0, true)
+        );
+    });
+}
+
+#[test]
+fn a_call_that_outlasts_a_window_of_events_is_marked_too() {
+    own_process(&[("GPUTIME", "off"), ("GPUTIME_ENGINE", "events")], || {
+        let gpu = gpu();
+        gputime::window(SHORT);
+        let report =
+            report_of(|| step(&gpu, &gpu.stream, || eventually(|| !gputime::is_enabled())));
+        assert_eq!(report.losses, [(Loss::Outlasted, 1)].into());
+    });
+}
+
+#[test]
+fn calibration_in_a_window_is_that_of_its_engine() {
+    own_process(OFF, || {
+        let gpu = gpu();
+        gputime::window(LONG);
+        gputime::calibrate(&gpu.stream).unwrap();
+        assert!(report_of(|| step(&gpu, &gpu.stream, || ())).operations.unwrap()[0].calibrated);
+    });
+}
+
+#[test]
+fn a_span_that_was_entered_before_the_window_can_be_entered_again_in_it() {
+    own_process(&[OFF, &[("GPUTIME_SPANS", "model")]].concat(), || {
+        let gpu = gpu();
+        let report = report_of(|| {
+            let layer = tracing::info_span!(target: "model", "layer");
+            let _outer = layer.enter();
+            gputime::window(LONG);
+            layer.in_scope(|| spin_untimed(&gpu, &gpu.stream, MS));
+            spin_untimed(&gpu, &gpu.stream, 5 * MS);
+        });
+        assert_measured(row(&report, "layer"), MS);
+    });
+}
+
+#[test]
+fn a_cupti_that_cannot_record_or_detach_is_not_blamed_on_graphs() {
+    for (function, said) in [
+        ("cuptiActivityEnable", "using the events engine"),
+        ("cuptiFinalize", "could not be detached"),
+    ] {
+        let child =
+            own_process(&[&off_and_simulated()[..], &[("FAILS", function)]].concat(), || {
+                let (gpu, timing) = (gpu(), Timing::new());
+                sim::fail(&std::env::var("FAILS").unwrap(), 14, 0, u64::MAX);
+                gputime::window(SHORT);
+                timing.run(|| spin(&gpu, &gpu.stream, MS));
+                await_end(&timing, 1);
+                sleep(700 * MS);
+                let report = timing.report();
+                assert_eq!(
+                    (report.gpu_ns.is_some(), report.lost, report.overhead.graphs),
+                    (true, 0, false)
+                );
+            });
+        let Some(child) = child else { return };
+        assert!(
+            child.stderr.contains(said) && !child.stderr.contains("graphs"),
+            "{}",
+            child.stderr
+        );
+    }
+}
+
+#[test]
+fn a_switch_that_a_long_kernel_holds_up_says_so() {
+    let child = own_process(&off_and_simulated(), || {
+        let gpu = gpu();
+        spin_untimed(&gpu, &gpu.stream, 5500 * MS);
+        gputime::window(SHORT);
+    });
+    assert!(child.is_none_or(|child| child.stderr.contains("switching CUPTI has waited")));
+}
+
 #[gpu_timed]
 fn burst(gpu: &Gpu, stream: &CudaStream, graph: Option<&Executable>) {
     match graph {
@@ -255,9 +348,6 @@ fn many_windows(windows: u64, graphs_from: u64) -> [u64; 2] {
                 sleep(2 * MS);
             }
             resident[usize::from(window >= windows / 2)] = resident_bytes();
-            if window % 50 == 0 {
-                println!("KiB resident {}", resident_bytes() >> 10);
-            }
         }
         is_done.store(true, Relaxed);
     });
@@ -324,9 +414,7 @@ fn assert_flat([half, all]: [u64; 2]) {
 #[test]
 #[ignore = "needs a GPU"]
 fn two_hundred_windows_leave_memory_flat() {
-    let child = own_process(OFF, || {
-        assert_flat(many_windows(std::env::var("W").map_or(200, |w| w.parse().unwrap()), u64::MAX))
-    });
+    let child = own_process(OFF, || assert_flat(many_windows(200, u64::MAX)));
     child.inspect(|child| println!("{}", child.stdout));
 }
 

@@ -11,7 +11,7 @@ use super::find::{self, Found};
 use super::graphs::{Graphs, Tracing};
 use super::leak::LeakWatch;
 use super::session::{ATTACHED, Cupti, DETACHED, LOADED, Listener, loaded};
-use super::{callback, lending, trial};
+use super::{callback, lending};
 use crate::cuda::{self, load};
 use crate::model::cost::Meter;
 use crate::sys;
@@ -75,7 +75,6 @@ impl Cupti {
             if !may_try_another {
                 return Err(String::new());
             }
-            let bare_call = trial::trivial_call();
             let started = subscribe(&symbols).and_then(|subscriber| {
                 sys::on_fork(stop_in_child);
                 let cupti = LOADED.get_or_init(|| Self {
@@ -94,10 +93,8 @@ impl Cupti {
                     subscriber: Default::default(),
                     gate: Default::default(),
                     is_closed: false.into(),
-                    bare_call,
                     tariff: Default::default(),
                     in_trial: Default::default(),
-                    calls: Default::default(),
                 });
                 cupti.start(subscriber)
             });
@@ -113,7 +110,6 @@ impl Cupti {
 
     fn start(&'static self, subscriber: Pointer) -> Result<&'static Self, Error> {
         self.subscriber.store(subscriber, SeqCst);
-        self.calls.reset();
         self.open_gate();
         self.state.store(ATTACHED, SeqCst);
         // SAFETY: the subscriber is ours.

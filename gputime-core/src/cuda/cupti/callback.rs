@@ -10,6 +10,7 @@ use super::buffers::{Serial, SerialRange};
 use super::calls::{ApiCall, Effect, Role};
 use super::graphs::{Change, Replay};
 use super::nodes;
+use super::recording::Recording;
 use super::session::{Cupti, OWN, Own, loaded};
 use crate::base::{Nanos, warn_once};
 use crate::cuda::{ContextHandle, CudaError};
@@ -25,22 +26,6 @@ struct Entered {
     /// The id of the graph node that it has made, or 0 if ids are not being kept.
     node: Option<u64>,
     recording: Recording,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Recording {
-    Off,
-    /// Records happened to be on.
-    Needless,
-    /// It holds the records on, though its own are of no use. See `Replays::begin`.
-    Owed,
-    Wanted,
-}
-
-impl Recording {
-    fn holds(self) -> bool {
-        matches!(self, Self::Owed | Self::Wanted)
-    }
 }
 
 thread_local! {
@@ -92,66 +77,41 @@ unsafe fn driver_call(cupti: &'static Cupti, id: u32, data: &CallbackData) {
     }
     let (lap, earlier) = (Lap::begin(), ENTERED.take());
     // SAFETY: the role is that of this function.
-    let recording = unsafe {
+    let call = unsafe {
         match data.is_exit {
             0 => Some(enter(cupti, role, data)),
-            _ => earlier
-                .inspect(|entered| leave(cupti, function, role, data, entered))
-                .map(|it| it.recording),
+            _ => earlier.inspect(|entered| leave(cupti, function, role, data, entered)),
         }
     };
     // Only now, so that whoever closes the gate finds the call's ticket on its way.
-    if earlier.is_some_and(|earlier| earlier.recording.holds()) {
+    if earlier.is_some_and(|earlier| earlier.recording.holds) {
         cupti.gate.release();
     }
-    if let (Some(lap), Some(recording), Role::Timed(effect)) = (lap, recording, role) {
-        let part = if recording == Recording::Wanted { Part::Work } else { Part::Attached };
-        cupti.meter.add(part, lap.end());
-        if let (Some(Some(tariff)), Some(entered), 1) = (cupti.tariff.get(), earlier, data.is_exit)
-        {
-            let figures =
-                [lap.began - entered.began, lap.weight, cupti.calls.since_last(data.correlation)];
-            tariff.charge(cupti.meter, effect, recording != Recording::Off, figures);
+    if let (Some(lap), Some(call), Role::Timed(effect)) = (lap, call, role) {
+        let Recording { is_wanted, is_on, .. } = call.recording;
+        cupti.meter.add(if is_wanted { Part::Work } else { Part::Attached }, lap.end());
+        if let Some(Some(tariff)) = cupti.tariff.get().filter(|_| data.is_exit != 0) {
+            tariff.charge(cupti.meter, effect, is_on, lap.began - call.began, lap.weight);
         }
     }
 }
 
 /// # Safety
 /// `data` must be of a call that has this role.
-unsafe fn enter(cupti: &'static Cupti, role: Role, data: &CallbackData) -> Recording {
-    let mut recording = Recording::Off;
+unsafe fn enter(cupti: &'static Cupti, role: Role, data: &CallbackData) -> Entered {
     if !matches!(role, Role::Timed(Effect::Sync | Effect::Query)) {
         cupti.prepare((!data.context.is_null()).then_some(ContextHandle(data.context)));
     }
-    if let Role::Timed(effect @ (Effect::Launch | Effect::Replay | Effect::Transfer)) = role {
-        let (is_wanted, is_replay) = (cupti.listener.wants(), effect == Effect::Replay);
+    let recording = match role {
+        Role::Timed(Effect::Launch | Effect::Transfer) => cupti.record_work(),
         // SAFETY: a replay has the parameters of `cuGraphLaunch`.
-        let is_owed = is_replay && unsafe { cupti.graphs.replays.begin(graph_of(data), is_wanted) };
-        recording = switch(cupti, is_wanted, is_owed, is_replay);
-    }
-    let first = LATEST_OF_THREAD.get().0;
-    ENTERED.set(Some(Entered { began: sys::now(), first, node: None, recording }));
-    recording
-}
-
-fn switch(cupti: &Cupti, is_wanted: bool, is_owed: bool, is_replay: bool) -> Recording {
-    let Cupti { gate, symbols, .. } = cupti;
-    let (recording, took) = if is_wanted || is_owed {
-        match gate.hold(symbols).map_err(|error| cupti.fail(error)) {
-            Ok(Some(took)) => (if is_wanted { Recording::Wanted } else { Recording::Owed }, took),
-            _ => (Recording::Off, 0),
-        }
-    } else {
-        let took = gate.rest(symbols, is_replay);
-        (if gate.is_on() { Recording::Needless } else { Recording::Off }, took)
+        Role::Timed(Effect::Replay) => cupti.record_replay(unsafe { graph_of(data) }),
+        _ => Recording::default(),
     };
-    if is_wanted {
-        gate.note_wanted();
-    }
-    if took > 0 {
-        cupti.meter.add(Part::Work, took);
-    }
-    recording
+    let first = LATEST_OF_THREAD.get().0;
+    let entered = Entered { began: sys::now(), first, node: None, recording };
+    ENTERED.set(Some(entered));
+    entered
 }
 
 /// # Safety
@@ -180,7 +140,7 @@ unsafe fn leave(
     };
     sys::watch_for_exit();
     cupti.leak_watch.note(effect);
-    if matches!(recording, Recording::Needless | Recording::Owed) {
+    if recording.is_on && !recording.is_wanted {
         cupti.gate.note_needless(sys::now() - began);
     }
     let did = |wanted| code == 0 && effect == wanted;
@@ -192,11 +152,10 @@ unsafe fn leave(
         )
     };
     if let (Some(replay), Some(Some(tariff))) = (&mut replay, cupti.tariff.get()) {
-        let is_recorded = recording != Recording::Off;
         // SAFETY: as above.
         let graph = unsafe { graph_of(data) };
         let [took, unrecorded] =
-            cupti.graphs.replays.end(graph, is_recorded, replay.returned - began);
+            cupti.graphs.replays.end(graph, recording.is_on, replay.returned - began);
         replay.cost = tariff.charge_replay(cupti.meter, took, unrecorded);
     }
     if let (Some(nodes), Some(node), Some(kernel)) = (&cupti.graphs.nodes, node, kernel) {
@@ -207,7 +166,7 @@ unsafe fn leave(
         effect,
         correlation: data.correlation,
         began,
-        is_wanted: recording == Recording::Wanted,
+        is_wanted: recording.is_wanted,
         result: if code == 0 { Ok(()) } else { Err(CudaError(code)) },
         node,
         buffers: SerialRange { first, last: cupti.latest.load(Relaxed) },

@@ -46,9 +46,12 @@ impl Role {
         } else if function == "cuCtxGetCurrent" {
             return Some(Self::Trivial);
         } else {
-            let makes =
-                ["cuGraphCreate", "cuStreamBeginCapture", "cuGraphInstantiate", "cuGraphUpload"];
-            let change = Change::of(function).filter(|_| graphs != Tracing::Whole).map(Self::Graph);
+            let makes = ["cuGraphCreate", "cuStreamBeginCapture", "cuGraphUpload"];
+            let matters = |change: &Change| {
+                graphs != Tracing::Whole
+                    || matches!(change, Change::Instantiates | Change::Destroys)
+            };
+            let change = Change::of(function).filter(matters).map(Self::Graph);
             return change.or(makes.into_iter().any(is).then_some(Self::MakesGraph));
         }))
     }

@@ -14,8 +14,8 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::session::{ATTACHED, Cupti, DETACHED, OWN, Own};
-use crate::base::lock;
+use super::session::{ATTACHED, Cupti, DETACHED, OWN, Own, STUCK};
+use crate::base::{lock, warn_once};
 use crate::cuda;
 
 /// How a try to detach has ended.
@@ -30,8 +30,8 @@ pub(crate) enum Detaching {
 
 impl Cupti {
     /// `is_read` says that each record which is wanted has been taken. It blocks the program's
-    /// driver calls until the device has done its work.
-    pub(crate) fn detach(&self, is_read: bool) -> Detaching {
+    /// driver calls until the device has done its work. The result of `watch` lives for that time.
+    pub(crate) fn detach<T>(&self, is_read: bool, watch: impl FnOnce() -> T) -> Detaching {
         if self.state.load(SeqCst) != ATTACHED || self.has_stopped() {
             return self.stays();
         }
@@ -51,6 +51,7 @@ impl Cupti {
             return self.stays();
         }
         // NVIDIA's way is to do it as a driver call returns, so we make one.
+        let _watch = watch();
         OWN.set(Own::Detaching);
         let _ = self.with_trivial_callback(cuda::is_initialised);
         if OWN.get() == Own::Detaching && !cuda::is_initialised() {
@@ -59,8 +60,8 @@ impl Cupti {
         if OWN.replace(Own::No) == Own::Detached {
             return Detaching::Done;
         }
-        self.state.store(ATTACHED, SeqCst);
-        self.keep();
+        self.state.store(STUCK, SeqCst);
+        warn_once!("CUPTI could not be detached, so it goes on slowing each launch");
         self.stays()
     }
 

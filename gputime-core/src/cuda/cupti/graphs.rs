@@ -120,6 +120,7 @@ impl Graphs {
                 // SAFETY: the call has written the executable graph there.
                 let executable = unsafe { parameter(0).cast::<usize>().read() };
                 known.contents.insert(executable, (content, began));
+                self.replays.forget(executable);
             }
             (Change::Edits, Some(nodes)) => nodes.note_edit(),
             (Change::Updates, Some(nodes)) => {
@@ -130,6 +131,7 @@ impl Graphs {
             }
             (Change::Edits | Change::Updates, None) => {}
             (Change::Destroys, nodes) => {
+                self.replays.forget(parameter(0).addr());
                 known.conditional.remove(&parameter(0).addr());
                 let executable = known.contents.remove(&parameter(0).addr());
                 if let Some((nodes, (_, cloned))) = nodes.as_ref().zip(executable) {

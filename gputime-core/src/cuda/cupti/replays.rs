@@ -6,15 +6,22 @@ use rustc_hash::FxHashMap;
 
 use crate::base::{Nanos, lock};
 
-const MOST_GRAPHS: usize = 4096;
+/// Where a replay stands among those of its graph.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Turn {
+    First,
+    /// The one before was wanted. A replay that is not recorded writes its nodes' times over those of
+    /// the last that was, so this one must be recorded too, though its own records may be spoilt.
+    Owed,
+    Other,
+}
 
 pub(super) struct Replays {
     by_node: bool,
-    /// By the address of the executable graph.
+    /// By the address of each executable graph that is alive.
     graphs: Mutex<FxHashMap<usize, Past>>,
 }
 
-#[derive(Default)]
 struct Past {
     was_wanted: bool,
     /// What its launch usually takes with records off, and on.
@@ -26,22 +33,21 @@ impl Replays {
         Self { by_node, graphs: Mutex::default() }
     }
 
-    /// Whether this replay must be recorded, even if it is not wanted.
-    ///
-    /// One that is not recorded writes its nodes' times over those of the last that was. So a replay
-    /// that is wanted is followed by one whose records can be spared.
-    pub(super) fn begin(&self, graph: usize, is_wanted: bool) -> bool {
+    pub(super) fn begin(&self, graph: usize, is_wanted: bool) -> Turn {
         let mut graphs = lock(&self.graphs);
-        if graphs.len() >= MOST_GRAPHS {
-            graphs.clear();
+        match graphs.get_mut(&graph).map(|past| std::mem::replace(&mut past.was_wanted, is_wanted))
+        {
+            Some(true) => Turn::Owed,
+            Some(false) => Turn::Other,
+            None => {
+                graphs.insert(graph, Past { was_wanted: is_wanted, usual: [None; 2] });
+                Turn::First
+            }
         }
-        let mut is_new = false;
-        let past = graphs.entry(graph).or_insert_with(|| {
-            is_new = true;
-            Past::default()
-        });
-        // One that has been forgotten may have been wanted.
-        (std::mem::replace(&mut past.was_wanted, is_wanted) || is_new) && self.by_node
+    }
+
+    pub(super) fn forget(&self, graph: usize) {
+        lock(&self.graphs).remove(&graph);
     }
 
     /// The time to count for a launch that `took` so long, and the part of it that one with records
@@ -68,8 +74,8 @@ mod tests {
     fn each_graph_owes_one_replay_after_a_wanted_one() {
         let replays = Replays::new(true);
         let turns = [(1, true), (2, true), (1, false), (1, false), (2, false), (2, false)];
-        let owed = turns.map(|(graph, is_wanted)| replays.begin(graph, is_wanted));
-        assert_eq!(owed[2..], [true, false, true, false]);
+        let found = turns.map(|(graph, is_wanted)| replays.begin(graph, is_wanted));
+        assert_eq!(found[1..], [Turn::First, Turn::Owed, Turn::Other, Turn::Owed, Turn::Other]);
     }
 
     #[test]

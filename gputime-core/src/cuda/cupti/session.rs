@@ -12,7 +12,7 @@ use super::calls::{ApiCall, Role};
 use super::gate::Gate;
 use super::graphs::Graphs;
 use super::leak::LeakWatch;
-use super::tariff::{CallCount, Tariff};
+use super::tariff::Tariff;
 use crate::base::{Nanos, warn_once};
 use crate::model::cost::Meter;
 use crate::sys;
@@ -21,6 +21,8 @@ use crate::sys;
 pub(super) const DETACHED: u8 = 0;
 pub(super) const ATTACHED: u8 = 1;
 const KEPT: u8 = 2;
+/// As `KEPT`, because detaching has failed.
+pub(super) const STUCK: u8 = 3;
 
 /// What the callbacks call. None may call CUDA.
 pub(crate) trait Listener: Sync {
@@ -56,13 +58,10 @@ pub(crate) struct Cupti {
     pub(super) subscriber: AtomicPtr<std::ffi::c_void>,
     pub(super) gate: Gate,
     pub(super) is_closed: AtomicBool,
-    /// What a trivial driver call took before CUPTI was there.
-    pub(super) bare_call: Nanos,
     /// `None` inside if it could not be measured.
     pub(super) tariff: OnceLock<Option<Tariff>>,
     /// Held by the thread that measures it, so that CUPTI is not detached meanwhile.
     pub(super) in_trial: Mutex<()>,
-    pub(super) calls: CallCount,
 }
 
 /// CUPTI's buffer callbacks take no argument of ours.

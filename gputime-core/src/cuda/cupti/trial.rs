@@ -19,25 +19,33 @@ use crate::cuda::{self, ContextHandle, Driver, Spin, StreamHandle};
 use crate::sys;
 
 const ROUNDS: usize = 12;
-const IN_A_ROW: Nanos = 24;
+const IN_A_ROW: Nanos = 48;
 /// The program's thread goes on without the tariff after this long.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// What `call` takes when nothing intervenes. `between` is not timed.
-fn usual(mut call: impl FnMut() -> Option<()>, between: impl Fn() -> Option<()>) -> Option<Nanos> {
-    let mut least = Nanos::MAX;
-    for _ in 0..ROUNDS {
-        let began = sys::now();
-        (0..IN_A_ROW).try_for_each(|_| call())?;
-        least = least.min((sys::now() - began) / IN_A_ROW);
-        between()?;
-    }
-    Some(least)
+/// The least that a call has taken, as the mean of a row: by itself, and with its share of what
+/// follows the row. CUPTI leaves a part of its work on each launch until the next sync.
+#[derive(Clone, Copy)]
+struct Least {
+    call: Nanos,
+    all: Nanos,
 }
 
-/// What the least of driver calls takes.
-pub(super) fn trivial_call() -> Nanos {
-    usual(|| cuda::driver().map(|driver| _ = driver.current_context()), || Some(())).unwrap_or(0)
+impl Least {
+    const UNKNOWN: Self = Self { call: Nanos::MAX, all: Nanos::MAX };
+
+    fn try_again(
+        &mut self,
+        call: impl Fn() -> Option<()>,
+        then: impl Fn() -> Option<()>,
+    ) -> Option<()> {
+        let began = sys::now();
+        (0..IN_A_ROW).try_for_each(|_| call())?;
+        self.call = self.call.min((sys::now() - began) / IN_A_ROW);
+        then()?;
+        self.all = self.all.min((sys::now() - began) / IN_A_ROW);
+        Some(())
+    }
 }
 
 impl Cupti {
@@ -64,7 +72,6 @@ impl Cupti {
         if !self.has_stopped() {
             let _ = self.trace_whole_graphs().map_err(|error| self.fail(error));
         }
-        self.calls.reset();
         self.listener.paused(sys::now() - began);
         tariff
     }
@@ -91,21 +98,32 @@ impl Cupti {
     }
 
     fn measure_on(&self, driver: &Driver, spin: &Spin<'_>, stream: StreamHandle) -> Option<Tariff> {
-        let launch_takes =
-            || usual(|| spin.launch(stream, 0).ok(), || driver.synchronize(stream).ok());
-        // The first launches are cold.
-        let before = launch_takes()?.min(launch_takes()?).min(launch_takes()?);
+        let launch = |least: &mut Least| {
+            least.try_again(|| spin.launch(stream, 0).ok(), || driver.synchronize(stream).ok())
+        };
+        let [mut before, mut off, mut on] = [Least::UNKNOWN; 3];
+        // The first rows are cold.
+        (0..ROUNDS + 4).try_for_each(|_| launch(&mut before))?;
         self.trace_whole_graphs().ok()?;
-        self.gate.hold(&self.symbols).map_err(|error| self.fail(error)).ok()??;
-        let on = launch_takes();
-        self.gate.release();
-        let (on, off) = (on?, self.gate.stop(&self.symbols, false).then(launch_takes)??);
-
-        let attached = trivial_call();
-        let with_callbacks = self.with_trivial_callback(trivial_call).ok()?;
-        let call = (attached - self.bare_call).max(0);
-        let callbacks = (with_callbacks - attached).max(0);
-        let (record, launch) = ((on - off.max(before)).max(0), before - call - callbacks);
-        Some(Tariff { call, callbacks, idle: (off.min(on) - before).max(0), record, launch })
+        for _ in 0..ROUNDS {
+            self.gate.hold(&self.symbols).map_err(|error| self.fail(error)).ok()??;
+            let launched = launch(&mut on);
+            self.gate.release();
+            launched.filter(|()| self.gate.stop(&self.symbols, false))?;
+            launch(&mut off)?;
+        }
+        let trivial = || {
+            let mut least = Least::UNKNOWN;
+            (0..ROUNDS).for_each(|_| {
+                _ = least.try_again(|| driver.current_context().map(drop), || Some(()))
+            });
+            least.call
+        };
+        let callbacks = (self.with_trivial_callback(trivial).ok()? - trivial()).max(0);
+        let added = (on.all - before.all).max(0);
+        let idle = (off.all - before.all).clamp(0, added);
+        // The time in a call is taken between its callbacks.
+        let [launch, off, on] = [before, off, on].map(|least| least.call - callbacks);
+        Some(Tariff { callbacks, idle, record: added - idle, launch, traced: [off, on] })
     }
 }

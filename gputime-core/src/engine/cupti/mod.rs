@@ -51,11 +51,6 @@ impl Shared {
         self.tenure.get().copied().filter(|_| is_usable).unwrap_or(Tenure::OnDemand)
     }
 
-    /// CUPTI, if it is the engine outside windows on demand too.
-    pub(super) fn in_use(&self) -> Option<&'static Cupti> {
-        self.attached().filter(|_| self.tenure() != Tenure::OnDemand)
-    }
-
     pub(super) fn nodes(&self) -> Option<&'static Nodes> {
         self.cupti.get()?.graphs.nodes.as_ref()
     }

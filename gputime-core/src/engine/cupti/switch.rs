@@ -4,6 +4,9 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
 
 use super::Tenure;
 use super::relay::{Observer, Relay};
@@ -61,6 +64,7 @@ impl Engines {
             return Some(self.sight());
         }
         match (self.attach(observer, Tenure::InWindows), tenure) {
+            (Ok(()), _) if self.cupti.attached().is_some_and(Cupti::is_unusable) => {}
             (Ok(()), _) => return Some(Sight::OF_RECORDS),
             (Err(reason), Tenure::InWindows) => {
                 warn_once!("nothing is timed for as long as {reason}");
@@ -80,7 +84,7 @@ impl Engines {
         if let Some(cupti) = self.cupti.attached().filter(|_| self.cupti.tenure() != Tenure::Always)
         {
             let began = sys::now();
-            sys::unless_exiting(|| outcome = cupti.detach(is_read));
+            sys::unless_exiting(|| outcome = cupti.detach(is_read, watch_switch));
             if outcome == Detaching::Done {
                 self.meter.add(Part::Switches, sys::now() - began);
             }
@@ -106,18 +110,37 @@ impl Engines {
         let listener = || Box::leak(Box::new(Relay { engines: self, observer })) as &dyn Listener;
         let (path, began) = (choice.cupti_path.get().map(PathBuf::as_path), sys::now());
         let mut attached = Err("the program is exiting".to_owned());
+        let is_in_use = cuda::is_initialised();
+        if is_in_use {
+            sys::watch_for_exit();
+        }
+        let watch = is_in_use.then(watch_switch);
         sys::unless_exiting(|| attached = Cupti::attach(path, listener, &self.meter, graphs));
+        drop(watch);
         let cupti = attached?;
         self.cupti.cupti.get_or_init(|| cupti);
         if is_for_window {
             self.meter.add(Part::Switches, sys::now() - began);
         }
-        if cuda::is_initialised() {
-            sys::watch_for_exit();
-            cupti.prepare_here();
-        }
+        cupti.prepare_here();
         Ok(())
     }
+}
+
+/// Says why the program stands still, unless the result is dropped soon.
+fn watch_switch() -> mpsc::Sender<()> {
+    const PATIENCE: Duration = Duration::from_secs(5);
+    let (sender, done) = mpsc::channel();
+    let _ = sys::spawn(thread::Builder::new().name("gputime".to_owned()), move || {
+        if done.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            warn_once!(
+                "switching CUPTI has waited {PATIENCE:?} for the device, and holds up all driver calls \
+                 meanwhile. If a kernel waits for a later launch, or never ends, this will not end: \
+                 set GPUTIME_ENGINE=events, or attach CUPTI for good before CUDA is first used"
+            );
+        }
+    });
+    sender
 }
 
 fn warn_of_blindness(setting: &str) {

@@ -46,8 +46,9 @@ struct Root {
     window: Option<u64>,
     /// A budget left some out, so weights may be whole windows behind the count.
     has_budget: bool,
-    /// It is the work outside any call, and stands for unseen time, in which anything may have run.
-    by_time: bool,
+    /// It is the work outside any call, and whether some of that stands for the time between windows.
+    is_untimed: bool,
+    has_weights: bool,
     shortest_gpu: Option<f64>,
     longest_gpu: f64,
     /// Some call returned without having waited for all its work.
@@ -114,7 +115,8 @@ impl Sample {
     }
 
     pub(super) fn add_untimed(&mut self, root: usize, weight: u64) {
-        self.root(root).by_time |= weight > 1;
+        let root = self.root(root);
+        (root.is_untimed, root.has_weights) = (true, root.has_weights || weight > 1);
     }
 
     pub(super) fn add_skipped(&mut self, root: usize, skipped: &SkippedEvent) {
@@ -154,14 +156,24 @@ impl Sample {
         unknown.map(|(index, root)| (index, root.skipped, root.skipped_host))
     }
 
-    pub(super) fn scales(&self, wall_ns: u64, is_sampled: bool) -> Scales {
+    /// Under a budget with windows, `tail_ns` is the time since the last, for which no weight stands yet.
+    pub(super) fn scales(&self, wall_ns: u64, is_sampled: bool, tail_ns: Option<u64>) -> Scales {
         let is_told = self.skipped().is_some();
-        let roots: Vec<_> =
-            self.roots.iter().map(|root| self.scale(root, wall_ns as f64, is_told)).collect();
+        let scale = |root: &Root| match root.is_untimed && (root.has_weights || tail_ns.is_some()) {
+            true => {
+                let seen_ns = wall_ns.saturating_sub(tail_ns.unwrap_or(0));
+                let (more, lanes) =
+                    (wall_ns as f64 / seen_ns.max(1) as f64, self.streams.len().max(1) as f64);
+                Scale { count: more, gpu: more, by_time: true, lanes, ..Scale::BY_WEIGHT }
+            }
+            false => self.scale(root, wall_ns as f64, is_told),
+        };
+        let roots: Vec<_> = self.roots.iter().map(scale).collect();
         let lanes = roots.iter().map(|scale| scale.lanes).fold(1.0, f64::max);
         Scales {
             wall_ns,
             has_ranges: is_sampled && is_told,
+            has_unseen: tail_ns.is_some(),
             is_whole: roots.iter().all(|scale| scale.is_whole),
             lanes,
             room: wall_ns as f64 * lanes + roots.iter().map(|scale| scale.tail).sum::<f64>(),
@@ -171,8 +183,7 @@ impl Sample {
 
     fn scale(&self, root: &Root, wall: f64, is_told: bool) -> Scale {
         if root.timed.count == 0.0 || root.one_in <= 1 {
-            let lanes = if root.by_time { self.streams.len().max(1) as f64 } else { 1.0 };
-            return Scale { by_time: root.by_time, lanes, ..Scale::BY_WEIGHT };
+            return Scale::BY_WEIGHT;
         }
         let basis = if root.drawn > 0 { root.others } else { root.timed };
         // One call is drawn from each run, so a larger difference means that events are still to come.
@@ -234,6 +245,8 @@ pub(super) struct Scales {
     roots: Vec<Scale>,
     pub(super) wall_ns: u64,
     pub(super) has_ranges: bool,
+    /// Between windows, work outside any call may have run that no window has met.
+    has_unseen: bool,
     /// Every call that was left out is accounted for.
     pub(super) is_whole: bool,
     /// The most operations that can have run at once.
@@ -248,10 +261,16 @@ impl Scales {
         roots: Vec::new(),
         wall_ns: u64::MAX,
         has_ranges: false,
+        has_unseen: false,
         is_whole: true,
         lanes: 1.0,
         room: 0.0,
     };
+
+    /// For the range of all the work of a device, or of the process.
+    pub(super) fn with_unseen(&self, [low, high]: [u64; 2]) -> [u64; 2] {
+        [low, if self.has_unseen { high.max(self.room as u64) } else { high }]
+    }
 
     pub(super) fn of(&self, root: usize) -> &Scale {
         self.roots.get(root).unwrap_or(&Scale::BY_WEIGHT)
@@ -267,7 +286,8 @@ pub(super) struct Scale {
     pub(super) from_first: bool,
     /// The work of a call is within its host time.
     pub(super) waits: bool,
-    by_time: bool,
+    /// It is work outside any call, of which there may have been any amount between windows.
+    pub(super) by_time: bool,
     is_whole: bool,
     left_out: f64,
     basis: Calls,

@@ -67,7 +67,7 @@ impl Overhead {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Windows {
-    /// How many.
+    /// How many have ended.
     pub count: u64,
     /// Their summed length.
     pub open_ns: u64,
@@ -75,12 +75,16 @@ pub struct Windows {
     pub pause_ns: u64,
     /// The longest of those pauses.
     pub longest_pause_ns: u64,
+    /// The wall time holds a stretch after one of them in which timing was off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_gaps: bool,
 }
 
 impl Windows {
     /// Adds more windows, of this process or another.
     #[doc(hidden)]
     pub fn join(&mut self, other: Self) {
+        self.has_gaps |= other.has_gaps;
         add(&mut self.count, other.count);
         add(&mut self.open_ns, other.open_ns);
         add(&mut self.pause_ns, other.pause_ns);

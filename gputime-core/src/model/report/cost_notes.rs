@@ -11,14 +11,14 @@ pub(super) fn notes(report: &Report) -> impl Iterator<Item = String> {
 }
 
 fn windows(report: &Report) -> Option<String> {
-    let windows = report.windows?;
+    let windows = report.windows.filter(|windows| windows.count > 0)?;
     let mut note = format!(
         "Timing was on for {}, in {}.",
         Time(windows.open_ns),
         counted(windows.count, "window")
     );
     if report.has_gaps() {
-        note += " The wall time also holds the time between them, of which nothing is known.";
+        note += " The wall time also holds time in which it was off, of which nothing is known.";
     }
     if windows.pause_ns > 0 {
         note += &format!(

@@ -49,7 +49,7 @@ pub struct Report {
     /// only that of the timed calls, and it has no ranges.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skipped: Option<u64>,
-    /// The windows that have ended, be they a budget's or on demand.
+    /// The run's windows, be they a budget's or on demand.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub windows: Option<Windows>,
     /// What timing cost, by estimate.
@@ -153,13 +153,8 @@ impl Report {
         Sight::of(&self.engine)
     }
 
-    /// Whether the wall time holds stretches between windows, for which no figure has been scaled up.
     pub(super) fn has_gaps(&self) -> bool {
-        let processes = self.processes.unwrap_or(1);
-        self.sample <= 1
-            && self.sight().sees_all
-            && self.overhead.budget_ppm.is_none()
-            && self.windows.is_some_and(|windows| windows.count > processes)
+        self.windows.is_some_and(|windows| windows.has_gaps)
     }
 
     /// Whether some figures come from pairs of CUDA events.

@@ -115,23 +115,22 @@ fn lost(loss: Loss, count: u64) -> String {
             "too many were pending. Check for a slow subscriber or a long kernel, or set \
              GPUTIME_SAMPLE or GPUTIME_MAX_PENDING"
         }
-        Loss::WindowEdge => {
-            "a window ended while the call was running, and its later work is unknown"
+        Loss::Outlasted => {
+            "they outlasted their window, or what a budget can spend on one call. Under a budget their \
+             later callees are listed as outermost calls"
         }
         Loss::NeverDrawn => {
             "the budget timed no call of that function. A longer run or a larger budget is likelier to"
         }
         _ => &format!("`{loss}`, which a newer gputime can explain"),
     };
-    if loss == Loss::WindowEdge {
-        return format!(
-            "{} cut short (* marks the figures that lack the rest): {why}.",
-            counted(count, "call")
-        );
-    }
     let what = counted(
         count,
-        if matches!(loss, Loss::DroppedCall | Loss::NeverDrawn) { "call" } else { "operation" },
+        if matches!(loss, Loss::DroppedCall | Loss::Outlasted | Loss::NeverDrawn) {
+            "call"
+        } else {
+            "operation"
+        },
     );
     format!("{what} lost (* marks the figures that lack them): {why}.")
 }
@@ -182,11 +181,7 @@ fn sampling(report: &Report) -> Option<String> {
          no ranges."
     };
     let one_in = report.sample;
-    let about = if report.overhead.budget_ppm.or(report.windows.map(|it| it.count)).is_some() {
-        "about "
-    } else {
-        ""
-    };
+    let about = if report.overhead.budget_ppm.is_some() { "about " } else { "" };
     (one_in > 1).then(|| {
         format!("~ marks an estimate: {about}1 in {one_in} outermost calls was timed. {rest}")
     })

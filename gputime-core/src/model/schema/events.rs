@@ -63,7 +63,7 @@ schema! {
         weight: u64,
         /// One in how many outermost calls is timed, if not all.
         sample: Option<u64>,
-        /// The number of the window that it began in, if CUPTI was attached only for that.
+        /// The number of the window that it began in, if it could not have been timed without one.
         window: Option<u64> as id,
         /// A call of the same function encloses it.
         recursive: bool,
@@ -145,7 +145,7 @@ schema! {
 }
 
 schema! {
-    /// Calls that were not timed because too many were pending.
+    /// Calls that were not timed, as when too many were pending.
     DroppedEvent = "dropped" {
         /// How many, since the last such event for the path.
         calls: u64 as needed,
@@ -157,7 +157,7 @@ schema! {
         name: Text,
         /// The path that they would have had. Driver calls outside any timed function have none.
         path: Text,
-        /// Why such driver calls have no figure, if it is not that too many were pending.
+        /// Why they have no figure, if it is not that too many were pending.
         loss: Text,
     }
 }
@@ -225,6 +225,10 @@ schema! {
         attach_ns: u64,
         /// The same, for detaching it.
         detach_ns: u64,
+        /// A budget goes on from here, with time that is not seen.
+        budget: bool,
+        /// Timing is off from here.
+        ends_timing: bool,
     }
 }
 

@@ -174,8 +174,8 @@ words! {
         EngineFailed = "engine_failed",
         /// Timing the stream would have made others wait in a shared hardware queue.
         SharedQueue = "shared_queue",
-        /// A call outlasted the window that it began in.
-        WindowEdge = "window_edge",
+        /// A call outlasted the window that it began in, or what a budget can spend on one call.
+        Outlasted = "outlasted",
         /// A budget timed no call of this outermost function, so nothing stands for its calls.
         NeverDrawn = "never_drawn",
     }

@@ -1,0 +1,68 @@
+//! Decides, as a driver call begins, whether its work is recorded.
+
+use super::graphs::Tracing;
+use super::replays::Turn;
+use super::session::Cupti;
+use crate::model::cost::Part;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Recording {
+    /// The listener is to be told of the work.
+    pub(super) is_wanted: bool,
+    /// Records were on as it began.
+    pub(super) is_on: bool,
+    /// It must release the gate.
+    pub(super) holds: bool,
+}
+
+impl Cupti {
+    /// For a launch, a copy or a fill.
+    #[inline]
+    pub(super) fn record_work(&self) -> Recording {
+        match self.listener.wants() {
+            true => self.hold(true),
+            false => self.go_without(false),
+        }
+    }
+
+    /// `graph` is the address of the executable graph.
+    pub(super) fn record_replay(&self, graph: usize) -> Recording {
+        let is_wanted = self.listener.wants();
+        let turn = self.graphs.replays.begin(graph, is_wanted);
+        let is_whole = self.graphs.tracing == Tracing::Whole;
+        if !is_whole && (is_wanted || turn == Turn::Owed) {
+            return self.hold(is_wanted);
+        }
+        // A graph that is first launched with records of kernels on stays slower to launch: by twice
+        // as much, for a model's step on an H200.
+        if turn == Turn::First {
+            self.gate.stop(&self.symbols, false);
+        }
+        match is_wanted {
+            true => Recording { is_wanted, is_on: true, holds: false },
+            false => self.go_without(true),
+        }
+    }
+
+    #[inline]
+    fn hold(&self, is_wanted: bool) -> Recording {
+        let Ok(Some(took)) = self.gate.hold(&self.symbols).map_err(|error| self.fail(error)) else {
+            return Recording::default();
+        };
+        if is_wanted {
+            self.gate.note_wanted();
+        }
+        if took > 0 {
+            self.meter.add(Part::Work, took);
+        }
+        Recording { is_wanted, is_on: true, holds: true }
+    }
+
+    fn go_without(&self, is_replay: bool) -> Recording {
+        let took = self.gate.rest(&self.symbols, is_replay);
+        if took > 0 {
+            self.meter.add(Part::Work, took);
+        }
+        Recording { is_on: self.gate.is_on(), ..Recording::default() }
+    }
+}
