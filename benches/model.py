@@ -27,8 +27,9 @@ parser.add_argument("--seconds", type=int, default=60, help="the length of each 
 parser.add_argument("--newer", help="a later CUPTI, to trace graphs whole with too")
 args = parser.parse_args()
 
-# Many short turns, of so many steps. The first request of a process pays for start-up.
-REQUESTS, STEPS = 17, 16
+# The turns of a process, the first of which pays for start-up. The steps of a turn, the first few of
+# which wake the process up.
+REQUESTS, STEPS, WAKING = 5, 56, 8
 # The working threads share the first of these, and other threads have the rest.
 CORES = sorted(os.sched_getaffinity(0))[4:8] or sorted(os.sched_getaffinity(0))
 # Student's t for 95%, by the degrees of freedom.
@@ -72,7 +73,7 @@ class Process:
         return self
 
     def steps(self):
-        return [[took for _, took in request[1:]] for request in self.requests[1:]]
+        return [[took for _, took in request[1 + WAKING :]] for request in self.requests[1:]]
 
     def claims(self):
         """The share of its time that the report puts down to timing, and the most that it allows."""
@@ -139,14 +140,14 @@ def compare(title, settings):
     return runs
 
 
-def ratio(runs, name, other, target):
+def ratio(runs, name, other, target=None):
     """Of the times that two settings add."""
     added = [[slowdown(run, key) for key in (name, other)] for run in runs]
     divisor = fmean(theirs for _, theirs in added)
     value = fmean(ours for ours, _ in added) / divisor
     _, error = interval((ours - value * theirs) / divisor for ours, theirs in added)
-    outcome = verdict(value + error <= target, value - error > target)
-    print(f"{name} adds {value:.2f} ± {error:.2f} × what {other} does; target {target}: {outcome}")
+    outcome = f"; target {target}: {verdict(value + error <= target, value - error > target)}" if target else ""
+    print(f"{name} adds {value:.2f} ± {error:.2f} × what {other} does{outcome}")
 
 
 def shares(report):
@@ -186,6 +187,7 @@ def graph():
         "off": OFF,
         "events": {},
         "a bare subscriber": {**TRACER, "TRACER_ONLY_SUBSCRIBES": "1"},
+        "the tracer, stopped": {**TRACER, "TRACER_STOPS": "1"},
         "CUPTI, whole": CUPTI,
         "split": SPLIT,
         "split, 1 in 16": {**SPLIT, "GPUTIME_SAMPLE": "16"},
@@ -193,7 +195,7 @@ def graph():
     }
     runs = compare("Steps as a graph", {name: (variables, "--graph") for name, variables in settings.items()})
     ratio(runs, "split, 1 in 16", "split", 0.5)
-    ratio(runs, "split, 1 in 16", "a bare subscriber", 1)
+    ratio(runs, "split, 1 in 16", "the tracer, stopped")
 
 
 def added_by_windows(process, began, trace):

@@ -3,6 +3,7 @@
 //
 // Load it with CUDA_INJECTION64_PATH. At exit it prints the kernels' count and summed time. With
 // TRACER_ONLY_SUBSCRIBES set it records nothing, and shows what it costs to have CUPTI there at all.
+// With TRACER_STOPS it switches records off once two replays have been recorded.
 #include <cupti.h>
 
 #include <atomic>
@@ -30,7 +31,12 @@ void add_up(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t used) {
   std::free(buffer);
 }
 
-void on_launch(void*, CUpti_CallbackDomain, CUpti_CallbackId, const void* data) {
+void on_launch(void*, CUpti_CallbackDomain, CUpti_CallbackId id, const void* data) {
+  // A replay has two callbacks.
+  static int seen;
+  if (id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch && ++seen == 4) {
+    cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  }
   latest_id = static_cast<const CUpti_CallbackData*>(data)->correlationId;
 }
 
@@ -46,6 +52,8 @@ extern "C" int InitializeInjection() {
   const bool failed =
       cuptiSubscribe(&subscriber, on_launch, nullptr) ||
       cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel) ||
+      (std::getenv("TRACER_STOPS") &&
+       cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch)) ||
       cuptiActivityRegisterCallbacks(lend, add_up) ||
       cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
   std::atexit(print_totals);

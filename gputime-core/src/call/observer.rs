@@ -12,7 +12,7 @@ use crate::base::capped::OTHER;
 use crate::engine::{Observer, Pending, Seen, Stopped};
 use crate::model::reading::Miss;
 use crate::model::schema::Loss;
-use crate::queue::{Host, Source};
+use crate::queue::{CallRecord, Host, Source};
 use crate::runtime::Runtime;
 use crate::sys;
 
@@ -38,7 +38,39 @@ impl Observer for &'static Runtime {
         }
     }
 
+    #[inline]
     fn enqueued(&self, work: Seen<'_>) {
+        // Nearly all work is a plain launch in a timed call.
+        let is_sent = Local::with(|local| {
+            local.stack.with(|frames| {
+                let CallRecord { owner, tally, .. } = frames.last_mut()?.record()?;
+                let is_plain = owner.sight.sees_all && !self.is_cut(owner) && !job::is_unsettled();
+                let stub = (is_plain && local.lane.has_room_for_op())
+                    .then(|| work.stub(&local.engine))??;
+                tally.children += 1;
+                local.lane.send_stub(owner, stub);
+                Some(())
+            })
+        });
+        if is_sent.flatten().is_none() {
+            self.find_owner(work);
+        }
+    }
+
+    fn wake(&self) {
+        if self.start() {
+            self.queue.signals.wake();
+        }
+    }
+
+    fn limit(&self) -> usize {
+        self.queue.ops.limit() as usize
+    }
+}
+
+impl Runtime {
+    #[inline(never)]
+    fn find_owner(&'static self, work: Seen<'_>) {
         let in_call = Local::with(|local| {
             local.expect_work();
             local.stack.with(|frames| {
@@ -64,18 +96,6 @@ impl Observer for &'static Runtime {
         }
     }
 
-    fn wake(&self) {
-        if self.start() {
-            self.queue.signals.wake();
-        }
-    }
-
-    fn limit(&self) -> usize {
-        self.queue.ops.limit() as usize
-    }
-}
-
-impl Runtime {
     /// Whether some thread may be in a call that is being timed.
     fn is_timing(&self) -> bool {
         self.is_enabled() && (self.engines.sees_all_always() || !self.windows.is_shut())

@@ -8,15 +8,17 @@ use super::replay::Splitter;
 use super::sums::Sums;
 use super::tree::Tree;
 use crate::base::{Nanos, lock};
-use crate::engine::{Engines, Reader};
+use crate::engine::{Engines, Reader, Urgency};
 use crate::model::cost::Part;
 use crate::model::reading::Outcome;
-use crate::queue::{Batches, Queue, SkippedSums, Source};
+use crate::queue::{Batch, Batches, Queue, Run, SkippedSums, Source};
 use crate::runtime::Runtime;
 use crate::sys;
 
 /// How many operations are emitted between two looks for calls that they complete.
 const CHUNK: usize = 32;
+/// So few pending calls hold few spans open, and so can wait.
+const FEW_CALLS: u64 = 512;
 /// How many finished operations there is always room for.
 const SPARE_FINISHED: usize = 4096;
 
@@ -66,13 +68,25 @@ impl Collector {
         let began = sys::now();
         queue.take_all(|lane| taken.push((lane, 0)));
         for (lane, _) in taken {
-            for (source, thread, op) in lock(&lane.emptying).ops.drain(..) {
+            let Batch { ops, stubs, runs, .. } = &mut *lock(&lane.emptying);
+            let mut stubs = stubs.drain(..);
+            for Run { owner, thread, length } in runs.drain(..) {
+                for stub in stubs.by_ref().take(length) {
+                    reader.add(thread, stub.into(), (Source::Call(owner.clone()), thread));
+                }
+            }
+            for (source, thread, op) in ops.drain(..) {
                 reader.add(thread, op, (source, thread));
             }
         }
-        let is_half_full =
-            |ops: usize| queue.pending_calls().max(ops as u64) as i64 > queue.ops.limit() / 2;
-        reader.read(began, hurry, is_half_full, |whose, outcome| finished.push((whose, outcome)));
+        let calls = queue.pending_calls();
+        let urgency = match calls {
+            _ if hurry => Urgency::Awaited,
+            ..FEW_CALLS => Urgency::Low,
+            _ => Urgency::Usual,
+        };
+        let is_half_full = |ops: usize| calls.max(ops as u64) as i64 > queue.ops.limit() / 2;
+        reader.read(began, urgency, is_half_full, |whose, outcome| finished.push((whose, outcome)));
         queue.ops.repay(finished.len());
         let ops = finished.iter().filter_map(|(_, outcome)| outcome.as_ref().ok()?.first());
         let [host, device] = ops.fold([0; 2], |[host, device], op| {

@@ -24,10 +24,15 @@ use crate::window::{PATIENCE, Plan, SLOT, Stage};
 const FIRST: Nanos = 1000 * MILLISECOND;
 /// How long the cost that graphs leave is watched for, before the user is told of it.
 const WATCH: Nanos = 500 * MILLISECOND;
+/// CUPTI keeps about 80 KB each time that it is attached. So a period is at least this part of the run
+/// so far, up to the longest.
+const RARITY: Nanos = 200;
+const LONGEST_PERIOD: Nanos = 600_000 * MILLISECOND;
 const SOON: Nanos = MILLISECOND;
 
 pub(super) struct Timetable {
     runtime: &'static Runtime,
+    began: Nanos,
     /// When the budget's next window is due, and by when the earlier ones were paid off.
     next: Nanos,
     paid: Nanos,
@@ -60,6 +65,7 @@ impl Timetable {
         let (next, remains) = (sys::now() + FIRST, Remains::None);
         Self {
             runtime,
+            began: sys::now(),
             next,
             paid,
             slice,
@@ -200,6 +206,8 @@ impl Timetable {
         if let Some(budget) = self.runtime.budget() {
             let cost = switches() + self.added(&self.slice.costs);
             let period = ((cost as f64 / spendable(budget, self.left_out)) as Nanos).max(SLOT);
+            let rarity = if engines.is_kept_by_graphs() { 0 } else { (shut - self.began) / RARITY };
+            let period = period.max(rarity.min(LONGEST_PERIOD));
             self.paid = self.paid.max(self.slice.time - period).saturating_add(period);
             // The first has had no wait to be credited.
             if plan.last.as_ref().is_some_and(|window| window.serial == 1) {

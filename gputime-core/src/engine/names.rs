@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::base::intern::Interner;
-use crate::cuda;
+use crate::cuda::{self, cupti::Symbol};
 
 const RECENT: usize = 64;
 
@@ -23,11 +23,17 @@ pub(super) struct Names {
 pub(super) struct Recent {
     by_address: [Cell<&'static str>; RECENT],
     all: RefCell<FxHashSet<&'static str>>,
+    /// Where an engine tells of unloading, the address is enough: the era, and its names.
+    symbols: RefCell<(u64, FxHashMap<usize, &'static str>)>,
 }
 
 impl Default for Recent {
     fn default() -> Self {
-        Self { by_address: [const { Cell::new("") }; RECENT], all: RefCell::default() }
+        Self {
+            by_address: [const { Cell::new("") }; RECENT],
+            all: RefCell::default(),
+            symbols: RefCell::default(),
+        }
     }
 }
 
@@ -40,6 +46,18 @@ impl Names {
             slot.set(self.kernels.get_cached(name.to_str().ok()?, &mut recent.all.borrow_mut())?);
         }
         Some(slot.get())
+    }
+
+    #[inline]
+    pub(super) fn symbol(&self, recent: &Recent, symbol: Symbol<'_>) -> Option<&'static str> {
+        let (era, known) = &mut *recent.symbols.borrow_mut();
+        if std::mem::replace(era, symbol.era) != symbol.era {
+            known.clear();
+        }
+        known.get(&symbol.address()).copied().or_else(|| {
+            self.kernel(recent, symbol.text())
+                .inspect(|name| _ = known.insert(symbol.address(), name))
+        })
     }
 
     pub(super) fn device(&self, device: u32) -> &'static str {

@@ -1,6 +1,6 @@
 //! The collector's side of the engines.
 
-use super::state::{Engines, Pending, Token};
+use super::state::{Engines, Pending, Token, Urgency};
 use super::{cupti, events};
 use crate::base::Nanos;
 use crate::cuda::cupti::Detaching;
@@ -36,17 +36,17 @@ impl<T> Reader<T> {
 
     /// Hands `done` each operation that has finished, or never will. It must not block.
     ///
-    /// All that was sent before `added_until` has been added. With `hurry`, somebody is waiting.
+    /// All that was sent before `added_until` has been added.
     /// `is_half_full` says whether so many operations, or else the pending calls, near their cap.
     pub(crate) fn read(
         &mut self,
         added_until: Nanos,
-        hurry: bool,
+        urgency: Urgency,
         is_half_full: impl Fn(usize) -> bool,
         mut done: impl FnMut(T, Outcome),
     ) {
         with_driver(self.engines, |driver| self.pairs.read(driver, added_until, &mut done));
-        self.tickets.read(hurry, is_half_full, done);
+        self.tickets.read(urgency, is_half_full, done);
     }
 
     /// Takes a step towards ending the engine's part in a window. Call it after each pass, until it

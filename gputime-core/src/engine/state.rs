@@ -26,6 +26,15 @@ pub(crate) struct Local {
     pub(super) events: events::Local,
 }
 
+/// How soon finished work should be read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Urgency {
+    Low,
+    Usual,
+    /// Somebody is waiting for it.
+    Awaited,
+}
+
 /// An operation that has been enqueued. It goes back to the engine that timed it, whichever is in
 /// use by then.
 pub(crate) struct Pending(pub(super) Token);

@@ -3,11 +3,11 @@
 use tracing::Dispatch;
 
 use super::held::HeldSpan;
-use super::record::{CallRecord, Source};
+use super::record::{CallRecord, Owner, Source};
 use super::skipped::SkippedSums;
 use super::subscriber::SubscriberId;
 use crate::base::Nanos;
-use crate::engine::Pending;
+use crate::engine::{Pending, Stub};
 use crate::model::site::Path;
 use crate::sys;
 
@@ -22,10 +22,20 @@ pub(crate) struct Batch {
     pub(crate) calls: Vec<(CallRecord, HeldSpan)>,
     /// Each with the thread that enqueued it. A lane may have had several.
     pub(crate) ops: Vec<(Source, u32, Pending)>,
+    /// More operations. A call often makes many in a row, so it is named once for each such run.
+    pub(crate) stubs: Vec<Stub>,
+    pub(crate) runs: Vec<Run>,
     pub(crate) dropped: Vec<Dropped>,
     pub(crate) skipped: SkippedSums,
     /// How many of `calls` are calls and not handles.
     pub(super) call_count: u64,
+}
+
+/// Whose the next so many stubs are.
+pub(crate) struct Run {
+    pub(crate) owner: Owner,
+    pub(crate) thread: u32,
+    pub(crate) length: usize,
 }
 
 /// Calls by one path that found too many pending, or were too long to be timed.
@@ -44,6 +54,7 @@ impl Batch {
     pub(super) fn is_empty(&self) -> bool {
         self.calls.is_empty()
             && self.ops.is_empty()
+            && self.stubs.is_empty()
             && self.dropped.is_empty()
             && self.skipped.is_empty()
     }
@@ -53,13 +64,16 @@ impl Batch {
         fn of<T>(items: &Vec<T>) -> (usize, usize) {
             (items.len() * size_of::<T>(), items.capacity() * size_of::<T>())
         }
-        let lists = [of(&self.calls), of(&self.ops), of(&self.dropped)];
+        let lists =
+            [of(&self.calls), of(&self.ops), of(&self.stubs), of(&self.runs), of(&self.dropped)];
         lists.iter().fold((0, 0), |sum, list| (sum.0 + list.0, sum.1 + list.1))
     }
 
     pub(super) fn shrink(&mut self) {
         sys::shrink(&mut self.calls, FEW);
         sys::shrink(&mut self.ops, FEW);
+        sys::shrink(&mut self.stubs, FEW);
+        sys::shrink(&mut self.runs, FEW);
         sys::shrink(&mut self.dropped, FEW);
     }
 }

@@ -8,15 +8,15 @@ use crossbeam_utils::CachePadded;
 use tracing::Dispatch;
 
 use super::Queue;
-use super::batch::{Batch, Dropped, ready};
+use super::batch::{Batch, Dropped, Run, ready};
 use super::budget::Stock;
 use super::held::HeldSpan;
-use super::record::{CallRecord, Source};
+use super::record::{CallRecord, Owner, Source};
 use super::skipped::Skipped;
 use super::span_room::SpanRoom;
 use super::subscriber::SubscriberId;
 use crate::base::{lock, warn_once};
-use crate::engine::Pending;
+use crate::engine::{Pending, Stub};
 use crate::model::site::Path;
 use crate::sys;
 
@@ -144,6 +144,24 @@ impl Lane {
             if let Some(op) = op.take() {
                 ops.push((source, self.thread, op));
             }
+        });
+    }
+
+    #[inline]
+    pub(crate) fn send_stub(&self, owner: &Owner, stub: Stub) {
+        self.queue.ops.spend(&self.batches.stocks.ops);
+        self.send(|batch| {
+            let goes_on =
+                |run: &&mut Run| (run.owner.node, run.thread) == (owner.node, self.thread);
+            match batch.runs.last_mut().filter(goes_on) {
+                Some(run) => run.length += 1,
+                None => ready(&mut batch.runs).push(Run {
+                    owner: owner.clone(),
+                    thread: self.thread,
+                    length: 1,
+                }),
+            }
+            ready(&mut batch.stubs).push(stub);
         });
     }
 

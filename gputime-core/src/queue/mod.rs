@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
 
-pub(crate) use self::batch::Dropped;
+pub(crate) use self::batch::{Batch, Dropped, Run};
 pub(crate) use self::budget::Budget;
 pub(crate) use self::doors::{DoorKey, Doors, Hall};
 pub(crate) use self::held::HeldSpan;

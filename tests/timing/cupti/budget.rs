@@ -240,12 +240,12 @@ fn the_range_allows_for_work_outside_any_call_that_no_window_has_met() {
 
 #[test]
 fn a_window_on_demand_does_not_put_off_the_budgets_next() {
-    own_process(&budgeted("5%"), || {
+    own_process(&budgeted("20%"), || {
         let (gpu, timing) = (slowed_gpu(), Timing::new());
-        gputime::window(Duration::from_secs(3));
+        gputime::window(Duration::from_secs(6));
         timing.run(|| until_windows(&timing, 2, || step(&gpu)));
         let windows = timing.events.windows();
-        // To pay for the three seconds would take ten times as long as for one slot.
+        // To pay for the six seconds would take at least eleven.
         let gap = windows[1].number("start_ns").unwrap() - windows[0].number("end_ns").unwrap();
         assert!(gap < 8000 * MS, "{gap}");
     });

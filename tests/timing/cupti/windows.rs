@@ -407,20 +407,22 @@ fn a_replay_that_began_before_the_callbacks_were_on_keeps_cupti_too() {
     });
 }
 
-fn assert_flat([half, all]: [u64; 2]) {
-    assert!(all < half + (8 << 20), "{half} bytes grew to {all}");
+/// For the later hundred windows.
+fn assert_grows_by([half, all]: [u64; 2], each: u64) {
+    assert!(all < half + 100 * each + (2 << 20), "{half} bytes grew to {all}");
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn two_hundred_windows_leave_memory_flat() {
-    let child = own_process(OFF, || assert_flat(many_windows(200, u64::MAX)));
+fn two_hundred_windows_leave_only_what_cupti_keeps_of_each() {
+    let child = own_process(OFF, || assert_grows_by(many_windows(200, u64::MAX), 90 << 10));
     child.inspect(|child| println!("{}", child.stdout));
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn two_hundred_windows_with_graphs_leave_memory_flat() {
-    let child = own_process(&[OFF, &[SPLIT]].concat(), || assert_flat(many_windows(200, 20)));
+    let child =
+        own_process(&[OFF, &[SPLIT]].concat(), || assert_grows_by(many_windows(200, 20), 0));
     child.inspect(|child| println!("{}", child.stdout));
 }

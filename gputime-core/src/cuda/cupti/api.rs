@@ -6,6 +6,8 @@ use crate::cuda::symbols::symbols;
 
 pub(super) const DRIVER_API: u32 = 1;
 pub(super) const RESOURCE: u32 = 3;
+pub(super) const CONTEXT_DESTROYING: u32 = 2;
+pub(super) const MODULE_UNLOADING: u32 = 7;
 pub(super) const STATE: u32 = 6;
 pub(super) const FATAL_ERROR: u32 = 1;
 

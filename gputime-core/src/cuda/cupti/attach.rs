@@ -85,6 +85,7 @@ impl Cupti {
                     graphs: Graphs::new(graphs, version),
                     buffers: Default::default(),
                     latest: 0.into(),
+                    era: 0.into(),
                     leak_watch: LeakWatch::new(version),
                     stopped: false.into(),
                     is_unusable: false.into(),
@@ -109,6 +110,7 @@ impl Cupti {
     }
 
     fn start(&'static self, subscriber: Pointer) -> Result<&'static Self, Error> {
+        self.era.fetch_add(1, SeqCst);
         self.subscriber.store(subscriber, SeqCst);
         self.open_gate();
         self.state.store(ATTACHED, SeqCst);

@@ -2,14 +2,16 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
+use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
-use super::api::{CallbackData, DRIVER_API, FATAL_ERROR, RESOURCE, STATE};
+use super::api::{
+    CONTEXT_DESTROYING, CallbackData, DRIVER_API, FATAL_ERROR, MODULE_UNLOADING, RESOURCE, STATE,
+};
 use super::buffers::{Serial, SerialRange};
-use super::calls::{ApiCall, Effect, Role};
+use super::calls::{ApiCall, Effect, Role, Symbol};
 use super::graphs::{Change, Replay};
-use super::nodes;
 use super::recording::Recording;
 use super::session::{Cupti, OWN, Own, loaded};
 use crate::base::{Nanos, warn_once};
@@ -49,7 +51,11 @@ pub(super) unsafe extern "C" fn callback(
         match (domain, id, OWN.get()) {
             (DRIVER_API, _, Own::No) => driver_call(cupti, id, &*data),
             (DRIVER_API, _, Own::Detaching) if (*data).is_exit != 0 => cupti.finalize(),
-            (RESOURCE, _, Own::No) if !nodes::is_of_node(id) || cupti.keep() => {
+            (RESOURCE, CONTEXT_DESTROYING | MODULE_UNLOADING, _) => {
+                cupti.era.fetch_add(1, SeqCst);
+                cupti.graphs.nodes.as_ref().inspect(|nodes| nodes.note_unloading());
+            }
+            (RESOURCE, _, Own::No) if cupti.keep() => {
                 let call = ENTERED.get();
                 let began = call.map_or(0, |call| call.began);
                 let node = match &cupti.graphs.nodes {
@@ -147,7 +153,11 @@ unsafe fn leave(
     // SAFETY: a launch has its kernel's name, and a replay the parameters of `cuGraphLaunch`.
     let (kernel, mut replay) = unsafe {
         (
-            (did(Effect::Launch) && !data.symbol.is_null()).then(|| CStr::from_ptr(data.symbol)),
+            (did(Effect::Launch) && !data.symbol.is_null()).then(|| Symbol {
+                first: data.symbol,
+                lifetime: PhantomData,
+                era: cupti.era.load(Acquire),
+            }),
             did(Effect::Replay).then(|| Replay::of(&cupti.graphs, &cupti.symbols, function, data)),
         )
     };
@@ -159,7 +169,7 @@ unsafe fn leave(
         replay.cost = tariff.charge_replay(cupti.meter, took, unrecorded);
     }
     if let (Some(nodes), Some(node), Some(kernel)) = (&cupti.graphs.nodes, node, kernel) {
-        nodes.set_name(node, cupti.listener.intern(kernel));
+        nodes.set_name(node, cupti.listener.intern(kernel.text()));
     }
     let call = ApiCall {
         function,

@@ -1,6 +1,7 @@
 //! The driver calls that CUPTI tells of.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char};
+use std::marker::PhantomData;
 
 use super::buffers::SerialRange;
 use super::graphs::{Change, Replay, Tracing};
@@ -70,6 +71,26 @@ pub(crate) struct ApiCall<'a> {
     pub(crate) node: Option<u64>,
     pub(crate) buffers: SerialRange,
     /// The kernel that it launched. The name in a record may be that of an unloaded kernel.
-    pub(crate) kernel: Option<&'a CStr>,
+    pub(crate) kernel: Option<Symbol<'a>>,
     pub(crate) replay: Option<Replay>,
+}
+
+/// A kernel's name, which is long, and so is not read unless it is new.
+#[derive(Clone, Copy)]
+pub(crate) struct Symbol<'a> {
+    pub(super) first: *const c_char,
+    pub(super) lifetime: PhantomData<&'a CStr>,
+    /// Changes whenever a name may have gone, and left its address to another.
+    pub(crate) era: u64,
+}
+
+impl<'a> Symbol<'a> {
+    pub(crate) fn address(self) -> usize {
+        self.first.addr()
+    }
+
+    pub(crate) fn text(self) -> &'a CStr {
+        // SAFETY: it is made only of the start of a C string that lasts that long.
+        unsafe { CStr::from_ptr(self.first) }
+    }
 }

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::api::{CallbackData, Symbols};
+use super::api::{CONTEXT_DESTROYING, CallbackData, MODULE_UNLOADING, Symbols};
 use super::nodes::{self, Nodes};
 use super::replays::Replays;
 use crate::base::{Nanos, lock};
@@ -103,7 +103,11 @@ impl Graphs {
     }
 
     pub(super) fn resource_callbacks(&self) -> impl Iterator<Item = u32> {
-        self.nodes.iter().flat_map(|_| nodes::CALLBACKS).chain([nodes::CREATED])
+        self.nodes.iter().flat_map(|_| nodes::CALLBACKS).chain([
+            nodes::CREATED,
+            CONTEXT_DESTROYING,
+            MODULE_UNLOADING,
+        ])
     }
 
     /// # Safety

@@ -11,6 +11,7 @@ use crate::base::{Nanos, lock};
 use crate::sys;
 
 const SPARE_BUFFERS: usize = 16;
+const SPARE_BYTES: usize = 8 << 20;
 
 pub(super) extern "C" fn lend(address: &mut *mut u8, size: &mut usize, most_records: &mut usize) {
     // It is loaded before it is registered.
@@ -68,7 +69,10 @@ pub(super) unsafe extern "C" fn take_back(
         let Loan { memory, .. } = buffers.lent.remove(position);
         buffers.lent_bytes -= size_of_val(&memory[..]);
         buffers.spare.push_back(memory);
-        if buffers.spare.len() > SPARE_BUFFERS {
+        let bytes = |spare: &Vec<u64>| size_of_val(&spare[..]);
+        while buffers.spare.len() > SPARE_BUFFERS
+            || buffers.spare.iter().map(bytes).sum::<usize>() > SPARE_BYTES
+        {
             buffers.spare.pop_front();
         }
     }

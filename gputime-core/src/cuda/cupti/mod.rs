@@ -19,8 +19,8 @@ mod session;
 mod tariff;
 mod trial;
 
-pub(crate) use self::buffers::{Delivery, SerialRange};
-pub(crate) use self::calls::{ApiCall, Effect};
+pub(crate) use self::buffers::{Delivery, Serial, SerialRange};
+pub(crate) use self::calls::{ApiCall, Effect, Symbol};
 pub(crate) use self::detach::Detaching;
 pub(crate) use self::find::find;
 pub(crate) use self::graphs::{Content, Replay, Tracing};

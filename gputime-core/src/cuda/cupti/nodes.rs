@@ -17,18 +17,13 @@ use crate::model::site::Trail;
 use crate::sys;
 
 pub(super) const CREATED: u32 = 13;
-const MODULE_UNLOADING: u32 = 7;
 const DESTROYING: u32 = 14;
 const CLONED: u32 = 20;
 /// The callbacks that are needed besides [`CREATED`].
-pub(super) const CALLBACKS: [u32; 3] = [CLONED, DESTROYING, MODULE_UNLOADING];
+pub(super) const CALLBACKS: [u32; 2] = [CLONED, DESTROYING];
 /// 13.4 Update 1 no longer gives a new kernel the name of an unloaded one.
 const NAMES_MENDED: u32 = 130_401;
 const MOST_NODES: usize = 200_000;
-
-pub(super) fn is_of_node(callback: u32) -> bool {
-    callback != MODULE_UNLOADING
-}
 
 /// `CUpti_ResourceData`.
 #[repr(C)]
@@ -109,13 +104,9 @@ impl Nodes {
         resource: *const Resource,
         began: Nanos,
     ) -> Option<u64> {
-        if id == MODULE_UNLOADING {
-            lock(&self.known).unloaded = Some(sys::now());
-            return None;
-        }
         let node_id = |place: usize| {
             let mut node = 0;
-            // SAFETY: the other callbacks are all of nodes, which are alive during them.
+            // SAFETY: the callbacks are all of nodes, which are alive during them.
             unsafe {
                 let handles = (*resource).graph.as_ref()?;
                 symbols.cuptiGetGraphNodeId(handles[place], &mut node).ok().map(|()| node)
@@ -146,6 +137,10 @@ impl Nodes {
             _ => {}
         }
         (id == CREATED).then_some(node)
+    }
+
+    pub(super) fn note_unloading(&self) {
+        lock(&self.known).unloaded = Some(sys::now());
     }
 
     pub(super) fn set_name(&self, node: u64, name: Option<&'static str>) {

@@ -1,7 +1,6 @@
 //! Decides, as a driver call begins, whether its work is recorded.
 
 use super::graphs::Tracing;
-use super::replays::Turn;
 use super::session::Cupti;
 use crate::model::cost::Part;
 
@@ -28,15 +27,10 @@ impl Cupti {
     /// `graph` is the address of the executable graph.
     pub(super) fn record_replay(&self, graph: usize) -> Recording {
         let is_wanted = self.listener.wants();
-        let turn = self.graphs.replays.begin(graph, is_wanted);
-        let is_whole = self.graphs.tracing == Tracing::Whole;
-        if !is_whole && (is_wanted || turn == Turn::Owed) {
+        let is_owed = self.graphs.replays.begin(graph, is_wanted);
+        // Records of whole graphs are always on.
+        if self.graphs.tracing != Tracing::Whole && (is_wanted || is_owed) {
             return self.hold(is_wanted);
-        }
-        // A graph that is first launched with records of kernels on stays slower to launch: by twice
-        // as much, for a model's step on an H200.
-        if turn == Turn::First {
-            self.gate.stop(&self.symbols, false);
         }
         match is_wanted {
             true => Recording { is_wanted, is_on: true, holds: false },

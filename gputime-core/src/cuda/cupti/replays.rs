@@ -6,22 +6,13 @@ use rustc_hash::FxHashMap;
 
 use crate::base::{Nanos, lock};
 
-/// Where a replay stands among those of its graph.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Turn {
-    First,
-    /// The one before was wanted. A replay that is not recorded writes its nodes' times over those of
-    /// the last that was, so this one must be recorded too, though its own records may be spoilt.
-    Owed,
-    Other,
-}
-
 pub(super) struct Replays {
     by_node: bool,
     /// By the address of each executable graph that is alive.
     graphs: Mutex<FxHashMap<usize, Past>>,
 }
 
+#[derive(Default)]
 struct Past {
     was_wanted: bool,
     /// What its launch usually takes with records off, and on.
@@ -33,17 +24,12 @@ impl Replays {
         Self { by_node, graphs: Mutex::default() }
     }
 
-    pub(super) fn begin(&self, graph: usize, is_wanted: bool) -> Turn {
-        let mut graphs = lock(&self.graphs);
-        match graphs.get_mut(&graph).map(|past| std::mem::replace(&mut past.was_wanted, is_wanted))
-        {
-            Some(true) => Turn::Owed,
-            Some(false) => Turn::Other,
-            None => {
-                graphs.insert(graph, Past { was_wanted: is_wanted, usual: [None; 2] });
-                Turn::First
-            }
-        }
+    /// Whether this replay is *owed* records, even if it is not wanted.
+    ///
+    /// One that is not recorded writes its nodes' times over those of the last that was. So one that is
+    /// wanted must be followed by one whose records can be spared.
+    pub(super) fn begin(&self, graph: usize, is_wanted: bool) -> bool {
+        std::mem::replace(&mut lock(&self.graphs).entry(graph).or_default().was_wanted, is_wanted)
     }
 
     pub(super) fn forget(&self, graph: usize) {
@@ -75,7 +61,7 @@ mod tests {
         let replays = Replays::new(true);
         let turns = [(1, true), (2, true), (1, false), (1, false), (2, false), (2, false)];
         let found = turns.map(|(graph, is_wanted)| replays.begin(graph, is_wanted));
-        assert_eq!(found[1..], [Turn::First, Turn::Owed, Turn::Other, Turn::Owed, Turn::Other]);
+        assert_eq!(found, [false, false, true, false, true, false]);
     }
 
     #[test]

@@ -50,6 +50,8 @@ pub(crate) struct Cupti {
     pub(crate) buffers: Mutex<Buffers>,
     /// The serial of the buffer that was handed out last.
     pub(super) latest: AtomicU64,
+    /// See `Symbol`.
+    pub(super) era: AtomicU64,
     pub(super) leak_watch: LeakWatch,
     pub(super) stopped: AtomicBool,
     pub(super) is_unusable: AtomicBool,

@@ -9,7 +9,9 @@ use super::overlap::{MOST_STREAMS, Overlaps};
 use super::place::place;
 use super::replay;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, warn_once};
-use crate::cuda::cupti::{Activity, ApiCall, Content, Delivery, Effect, Replay, SerialRange};
+use crate::cuda::cupti::{
+    Activity, ApiCall, Content, Delivery, Effect, Replay, Serial, SerialRange,
+};
 use crate::engine::calibration::FLOOR;
 use crate::engine::names::Names;
 use crate::model::cost::{Meter, Part};
@@ -25,6 +27,13 @@ const MOST_ORPHANS: usize = 50_000;
 /// A driver call that will have records.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticket {
+    stub: Stub,
+    replay: Option<Replay>,
+}
+
+/// All of a ticket that is not for a replay. One is written for each launch, so it is small.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stub {
     correlation: u32,
     /// That of its kernel, or else of the driver function.
     name: &'static str,
@@ -33,15 +42,18 @@ pub(crate) struct Ticket {
     is_single: bool,
     began: Nanos,
     buffers: SerialRange,
-    replay: Option<Replay>,
 }
 
-impl Ticket {
-    pub(crate) fn new(call: &ApiCall<'_>, kernel: Option<&'static str>) -> Self {
-        let &ApiCall { correlation, function, effect, began, buffers, replay, .. } = call;
-        let name = kernel.unwrap_or(function);
+impl Stub {
+    #[inline]
+    pub(super) fn new(call: &ApiCall<'_>, kernel: Option<&'static str>) -> Self {
+        let &ApiCall { correlation, function, effect, began, buffers, .. } = call;
         let is_single = effect == Effect::Launch && !function.ends_with("MultiDevice");
-        Self { correlation, name, effect, is_single, began, buffers, replay }
+        Self { correlation, name: kernel.unwrap_or(function), effect, is_single, began, buffers }
+    }
+
+    pub(super) fn ticket(self, replay: Option<Replay>) -> Ticket {
+        Ticket { stub: self, replay }
     }
 }
 
@@ -71,6 +83,10 @@ type Records = SmallVec<[Record; 1]>;
 /// Ids are 32 bits and wrap, so nothing is kept under one for longer than it is needed.
 pub(crate) struct Matcher<T> {
     tickets: VecDeque<(Ticket, T)>,
+    /// How many of them are known to await these buffers, which were out at the last look.
+    awaiting: (usize, Vec<Serial>),
+    /// When the oldest was enqueued.
+    oldest: Option<Nanos>,
     /// For each pending ticket.
     records: FxHashMap<u32, Records>,
     /// The young, then the old.
@@ -88,6 +104,8 @@ impl<T> Matcher<T> {
     pub(super) fn new() -> Self {
         Self {
             tickets: VecDeque::new(),
+            awaiting: Default::default(),
+            oldest: None,
             records: FxHashMap::default(),
             orphans: Default::default(),
             young_count: 0,
@@ -100,13 +118,14 @@ impl<T> Matcher<T> {
 
     pub(super) fn add(&mut self, ticket: Ticket, owner: T) {
         let early =
-            self.orphans.iter_mut().filter_map(|orphans| orphans.remove(&ticket.correlation));
-        self.records.insert(ticket.correlation, early.flatten().collect());
+            self.orphans.iter_mut().filter_map(|orphans| orphans.remove(&ticket.stub.correlation));
+        self.records.insert(ticket.stub.correlation, early.flatten().collect());
+        self.oldest = Some(self.oldest.map_or(ticket.stub.began, |it| it.min(ticket.stub.began)));
         self.tickets.push_back((ticket, owner));
     }
 
     pub(super) fn oldest(&self) -> Option<Nanos> {
-        self.tickets.iter().map(|(ticket, _)| ticket.began).min()
+        self.oldest
     }
 
     pub(super) fn pending(&self) -> usize {
@@ -132,25 +151,38 @@ impl<T> Matcher<T> {
         pass: &Pass<'_>,
         mut done: impl FnMut(T, Outcome),
     ) {
+        // Most passes bring no buffer back, and then only the new tickets need a look.
+        let (awaiting, out) = &self.awaiting;
+        let has_news = pass.stopped
+            || !delivery.activities.is_empty()
+            || !delivery.outstanding.starts_with(out);
+        let (known, before) = (if has_news { 0 } else { *awaiting }, self.tickets.len());
         self.take_records(&mut delivery.activities, pass);
-        for _ in 0..self.tickets.len() {
+        self.tickets.rotate_left(known);
+        for _ in known..before {
             let Some((ticket, owner)) = self.tickets.pop_front() else {
                 break;
             };
-            let awaits = delivery.awaits(ticket.buffers) && !self.has_only_record(&ticket);
+            let awaits = delivery.awaits(ticket.stub.buffers) && !self.has_only_record(&ticket);
             if awaits && !pass.stopped {
                 self.tickets.push_back((ticket, owner));
                 continue;
             }
-            let records = self.records.remove(&ticket.correlation).unwrap_or_default();
-            let dropped = delivery.dropped_at.is_some_and(|serial| serial >= ticket.buffers.last);
+            let records = self.records.remove(&ticket.stub.correlation).unwrap_or_default();
+            let dropped =
+                delivery.dropped_at.is_some_and(|serial| serial >= ticket.stub.buffers.last);
             let outcome = self.outcome(&ticket, &records, dropped || awaits, pass);
             let cause = |loss| match loss {
-                _ if ticket.began < pass.fault_seen => Loss::DeviceFault,
+                _ if ticket.stub.began < pass.fault_seen => Loss::DeviceFault,
                 Loss::NoRecord if pass.stopped => Loss::EngineFailed,
                 loss => loss,
             };
             done(owner, outcome.map_err(cause));
+        }
+        self.awaiting.0 = self.tickets.len();
+        self.awaiting.1.clone_from(&delivery.outstanding);
+        if self.tickets.len() < before {
+            self.oldest = self.tickets.iter().map(|(ticket, _)| ticket.stub.began).min();
         }
     }
 
@@ -175,8 +207,8 @@ impl<T> Matcher<T> {
     }
 
     fn has_only_record(&self, ticket: &Ticket) -> bool {
-        let first = self.records.get(&ticket.correlation).and_then(|records| records.first());
-        first.is_some_and(|record| ticket.is_single || record.activity.kind == OpKind::Graph)
+        let first = self.records.get(&ticket.stub.correlation).and_then(|records| records.first());
+        first.is_some_and(|record| ticket.stub.is_single || record.activity.kind == OpKind::Graph)
     }
 
     /// `some_missing` says that records of any call may have been dropped, or will never come.
@@ -188,7 +220,7 @@ impl<T> Matcher<T> {
         pass: &Pass<'_>,
     ) -> Outcome {
         let is_traced_whole = records.iter().any(|record| record.activity.kind == OpKind::Graph);
-        let is_whole = match ticket.effect {
+        let is_whole = match ticket.stub.effect {
             Effect::Launch => !records.is_empty(),
             Effect::Replay => !some_missing || is_traced_whole,
             // A copy of no bytes, or within the host, has no record.
@@ -215,13 +247,13 @@ impl<T> Matcher<T> {
             replay.content = Content::Plain;
         }
         ops.sort_unstable_by_key(|op| op.reading.start);
-        let waited = replay::waited_for_launch(&replay, &ops, ticket.began);
+        let waited = replay::waited_for_launch(&replay, &ops, ticket.stub.began);
         pass.meter.add(Part::Beside, -waited.min(replay.cost));
         let earliest = self.earliest_start(ticket, &replay, &ops);
         if pass.split && !replay::may_hide_laps(&replay, &ops, earliest) {
             return Ok(ops);
         }
-        let (name, kind) = (ticket.name, OpKind::Graph);
+        let (name, kind) = (ticket.stub.name, OpKind::Graph);
         let graph = |reading| Finished {
             sight: Sight::OF_RECORDS,
             name,
@@ -241,7 +273,7 @@ impl<T> Matcher<T> {
         pass: &Pass<'_>,
     ) -> Result<Finished, Loss> {
         let Record { activity, lead, overlap } = *record;
-        let (start, end) = place(&activity, lead, ticket.began, pass.now)?;
+        let (start, end) = place(&activity, lead, ticket.stub.began, pass.now)?;
         let device = activity.device.or(ticket.replay.map(|replay| replay.device));
         let device = device.ok_or(Loss::BadReading)?;
         let device_name =
@@ -249,7 +281,7 @@ impl<T> Matcher<T> {
         let bias = pass.biases.get(&device).filter(|_| activity.kind == OpKind::Kernel);
         let end = bias.map_or(end, |bias| (end - bias).max(end.min(start + FLOOR)));
         let reading = Reading {
-            enqueued: ticket.began,
+            enqueued: ticket.stub.began,
             start,
             end,
             duration: end - start,
@@ -263,7 +295,7 @@ impl<T> Matcher<T> {
         let Activity { kind, bytes, launch, node, name, .. } = activity;
         Ok(Finished {
             sight: Sight::OF_RECORDS,
-            name: name.unwrap_or(ticket.name),
+            name: name.unwrap_or(ticket.stub.name),
             kind,
             bytes,
             launch,
@@ -279,12 +311,12 @@ impl<T> Matcher<T> {
         }
         let end = nodes.iter().map(|node| node.reading.end).max();
         let last = end.filter(|_| replay.stream.is_some()).and_then(|end| {
-            self.last_replays.insert((replay.device, replay.stream), (ticket.began, end))
+            self.last_replays.insert((replay.device, replay.stream), (ticket.stub.began, end))
         });
         // Where replays of an old loop are queued together, one may have been given another's times.
         let is_clear = |end| nodes.iter().all(|node| node.reading.start + MICROSECOND >= end);
-        let before = last.filter(|&(enqueued, end)| enqueued < ticket.began && is_clear(end));
-        before.map_or(ticket.began, |(_, end)| end.max(ticket.began))
+        let before = last.filter(|&(enqueued, end)| enqueued < ticket.stub.began && is_clear(end));
+        before.map_or(ticket.stub.began, |(_, end)| end.max(ticket.stub.began))
     }
 }
 

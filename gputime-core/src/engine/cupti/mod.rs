@@ -12,6 +12,7 @@ mod switch;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
+pub(crate) use self::matcher::Stub;
 pub(super) use self::matcher::Ticket;
 pub(super) use self::reader::Reader;
 pub(crate) use self::relay::{Observer, Seen};

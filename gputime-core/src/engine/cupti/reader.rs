@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::matcher::{Matcher, Pass, Ticket};
 use crate::base::{MILLISECOND, Nanos, lock, warn_once};
 use crate::cuda::cupti::{Cupti, Delivery, Detaching};
-use crate::engine::Engines;
+use crate::engine::{Engines, Urgency};
 use crate::model::reading::Outcome;
 use crate::sys;
 
@@ -13,7 +13,7 @@ use crate::sys;
 const FLUSH_EVERY: Nanos = 10 * MILLISECOND;
 /// While so many operations are pending, it is done less often.
 const MANY: usize = 256;
-const BUSY_FLUSH_EVERY: Nanos = 50 * MILLISECOND;
+const BUSY_FLUSH_EVERY: Nanos = 250 * MILLISECOND;
 /// When no record is wanted, a flush only brings memory back.
 const FLUSH_AT_LEAST_EVERY: Nanos = 100 * MILLISECOND;
 /// Work that has been the oldest for this long is holding up the records behind it.
@@ -57,7 +57,7 @@ impl<T> Reader<T> {
     /// Hands `done` each driver call whose records are all in.
     pub(crate) fn read(
         &mut self,
-        hurry: bool,
+        urgency: Urgency,
         is_half_full: impl Fn(usize) -> bool,
         mut done: impl FnMut(T, Outcome),
     ) {
@@ -67,14 +67,17 @@ impl<T> Reader<T> {
         let (oldest, fault_seen) = (self.oldest(), self.engines.cupti.fault_seen.load(Relaxed));
         let tickets = self.matcher.pending();
         let period = match oldest {
-            Some(_) if hurry => 0,
+            Some(_) if urgency == Urgency::Awaited => 0,
             // Full buffers come back by themselves, and a flush holds up the threads that launch.
-            Some(_) if tickets >= MANY && !is_half_full(8 * tickets) => BUSY_FLUSH_EVERY,
+            Some(_) if urgency == Urgency::Low && tickets >= MANY && !is_half_full(2 * tickets) => {
+                BUSY_FLUSH_EVERY
+            }
             // A long queue keeps buffers out, and frequent flushes would then only add to them.
-            Some(_) => FLUSH_EVERY * (1 + self.delivery.outstanding.len() as Nanos / 8),
+            Some(_) => FLUSH_AT_LEAST_EVERY
+                .min(FLUSH_EVERY * (1 + self.delivery.outstanding.len() as Nanos / 8)),
             None => FLUSH_AT_LEAST_EVERY,
         };
-        let is_due = sys::now() - self.flushed >= period.min(FLUSH_AT_LEAST_EVERY)
+        let is_due = sys::now() - self.flushed >= period
             && (oldest.is_some() || !self.delivery.outstanding.is_empty());
         sys::unless_exiting(|| {
             if is_due {

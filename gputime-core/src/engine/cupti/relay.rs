@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Ticket;
+use super::Stub;
 use crate::base::{MICROSECOND, Nanos};
 use crate::cuda::cupti::{ApiCall, Effect, Listener};
 use crate::engine::state::{Engines, Local, Pending, Token};
@@ -49,8 +49,25 @@ impl Seen<'_> {
     }
 
     pub(crate) fn pending(&self, local: &Local) -> Pending {
-        let name = self.call.kernel.and_then(|name| self.engines.names.kernel(&local.names, name));
-        Pending(Token::Ticket(Ticket::new(self.call, name)))
+        Pending(Token::Ticket(self.whole_stub(local).ticket(self.call.replay)))
+    }
+
+    /// The short form of [`Self::pending`], which most work has.
+    #[inline]
+    pub(crate) fn stub(&self, local: &Local) -> Option<Stub> {
+        (self.call.replay.is_none() && !self.is_captured()).then(|| self.whole_stub(local))
+    }
+
+    #[inline]
+    fn whole_stub(&self, local: &Local) -> Stub {
+        let name = self.call.kernel.and_then(|name| self.engines.names.symbol(&local.names, name));
+        Stub::new(self.call, name)
+    }
+}
+
+impl From<Stub> for Pending {
+    fn from(stub: Stub) -> Self {
+        Self(Token::Ticket(stub.ticket(None)))
     }
 }
 

@@ -27,6 +27,9 @@ fn windows(report: &Report) -> Option<String> {
             Time(windows.longest_pause_ns)
         );
     }
+    if windows.count >= 200 && windows.pause_ns > 0 && !report.overhead.graphs {
+        note += " CUPTI keeps about 80 KB of memory each time that it is attached.";
+    }
     Some(note)
 }
 

@@ -34,7 +34,7 @@ impl Rig {
             Replay { returned: 150, cost: 0, content: Content::Plain, device: 0, stream: None };
         let replay = (effect == Effect::Replay).then_some(replay);
         let ticket =
-            Ticket { correlation, name: "cu", effect, is_single, began: 100, buffers, replay };
+            Stub { correlation, name: "cu", effect, is_single, began: 100, buffers }.ticket(replay);
         self.matcher.add(ticket, correlation);
     }
 
@@ -169,7 +169,7 @@ fn a_lap_with_the_times_of_another_replay_is_still_a_bound() {
     for (id, began) in [(1, 100), (2, 200)] {
         rig.call(id, Effect::Replay);
         let ticket = &mut rig.matcher.tickets.back_mut().unwrap().0;
-        ticket.began = began;
+        ticket.stub.began = began;
         ticket.replay = Some(Replay {
             returned: began,
             cost: 0,
