@@ -63,7 +63,7 @@ pub(crate) struct Mark {
 /// The share of the time that a `budget` leaves for timing, where passing over the rest takes the
 /// share `left_out`. The meter misses what timing does to the caches, so a part is held back.
 pub(crate) fn spendable(budget: f64, left_out: f64) -> f64 {
-    (0.75 * budget - left_out).max(0.3 * budget)
+    (0.75 * budget - left_out).max(0.2 * budget)
 }
 
 #[derive(Default)]

@@ -157,6 +157,7 @@ fn under_events_the_sampling_adapts() {
             gpu.stream.synchronize().unwrap();
         }
         let (gpu, timing) = (gpu(), Timing::new());
+        gputime::calibrate(&gpu.stream).unwrap();
         timing.run(|| (0..3000).for_each(|_| batch(&gpu)));
         let report = timing.report();
         assert_eq!(

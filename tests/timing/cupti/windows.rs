@@ -337,7 +337,7 @@ fn many_windows(windows: u64, graphs_from: u64) -> [u64; 2] {
             burst(gpu, &stream, graph.as_ref());
         }
     };
-    let mut resident = [0; 2];
+    let mut resident = Vec::new();
     std::thread::scope(|scope| {
         (0..4).for_each(|thread| _ = scope.spawn(move || launch(thread < 2)));
         ready.wait();
@@ -347,11 +347,13 @@ fn many_windows(windows: u64, graphs_from: u64) -> [u64; 2] {
             while handle.snapshot().windows.is_none_or(|ended| ended.count <= window) {
                 sleep(2 * MS);
             }
-            resident[usize::from(window >= windows / 2)] = resident_bytes();
+            resident.push(resident_bytes());
         }
         is_done.store(true, Relaxed);
     });
-    let report = handle.report();
+    // Buffers come and go, and a leak raises the least.
+    let least = |end: usize| resident[end - 10..end].iter().copied().min().unwrap();
+    let (report, resident) = (handle.report(), [resident.len() / 2, resident.len()].map(least));
     println!(
         "{report}KiB resident after half the windows, and after all: {:?}",
         resident.map(|it| it >> 10)

@@ -19,33 +19,16 @@ use crate::cuda::{self, ContextHandle, Driver, Spin, StreamHandle};
 use crate::sys;
 
 const ROUNDS: usize = 12;
-const IN_A_ROW: Nanos = 48;
+const IN_A_ROW: Nanos = 32;
 /// The program's thread goes on without the tariff after this long.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// The least that a call has taken, as the mean of a row: by itself, and with its share of what
-/// follows the row. CUPTI leaves a part of its work on each launch until the next sync.
-#[derive(Clone, Copy)]
-struct Least {
-    call: Nanos,
-    all: Nanos,
-}
-
-impl Least {
-    const UNKNOWN: Self = Self { call: Nanos::MAX, all: Nanos::MAX };
-
-    fn try_again(
-        &mut self,
-        call: impl Fn() -> Option<()>,
-        then: impl Fn() -> Option<()>,
-    ) -> Option<()> {
-        let began = sys::now();
-        (0..IN_A_ROW).try_for_each(|_| call())?;
-        self.call = self.call.min((sys::now() - began) / IN_A_ROW);
-        then()?;
-        self.all = self.all.min((sys::now() - began) / IN_A_ROW);
-        Some(())
-    }
+/// The mean time of a row of calls. The sync that follows is left out, since it may wait for another
+/// process.
+fn each_takes(call: impl Fn() -> Option<()>) -> Option<Nanos> {
+    let began = sys::now();
+    (0..IN_A_ROW).try_for_each(|_| call())?;
+    Some((sys::now() - began) / IN_A_ROW)
 }
 
 impl Cupti {
@@ -98,10 +81,11 @@ impl Cupti {
     }
 
     fn measure_on(&self, driver: &Driver, spin: &Spin<'_>, stream: StreamHandle) -> Option<Tariff> {
-        let launch = |least: &mut Least| {
-            least.try_again(|| spin.launch(stream, 0).ok(), || driver.synchronize(stream).ok())
+        let launch = |least: &mut Nanos| {
+            *least = each_takes(|| spin.launch(stream, 0).ok())?.min(*least);
+            driver.synchronize(stream).ok()
         };
-        let [mut before, mut off, mut on] = [Least::UNKNOWN; 3];
+        let [mut before, mut off, mut on] = [Nanos::MAX; 3];
         // The first rows are cold.
         (0..ROUNDS + 4).try_for_each(|_| launch(&mut before))?;
         self.trace_whole_graphs().ok()?;
@@ -112,18 +96,13 @@ impl Cupti {
             launched.filter(|()| self.gate.stop(&self.symbols, false))?;
             launch(&mut off)?;
         }
-        let trivial = || {
-            let mut least = Least::UNKNOWN;
-            (0..ROUNDS).for_each(|_| {
-                _ = least.try_again(|| driver.current_context().map(drop), || Some(()))
-            });
-            least.call
-        };
-        let callbacks = (self.with_trivial_callback(trivial).ok()? - trivial()).max(0);
-        let added = (on.all - before.all).max(0);
-        let idle = (off.all - before.all).clamp(0, added);
+        let trivial =
+            || (0..ROUNDS).filter_map(|_| each_takes(|| driver.current_context().map(drop))).min();
+        let callbacks = (self.with_trivial_callback(trivial).ok()?? - trivial()?).max(0);
+        let added = (on - before).max(0);
+        let idle = (off - before).clamp(0, added);
         // The time in a call is taken between its callbacks.
-        let [launch, off, on] = [before, off, on].map(|least| least.call - callbacks);
+        let [launch, off, on] = [before, off, on].map(|time| time - callbacks);
         Some(Tariff { callbacks, idle, record: added - idle, launch, traced: [off, on] })
     }
 }

@@ -106,6 +106,8 @@ impl<T> Reader<T> {
             self.delivery.activities.clear();
             self.delivery.shrink(&cupti.buffers);
             self.matcher = Matcher::new();
+        } else if outcome == Detaching::Kept {
+            self.shrink();
         }
         outcome
     }

@@ -39,7 +39,7 @@ fn while_off(report: &Report) -> Option<String> {
     let (about, remedy) = match cost.attached_ns {
         _ if cost.graphs => ("up to", ""),
         Some(_) if report.windows.is_none() => (
-            "about",
+            "at least",
             " CUPTI takes its share for as long as it is attached. To be rid of that, start with timing \
              off, and turn it on with `gputime::window`.",
         ),
@@ -54,7 +54,9 @@ fn while_off(report: &Report) -> Option<String> {
 fn while_on(report: &Report) -> Option<String> {
     let cost = Some(report.overhead).filter(|cost| cost.is_known() && report.wall_ns > 0)?;
     let share = |ns| format!("{} ({})", Time(ns), percent(ns, report.wall_ns));
-    let mut note = format!("Timing cost about {} on the host", share(cost.host_ns));
+    // What CUPTI does to the caches, and to calls that have no callback, is out of the meter's sight.
+    let about = if cost.attached_ns.is_some() { "at least" } else { "about" };
+    let mut note = format!("Timing cost {about} {} on the host", share(cost.host_ns));
     if cost.device_ns > 0 {
         note += &format!(" and {} on the GPU", share(cost.device_ns));
     }
