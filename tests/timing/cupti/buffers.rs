@@ -120,6 +120,24 @@ fn idle_threads_hold_little_memory_and_give_it_back() {
 }
 
 #[test]
+fn a_buffer_that_a_flush_has_closed_is_not_taken_for_a_full_one() {
+    const LAUNCHES: u64 = 30;
+    own_process(SIMULATED, || {
+        let (gpu, timing) = (Gpu::new().unwrap(), Timing::new());
+        timing.run(|| {
+            spin(&gpu, &gpu.stream, FOR_EVER);
+            for _ in 1..LAUNCHES {
+                sleep(40 * MS);
+                spin(&gpu, &gpu.stream, 0);
+            }
+        });
+        let held = sim::cupti_held_bytes();
+        assert!((1..=LAUNCHES * 4096).contains(&held), "{held} bytes");
+        leave();
+    });
+}
+
+#[test]
 fn untimed_launches_behind_a_kernel_that_stays_take_bounded_memory() {
     own_process(SIMULATED, || {
         attach();

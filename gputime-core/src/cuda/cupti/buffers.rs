@@ -52,6 +52,8 @@ pub(crate) struct Buffers {
     /// In order.
     pub(super) lent: Vec<Loan>,
     pub(super) lent_bytes: usize,
+    /// The latest buffer that a flush may have closed before it was full.
+    pub(super) flushed: Serial,
     pub(super) spare: VecDeque<Vec<u64>>,
     pub(super) activities: Vec<Activity>,
     pub(super) dropped_at: Option<Serial>,
@@ -85,8 +87,8 @@ impl Delivery {
 
 impl Buffers {
     pub(super) fn next_size(&self, (last, last_size): (Serial, usize)) -> usize {
-        // A thread that asks for a buffer while it has one has filled that.
-        let has_filled = self.lent.binary_search_by_key(&last, |loan| loan.serial).is_ok();
+        // A closed buffer can be long in coming back, so that it is still out shows nothing.
+        let has_filled = last > self.flushed;
         let wanted = if has_filled { 2 * last_size } else { last_size / 2 };
         let most = if self.lent_bytes > MOST_LENT_BYTES / 2 { LEAST_BYTES } else { MOST_BYTES };
         wanted.clamp(LEAST_BYTES, most)

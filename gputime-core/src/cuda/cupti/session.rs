@@ -13,7 +13,7 @@ use super::gate::Gate;
 use super::graphs::Graphs;
 use super::leak::LeakWatch;
 use super::tariff::Tariff;
-use crate::base::{Nanos, warn_once};
+use crate::base::{Nanos, lock, warn_once};
 use crate::model::cost::Meter;
 use crate::sys;
 
@@ -170,8 +170,11 @@ impl Cupti {
     /// record that is not complete then has no times, and is never given again.
     pub(crate) fn flush(&self, forced: bool) {
         if self.may_be_called() {
+            let note_closed = || lock(&self.buffers).flushed = self.latest.load(Relaxed);
+            note_closed();
             // SAFETY: buffer callbacks are registered, and this is not inside one.
             let _ = unsafe { self.symbols.cuptiActivityFlushAll(forced.into()) };
+            note_closed();
         }
     }
 

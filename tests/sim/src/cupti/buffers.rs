@@ -31,6 +31,8 @@ struct Buffer {
     address: usize,
     size: usize,
     used: usize,
+    /// A flush has met it, so it takes no more records though it may not yet be given back.
+    is_closed: bool,
     records: Vec<Record>,
 }
 
@@ -102,7 +104,8 @@ impl Buffers {
     fn place(&mut self) -> Option<Request> {
         let mut records = self.unplaced.remove(&thread::id())?;
         let client = self.client.as_ref()?;
-        if let Some(buffer) = self.held.get_mut(&thread::id()).and_then(VecDeque::back_mut) {
+        let newest = self.held.get_mut(&thread::id()).and_then(VecDeque::back_mut);
+        if let Some(buffer) = newest.filter(|buffer| !buffer.is_closed) {
             while buffer.used + records.front()?.size() <= buffer.size {
                 buffer.used += records[0].size();
                 buffer.records.extend(records.pop_front());
@@ -125,8 +128,8 @@ pub(super) fn place_records() {
         }
         // SAFETY: the client has lent these bytes.
         unsafe { address.write_bytes(0, size) };
-        let buffer =
-            Buffer { address: address.expose_provenance(), size, used: 0, records: Vec::new() };
+        let address = address.expose_provenance();
+        let buffer = Buffer { address, size, used: 0, is_closed: false, records: Vec::new() };
         let buffers = &mut lock().tracer.buffers;
         let held = buffers.held.entry(thread::id()).or_default();
         held.push_back(buffer);
@@ -199,6 +202,7 @@ fn take_ready(sim: &mut Sim, flush: Flush) -> Vec<(Buffer, Vec<[u64; 2]>)> {
     };
     let mut ready = Vec::new();
     held.retain(|_, buffers| {
+        buffers.iter_mut().for_each(|buffer| buffer.is_closed |= flush != Flush::Full);
         let filling = usize::from(flush == Flush::Full);
         while buffers.len() > filling && is_ready(&buffers[0]) {
             let times = buffers[0].records.iter().map(times).collect();
