@@ -1,5 +1,7 @@
 //! The metrics, as text. `.ci/prometheus` has a real server read them.
 
+use std::time::Duration;
+
 use gputime::{Report, gpu_timed};
 use prometheus_client::registry::Registry;
 use tracing_subscriber::prelude::*;
@@ -109,5 +111,40 @@ fn a_span_that_is_chosen_for_timing_has_its_series() {
         assert_gpu(&report, "attn", MS);
         let exported = ns(sum(&text, "gpu_seconds_total", "model::attn"));
         assert_eq!(Some(exported), row(&report, "attn").gpu_ns, "{text}");
+    });
+}
+
+#[test]
+fn under_a_budget_the_counters_stand_for_the_calls_between_windows_too() {
+    #[gpu_timed]
+    fn step(gpu: &Gpu) {
+        spin_untimed(gpu, &gpu.stream, 400 * US);
+        gpu.stream.synchronize().unwrap();
+    }
+    let variables =
+        [("GPUTIME_TEST_DRIVER", "sim"), ("GPUTIME_ENGINE", ""), ("GPUTIME_BUDGET", "20%")];
+    own_process(&variables, || {
+        sim::slow_cupti(Duration::from_micros(100), Duration::from_micros(100));
+        let (gpu, mut steps) = (gpu(), 0.0);
+        let (text, report) = scrape(|| {
+            while sim::calls("cuptiFinalize") < 8 {
+                step(&gpu);
+                steps += 1.0;
+            }
+        });
+        let [calls, left_out, timed] =
+            ["calls_total", "skipped_calls_total", "call_gpu_seconds_count"]
+                .map(|metric| sum(&text, metric, "::step"));
+        assert!(timed + left_out == steps && left_out > timed, "{steps} in\n{text}");
+        // What one window leaves unpaid passes to the next.
+        assert!((0.5 * steps..=steps).contains(&calls), "{steps} in\n{text}");
+        assert_within(Some(ns(sum(&text, "gpu_seconds_total", ""))), calls as u64 * 400 * US, US);
+        let value = |metric: &str| {
+            let line = text.lines().find_map(|line| line.strip_prefix(metric));
+            line.unwrap().parse::<f64>().unwrap()
+        };
+        assert!(value("gputime_sample ") > 1.0, "{text}");
+        let cost = ns(value("gputime_cost_seconds_total "));
+        assert!(cost > 0 && cost <= report.overhead.host_ns + US, "{cost} ns in\n{report}");
     });
 }

@@ -43,12 +43,14 @@ fn main() {
     let settings = gputime::builder().enabled(true).engine(Engine::Events).split_graphs(false);
     let settings = settings.sample(1).detach(false).max_pending(100).group_by("batch");
     drop(settings.clone().cupti_path("a").json("b").trace("c").spans("d").adopt(true));
+    drop(settings.clone().budget(1.0));
     settings.clone().apply();
     let report = settings.init();
     assert!(report.handle().is_some());
     let (layer, _handle) = gputime::layer();
     drop(tracing_subscriber::registry().with(layer));
     gputime::set_enabled(true);
+    gputime::window(Duration::ZERO);
 
     let stream = CudaContext::new(0).unwrap().default_stream();
     let _ = gputime::calibrate(&stream);
