@@ -41,6 +41,8 @@ mod manual {
     struct Stacks;
     #[doc = include_str!("../docs/settings.md")]
     struct Settings;
+    #[doc = include_str!("../docs/budget.md")]
+    struct Budget;
     #[doc = include_str!("../docs/formats.md")]
     struct Formats;
     #[cfg(all(feature = "nvtx", feature = "opentelemetry", feature = "prometheus"))]
