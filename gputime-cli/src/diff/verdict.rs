@@ -46,7 +46,8 @@ impl Side {
     fn new(row: &Row, report: &Report, metric: Metric, of_means: bool) -> Self {
         let typical = if of_means { metric.mean(row, report) } else { metric.median(row) };
         // The calls of one window are neighbours, and may all be of one phase of the run.
-        let draws = report.windows.filter(|_| report.sample > 1).map_or(u64::MAX, |it| it.count);
+        let draws = report.windows.filter(|it| it.are_sample && report.sample > 1);
+        let draws = draws.map_or(u64::MAX, |it| it.count);
         let typical = typical.map(|it| Typical { samples: it.samples.min(draws), ..it });
         let marks = Marks::of_row(row, report);
         let marks = if metric == Metric::Gpu { marks } else { marks.on_latency() };

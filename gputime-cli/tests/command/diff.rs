@@ -102,6 +102,15 @@ fn a_step_to_the_next_bucket_is_not_a_regression() {
 }
 
 #[test]
+fn only_the_windows_of_a_budget_limit_the_samples() {
+    for (budget, verdict) in [(false, "ok"), (true, "unclear (too few samples)")] {
+        let window = json!({ "gputime": "window", "start_ns": 1, "end_ns": 2, "budget": budget });
+        let run = format!("{}{window}\n", steady(1000, json!({ "weight": 8, "sample": 8 })));
+        assert_verdict(diff(&run, &run, ""), 0, verdict);
+    }
+}
+
+#[test]
 fn what_could_hide_a_regression_is_unclear() {
     let clean = steady(1000, json!({}));
     let noisy = |from: u64| log("app::f", (0..20).map(|n| from + 100 * n), json!({}));

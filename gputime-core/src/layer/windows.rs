@@ -23,6 +23,7 @@ impl WindowSums {
             pause_ns: window.attach_ns.saturating_add(window.detach_ns),
             longest_pause_ns: window.attach_ns.max(window.detach_ns),
             has_gaps: false,
+            are_sample: window.budget,
         });
         self.timing_ended = self.timing_ended.or(window.ends_timing.then_some(window.end_ns));
         self.budget_ended = window.budget.then_some(window.end_ns).or(self.budget_ended);

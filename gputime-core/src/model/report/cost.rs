@@ -78,6 +78,9 @@ pub struct Windows {
     /// The wall time holds a stretch after one of them in which timing was off.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_gaps: bool,
+    /// A budget chose when they opened, and what they saw stands for the whole run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub are_sample: bool,
 }
 
 impl Windows {
@@ -85,6 +88,7 @@ impl Windows {
     #[doc(hidden)]
     pub fn join(&mut self, other: Self) {
         self.has_gaps |= other.has_gaps;
+        self.are_sample |= other.are_sample;
         add(&mut self.count, other.count);
         add(&mut self.open_ns, other.open_ns);
         add(&mut self.pause_ns, other.pause_ns);
