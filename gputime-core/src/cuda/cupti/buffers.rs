@@ -87,7 +87,7 @@ impl Delivery {
 
 impl Buffers {
     pub(super) fn next_size(&self, (last, last_size): (Serial, usize)) -> usize {
-        // A closed buffer can be long in coming back, so that it is still out shows nothing.
+        // A thread asks for a buffer when its last is full, or when a flush has closed that.
         let has_filled = last > self.flushed;
         let wanted = if has_filled { 2 * last_size } else { last_size / 2 };
         let most = if self.lent_bytes > MOST_LENT_BYTES / 2 { LEAST_BYTES } else { MOST_BYTES };

@@ -74,7 +74,7 @@ pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
 }
 
 const FILTER_REMEDY: &str = "filter the other layers with `.with_filter(..)` instead of the whole \
-    subscriber, or add `info,gputime::op=trace` to the filter.";
+    subscriber, or add `info,gputime=trace` to the filter.";
 
 fn driver(report: &Report) -> Option<String> {
     let note = match report.driver? {
