@@ -30,7 +30,7 @@ mod kernels {
     }
 }
 
-const ALL: &str = "info,gputime::op=trace";
+const ALL: &str = "info,gputime=trace";
 const NO_KERNELS: &str = "info,gputime::op=trace,integrations::filters::kernels=off";
 const NO_MODEL: &str = "info,gputime::op=trace,integrations::filters::model=off";
 
@@ -77,6 +77,7 @@ fn the_remedy_works() {
     own_process(&[], || {
         let report = report_under_global(ALL);
         assert!(report.operations.is_some() && !prose(&report).contains(ALL), "{report}");
+        assert!(report.overhead.host_ns > 0, "{report}");
     });
 }
 
