@@ -143,8 +143,12 @@ fn calibration_and_benchmarks_work_between_windows() {
         gputime::calibrate(&gpu.stream).unwrap();
         let result = gputime::bench(&gpu.stream, || light(&gpu)).unwrap();
         assert!(result.to_string().contains("light"), "{result}");
-        timing.run(|| until_windows(&timing, 2, || step(&gpu)));
-        assert!(!sim::cupti_has_subscriber());
+        // They may have shared a window, or had one each.
+        eventually(|| {
+            timing.run(|| step(&gpu));
+            !sim::cupti_has_subscriber()
+        });
+        assert!(sim::calls("cuptiFinalize") >= 2);
     });
 }
 
