@@ -27,7 +27,11 @@ fn step(gpu: &Gpu) {
 /// Runs for three windows, with its log in the file `log`.
 fn run_in(folder: &Folder) -> Report {
     // SAFETY: this is the only test in the process, and it has started no thread.
-    unsafe { std::env::set_var("GPUTIME_TEST_DRIVER", "sim") };
+    unsafe {
+        std::env::set_var("GPUTIME_TEST_DRIVER", "sim");
+        // It would override the builder's.
+        std::env::remove_var("GPUTIME_ENGINE");
+    }
     // Timing everything must not fit in the budget.
     sim::slow_cupti(Duration::from_micros(100), Duration::from_micros(100));
     let gpu = Gpu::new().unwrap();
