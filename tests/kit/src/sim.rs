@@ -163,6 +163,11 @@ pub fn slow_cupti(idle: Duration, recording: Duration) {
     control!(slow_cupti(nanoseconds(idle) => u64, nanoseconds(recording) => u64));
 }
 
+/// Stalls the next driver call that has a record and no buffer for it, before it asks for one.
+pub fn stall_before_buffer(stall: Duration) {
+    control!(stall_before_buffer(nanoseconds(stall) => u64));
+}
+
 /// The size of all the buffers that CUPTI has been lent and has not given back.
 pub fn cupti_held_bytes() -> u64 {
     control!(cupti_held_bytes() -> u64)

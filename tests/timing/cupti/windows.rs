@@ -409,6 +409,32 @@ fn a_replay_that_began_before_the_callbacks_were_on_keeps_cupti_too() {
     });
 }
 
+#[test]
+fn detaching_waits_for_a_launch_that_is_recorded_though_it_is_not_wanted() {
+    #[gpu_timed]
+    fn holds_the_window(work: impl FnOnce()) {
+        work();
+    }
+    own_process(&off_and_simulated(), || {
+        let (gpu, timing) = (gpu(), Timing::new());
+        let (gpu, stream) = (&*gpu, gpu.context.new_stream().unwrap());
+        gputime::window(SHORT);
+        std::thread::scope(|scope| {
+            let launch_as_it_closes = || {
+                sleep(300 * MS);
+                // This leaves records on, and this thread with a buffer.
+                spin_untimed(gpu, &gpu.stream, US);
+                sim::stall_before_buffer(Duration::from_millis(400));
+                scope.spawn(|| spin_untimed(gpu, &stream, US));
+                sleep(100 * MS);
+            };
+            timing.run(|| holds_the_window(launch_as_it_closes));
+        });
+        eventually(|| sim::calls("cuptiFinalize") == 1);
+        assert_eq!(sim::cupti_held_bytes(), 0);
+    });
+}
+
 /// For the later hundred windows.
 fn assert_grows_by([half, all]: [u64; 2], each: u64) {
     assert!(all < half + 100 * each + (2 << 20), "{half} bytes grew to {all}");

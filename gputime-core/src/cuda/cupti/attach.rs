@@ -94,6 +94,7 @@ impl Cupti {
                     subscriber: Default::default(),
                     gate: Default::default(),
                     is_closed: false.into(),
+                    passers: Default::default(),
                     tariff: Default::default(),
                     in_trial: Default::default(),
                 });

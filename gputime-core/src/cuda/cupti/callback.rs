@@ -90,8 +90,8 @@ unsafe fn driver_call(cupti: &'static Cupti, id: u32, data: &CallbackData) {
         }
     };
     // Only now, so that whoever closes the gate finds the call's ticket on its way.
-    if earlier.is_some_and(|earlier| earlier.recording.holds) {
-        cupti.gate.release();
+    if let Some(earlier) = earlier {
+        cupti.release(earlier.recording);
     }
     if let (Some(lap), Some(call), Role::Timed(effect)) = (lap, call, role) {
         let Recording { is_wanted, is_on, .. } = call.recording;

@@ -6,7 +6,7 @@
 //! ```text
 //! DETACHED --attach--> ATTACHED --a graph's callback, or a record of its node--> KEPT
 //!     ^                    |
-//!     +------detach--------+  only with the gate closed and every buffer back
+//!     +------detach--------+  only with the gate closed, earlier calls over and every buffer back
 //! ```
 //!
 //! Each arrow is one atomic step. A replay that loses the race to `detach` meets a closed gate, and
@@ -38,6 +38,9 @@ impl Cupti {
         // The tickets of the calls that held the gate may still be on their way to the reader.
         if !self.is_closed.load(SeqCst) {
             self.is_closed.store(self.gate.stop(&self.symbols, true), SeqCst);
+            return Detaching::Draining;
+        }
+        if self.passers.load(SeqCst) > 0 {
             return Detaching::Draining;
         }
         let Ok(_no_trial) = self.in_trial.try_lock() else {

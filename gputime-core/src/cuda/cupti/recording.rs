@@ -1,5 +1,7 @@
 //! Decides, as a driver call begins, whether its work is recorded.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use super::graphs::Tracing;
 use super::session::Cupti;
 use crate::model::cost::Part;
@@ -10,8 +12,18 @@ pub(super) struct Recording {
     pub(super) is_wanted: bool,
     /// Records were on as it began.
     pub(super) is_on: bool,
-    /// It must release the gate.
-    pub(super) holds: bool,
+    claim: Claim,
+}
+
+/// What a driver call has to give up when it ends.
+#[derive(Clone, Copy, Default)]
+enum Claim {
+    #[default]
+    None,
+    /// It keeps records on.
+    Hold,
+    /// It only keeps CUPTI attached.
+    Pass,
 }
 
 impl Cupti {
@@ -33,7 +45,7 @@ impl Cupti {
             return self.hold(is_wanted);
         }
         match is_wanted {
-            true => Recording { is_wanted, is_on: true, holds: false },
+            true => Recording { is_wanted, is_on: true, claim: Claim::None },
             false => self.go_without(true),
         }
     }
@@ -49,7 +61,7 @@ impl Cupti {
         if took > 0 {
             self.meter.add(Part::Work, took);
         }
-        Recording { is_wanted, is_on: true, holds: true }
+        Recording { is_wanted, is_on: true, claim: Claim::Hold }
     }
 
     fn go_without(&self, is_replay: bool) -> Recording {
@@ -57,6 +69,30 @@ impl Cupti {
         if took > 0 {
             self.meter.add(Part::Work, took);
         }
-        Recording { is_on: self.gate.is_on(), ..Recording::default() }
+        Recording { is_wanted: false, is_on: self.gate.is_on(), claim: self.pass() }
+    }
+
+    fn pass(&self) -> Claim {
+        // The first look keeps a stream of calls from holding off a detach. The second makes sure
+        // that a detach finds this call counted.
+        if self.is_closed.load(SeqCst) {
+            return Claim::None;
+        }
+        self.passers.fetch_add(1, SeqCst);
+        if self.is_closed.load(SeqCst) {
+            self.passers.fetch_sub(1, SeqCst);
+            return Claim::None;
+        }
+        Claim::Pass
+    }
+
+    /// For a driver call that has ended.
+    #[inline]
+    pub(super) fn release(&self, recording: Recording) {
+        match recording.claim {
+            Claim::None => {}
+            Claim::Hold => self.gate.release(),
+            Claim::Pass => _ = self.passers.fetch_sub(1, SeqCst),
+        }
     }
 }

@@ -3,8 +3,10 @@
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
 use std::sync::{Mutex, OnceLock};
+
+use crossbeam_utils::CachePadded;
 
 use super::api::{DRIVER_API, Error, Symbols};
 use super::buffers::Buffers;
@@ -60,6 +62,9 @@ pub(crate) struct Cupti {
     pub(super) subscriber: AtomicPtr<std::ffi::c_void>,
     pub(super) gate: Gate,
     pub(super) is_closed: AtomicBool,
+    /// The driver calls under way that do not hold the gate, and began before it was closed. Any of
+    /// them may have been recorded, and have yet to ask for a buffer.
+    pub(super) passers: CachePadded<AtomicU32>,
     /// `None` inside if it could not be measured.
     pub(super) tariff: OnceLock<Option<Tariff>>,
     /// Held by the thread that measures it, so that CUPTI is not detached meanwhile.
