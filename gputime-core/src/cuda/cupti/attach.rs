@@ -47,7 +47,7 @@ impl Cupti {
         match loaded() {
             Some(cupti) if cupti.has_stopped() => Err("CUPTI has stopped".to_owned()),
             Some(cupti) if cupti.is_attached() => {
-                cupti.open_gate();
+                cupti.gate.open();
                 Ok(cupti)
             }
             Some(cupti) => {
@@ -93,8 +93,6 @@ impl Cupti {
                     state: DETACHED.into(),
                     subscriber: Default::default(),
                     gate: Default::default(),
-                    is_closed: false.into(),
-                    passers: Default::default(),
                     tariff: Default::default(),
                     in_trial: Default::default(),
                 });
@@ -113,7 +111,7 @@ impl Cupti {
     fn start(&'static self, subscriber: Pointer) -> Result<&'static Self, Error> {
         self.era.fetch_add(1, SeqCst);
         self.subscriber.store(subscriber, SeqCst);
-        self.open_gate();
+        self.gate.open();
         self.state.store(ATTACHED, SeqCst);
         // SAFETY: the subscriber is ours.
         unsafe {

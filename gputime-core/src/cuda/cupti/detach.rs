@@ -36,11 +36,11 @@ impl Cupti {
             return self.stays();
         }
         // The tickets of the calls that held the gate may still be on their way to the reader.
-        if !self.is_closed.load(SeqCst) {
-            self.is_closed.store(self.gate.stop(&self.symbols, true), SeqCst);
+        if self.gate.is_open() {
+            self.gate.stop(&self.symbols, true);
             return Detaching::Draining;
         }
-        if self.passers.load(SeqCst) > 0 {
+        if self.gate.has_passers() {
             return Detaching::Draining;
         }
         let Ok(_no_trial) = self.in_trial.try_lock() else {
@@ -70,7 +70,7 @@ impl Cupti {
 
     /// A replay may still be owed its records, so the gate must be open.
     fn stays(&self) -> Detaching {
-        self.open_gate();
+        self.gate.open();
         if self.is_attached() { Detaching::Kept } else { Detaching::Done }
     }
 

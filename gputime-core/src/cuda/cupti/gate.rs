@@ -6,7 +6,7 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicI64, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32};
 
 use crossbeam_utils::CachePadded;
 
@@ -27,18 +27,27 @@ const LONGEST_SWITCH: Nanos = 250 * MICROSECOND;
 #[derive(Default)]
 pub(super) struct Gate {
     holds: CachePadded<AtomicU32>,
+    /// The driver calls under way that hold nothing, and began before the gate was closed. Any of
+    /// them may have been recorded, and have yet to ask for a buffer.
+    passers: CachePadded<AtomicU32>,
     /// The time in driver calls that were recorded for nothing, since one was last wanted.
     needless: AtomicI64,
     /// What it last took to switch off, and on.
     took: [AtomicI64; 2],
-    /// Whether records may be switched on. No other lock is held across a call of CUPTI, and the
-    /// callbacks for buffers never take this one.
-    is_open: Mutex<bool>,
+    /// Whether records may be switched on. It changes only under the lock.
+    is_open: AtomicBool,
+    /// No other lock is held across a call of CUPTI, and the callbacks for buffers never take this
+    /// one.
+    switching: Mutex<()>,
 }
 
 impl Gate {
     pub(super) fn is_on(&self) -> bool {
         self.holds.load(Relaxed) & ON != 0
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.is_open.load(SeqCst)
     }
 
     /// Has records on until [`Self::release`]. Gives the time that it took to switch them on, or
@@ -47,8 +56,8 @@ impl Gate {
         if self.holds.fetch_add(1, SeqCst) & ON != 0 {
             return Ok(Some(0));
         }
-        let is_open = lock(&self.is_open);
-        let held = match *is_open {
+        let _switching = lock(&self.switching);
+        let held = match self.is_open() {
             true if self.is_on() => Ok(Some(0)),
             true => self.switch(symbols, true).map(Some),
             false => Ok(None),
@@ -62,6 +71,29 @@ impl Gate {
 
     pub(super) fn release(&self) {
         self.holds.fetch_sub(1, SeqCst);
+    }
+
+    /// Counts a call until [`Self::end_pass`]. False, with nothing counted, if the gate is closed.
+    pub(super) fn pass(&self) -> bool {
+        // The first look keeps a stream of calls from holding off a detach. The second makes sure
+        // that a detach finds this call counted.
+        if !self.is_open() {
+            return false;
+        }
+        self.passers.fetch_add(1, SeqCst);
+        if !self.is_open() {
+            self.end_pass();
+            return false;
+        }
+        true
+    }
+
+    pub(super) fn end_pass(&self) {
+        self.passers.fetch_sub(1, SeqCst);
+    }
+
+    pub(super) fn has_passers(&self) -> bool {
+        self.passers.load(SeqCst) > 0
     }
 
     pub(super) fn note_wanted(&self) {
@@ -81,21 +113,24 @@ impl Gate {
         if self.holds.load(Relaxed) != ON || self.needless.load(Relaxed) < parts * switches {
             return 0;
         }
-        let Ok(_switching) = self.is_open.try_lock() else {
+        let Ok(_switching) = self.switching.try_lock() else {
             return 0;
         };
         self.switch_off(symbols).unwrap_or(0)
     }
 
     pub(super) fn open(&self) {
-        *lock(&self.is_open) = true;
+        let _switching = lock(&self.switching);
+        self.is_open.store(true, SeqCst);
     }
 
     /// Switches records off, and with `closes`, keeps them off. False if they are being held.
     pub(super) fn stop(&self, symbols: &Symbols, closes: bool) -> bool {
-        let mut is_open = lock(&self.is_open);
+        let _switching = lock(&self.switching);
         let is_off = !self.is_on() || self.switch_off(symbols).is_some();
-        *is_open &= !(is_off && closes);
+        if is_off && closes {
+            self.is_open.store(false, SeqCst);
+        }
         is_off
     }
 

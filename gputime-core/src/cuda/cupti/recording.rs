@@ -1,7 +1,5 @@
 //! Decides, as a driver call begins, whether its work is recorded.
 
-use std::sync::atomic::Ordering::SeqCst;
-
 use super::graphs::Tracing;
 use super::session::Cupti;
 use crate::model::cost::Part;
@@ -69,21 +67,9 @@ impl Cupti {
         if took > 0 {
             self.meter.add(Part::Work, took);
         }
-        Recording { is_wanted: false, is_on: self.gate.is_on(), claim: self.pass() }
-    }
-
-    fn pass(&self) -> Claim {
-        // The first look keeps a stream of calls from holding off a detach. The second makes sure
-        // that a detach finds this call counted.
-        if self.is_closed.load(SeqCst) {
-            return Claim::None;
-        }
-        self.passers.fetch_add(1, SeqCst);
-        if self.is_closed.load(SeqCst) {
-            self.passers.fetch_sub(1, SeqCst);
-            return Claim::None;
-        }
-        Claim::Pass
+        let is_on = self.gate.is_on();
+        let claim = if self.gate.pass() { Claim::Pass } else { Claim::None };
+        Recording { is_wanted: false, is_on, claim }
     }
 
     /// For a driver call that has ended.
@@ -92,7 +78,7 @@ impl Cupti {
         match recording.claim {
             Claim::None => {}
             Claim::Hold => self.gate.release(),
-            Claim::Pass => _ = self.passers.fetch_sub(1, SeqCst),
+            Claim::Pass => self.gate.end_pass(),
         }
     }
 }

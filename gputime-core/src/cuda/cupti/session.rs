@@ -3,10 +3,8 @@
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 use std::sync::{Mutex, OnceLock};
-
-use crossbeam_utils::CachePadded;
 
 use super::api::{DRIVER_API, Error, Symbols};
 use super::buffers::Buffers;
@@ -61,10 +59,6 @@ pub(crate) struct Cupti {
     pub(super) state: AtomicU8,
     pub(super) subscriber: AtomicPtr<std::ffi::c_void>,
     pub(super) gate: Gate,
-    pub(super) is_closed: AtomicBool,
-    /// The driver calls under way that do not hold the gate, and began before it was closed. Any of
-    /// them may have been recorded, and have yet to ask for a buffer.
-    pub(super) passers: CachePadded<AtomicU32>,
     /// `None` inside if it could not be measured.
     pub(super) tariff: OnceLock<Option<Tariff>>,
     /// Held by the thread that measures it, so that CUPTI is not detached meanwhile.
@@ -110,11 +104,6 @@ impl Cupti {
     /// Whether its own cost could not be measured.
     pub(crate) fn lacks_tariff(&self) -> bool {
         matches!(self.tariff.get(), Some(None))
-    }
-
-    pub(super) fn open_gate(&self) {
-        self.gate.open();
-        self.is_closed.store(false, SeqCst);
     }
 
     /// Runs `work` with a callback on `cuCtxGetCurrent`.

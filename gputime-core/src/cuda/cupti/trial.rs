@@ -4,7 +4,6 @@
 //! no later chance. It is also the one moment at which the device is known to be quiet: attaching has
 //! waited for it, and no work has come since.
 
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -36,7 +35,7 @@ impl Cupti {
     /// has current. No CUDA call may be made in a callback, so another thread makes them.
     #[inline]
     pub(super) fn prepare(&'static self, context: Option<ContextHandle>) {
-        if self.tariff.get().is_none() && !self.is_closed.load(SeqCst) {
+        if self.tariff.get().is_none() && self.gate.is_open() {
             self.tariff.get_or_init(|| self.run_trial(context));
         }
     }
