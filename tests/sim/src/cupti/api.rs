@@ -257,11 +257,6 @@ extern "C" fn gputime_sim_slow_cupti(idle_ns: u64, recording_ns: u64) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gputime_sim_stall_before_buffer(ns: u64) {
-    lock().tracer.buffers.stall = ns;
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn gputime_sim_cupti_is_recording() -> bool {
     lock().tracer.records(records::CONCURRENT_KERNEL)
 }

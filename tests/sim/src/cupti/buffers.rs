@@ -52,8 +52,6 @@ pub(super) struct Buffers {
     pub(super) late: Vec<Record>,
     /// By thread, oldest first.
     held: BTreeMap<u64, VecDeque<Buffer>>,
-    /// How long the next thread that needs a buffer waits before it asks.
-    pub(super) stall: u64,
 }
 
 impl Buffers {
@@ -122,8 +120,8 @@ impl Buffers {
 pub(super) fn place_records() {
     loop {
         let Some(request) = lock().tracer.buffers.place() else { return };
-        let stall = std::mem::take(&mut lock().tracer.buffers.stall);
-        clock::pause(stall);
+        let stall = lock().controls.stall_before_buffer.take();
+        clock::pause(stall.unwrap_or(0));
         let (mut address, mut size, mut most_records) = (null_mut(), 0, 0);
         // SAFETY: the client registered it as a request callback.
         call_client(|| unsafe { request(&mut address, &mut size, &mut most_records) });
