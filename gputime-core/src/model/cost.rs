@@ -1,18 +1,24 @@
 //! Measures what timing costs, as it happens.
 //!
-//! Our own steps take about as long as a reading of the clock, so each thread times a random one in
-//! [`STRIDE`] of them. Such a step is a [`Lap`].
+//! Our own steps take about as long as a reading of the clock, so each thread times only a random few
+//! of them. Such a step is a [`Lap`].
 
 use std::cell::Cell;
+use std::ops::RangeInclusive;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 
-use crate::base::{MICROSECOND, Nanos, lock};
+use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock};
 use crate::sys;
 
-const STRIDE: u32 = 32;
+/// So many of a thread's first steps are all laps.
+const FIRST_LAPS: u32 = 32;
+/// The mean number of steps from one lap to the next. It rises while laps come sooner than
+/// [`OFTEN`], since each takes several times as long as a step.
+const STRIDES: RangeInclusive<u32> = 32..=256;
+const OFTEN: Nanos = 2 * MILLISECOND;
 /// A step that takes longer was interrupted, or did something that is only done once.
 const LONGEST_LAP: Nanos = 25 * MICROSECOND;
 
@@ -108,8 +114,10 @@ impl Meter {
 }
 
 thread_local! {
-    /// How many steps are to pass before the next lap, and how many laps there have been.
-    static STEPS: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
+    /// How many steps are to pass before the next lap.
+    static LEFT: Cell<u32> = const { Cell::new(0) };
+    /// How many of the first laps there have been, the stride, and when the last lap was.
+    static PAST: Cell<(u32, u32, Nanos)> = const { Cell::new((0, 1, 0)) };
 }
 
 /// One step that is being timed.
@@ -121,26 +129,29 @@ pub(crate) struct Lap {
 }
 
 impl Lap {
-    /// `None` if this step is not to be timed. A thread's first few all are.
+    /// `None` if this step is not to be timed.
     #[inline]
     pub(crate) fn begin() -> Option<Self> {
-        let (left, laps) = STEPS.get();
-        let Some(left) = left.checked_sub(1) else {
-            return Some(Self::draw(laps));
+        let Some(left) = LEFT.get().checked_sub(1) else {
+            return Some(Self::draw());
         };
-        STEPS.set((left, laps));
+        LEFT.replace(left);
         None
     }
 
     #[cold]
-    fn draw(laps: u32) -> Self {
+    fn draw() -> Self {
+        let ((laps, weight, last), time) = (PAST.get(), sys::now());
+        let stride = if time - last < OFTEN { weight + weight / 8 } else { weight / 2 };
+        let laps = FIRST_LAPS.min(laps + 1);
+        let stride =
+            if laps < FIRST_LAPS { 1 } else { stride.clamp(*STRIDES.start(), *STRIDES.end()) };
+        PAST.set((laps, stride, time));
         // A fixed stride could fall in step with the program.
-        let left = if laps + 1 < STRIDE { 0 } else { fastrand::u32(..2 * STRIDE - 1) };
-        STEPS.set((left, STRIDE.min(laps + 1)));
-        let weight = if laps < STRIDE { 1 } else { STRIDE.into() };
+        LEFT.set(fastrand::u32(..2 * stride - 1));
         // The time between these two is what the clock will add to the lap.
         let (before, now) = (sys::now(), sys::now());
-        Self { began: now + (now - before).min(MICROSECOND), weight }
+        Self { began: now + (now - before).min(MICROSECOND), weight: weight.into() }
     }
 
     /// The time of all the steps that it stands for.
@@ -167,9 +178,19 @@ mod tests {
         };
         assert_eq!(weights(20, 1), 20);
         for period in [1, 2, 32] {
-            let found = weights(1_000_000, period) * period as Nanos;
-            assert!((900_000..1_100_000).contains(&found), "{found} in a period of {period}");
+            let found = weights(10_000_000, period) * period as Nanos;
+            assert!((9_000_000..11_000_000).contains(&found), "{found} in a period of {period}");
         }
+    }
+
+    #[test]
+    fn a_slow_thread_has_laps_at_the_shortest_stride() {
+        (0..100_000).for_each(|_| _ = Lap::begin());
+        let next_lap = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(3));
+            std::iter::repeat_with(Lap::begin).flatten().next().unwrap().weight
+        };
+        assert_eq!((0..5).map(next_lap).collect::<Vec<_>>()[4], 32);
     }
 
     #[test]
