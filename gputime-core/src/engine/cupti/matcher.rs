@@ -247,8 +247,7 @@ impl<T> Matcher<T> {
             replay.content = Content::Plain;
         }
         ops.sort_unstable_by_key(|op| op.reading.start);
-        let waited = replay::waited_for_launch(&replay, &ops, ticket.stub.began);
-        pass.meter.add(Part::Beside, -waited.min(replay.cost));
+        pass.meter.add(Part::Beside, -replay::delay(&replay, &ops, ticket.stub.began));
         let earliest = self.earliest_start(ticket, &replay, &ops);
         if pass.split && !replay::may_hide_laps(&replay, &ops, earliest) {
             return Ok(ops);
