@@ -45,7 +45,8 @@ impl<T> Reader<T> {
         is_half_full: impl Fn(usize) -> bool,
         mut done: impl FnMut(T, Outcome),
     ) {
-        with_driver(self.engines, |driver| self.pairs.read(driver, added_until, &mut done));
+        let meter = &self.engines.meter;
+        with_driver(self.engines, |driver| self.pairs.read(driver, meter, added_until, &mut done));
         self.tickets.read(urgency, is_half_full, done);
     }
 

@@ -17,6 +17,7 @@ use super::pair::{Pair, Work};
 use super::sharing::StreamId;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock};
 use crate::cuda::{CudaError, Driver, EventHandle, Progress, Relaxed};
+use crate::model::cost::{Meter, Part};
 use crate::model::reading::{Finished, Outcome};
 use crate::model::schema::Loss;
 use crate::model::sight::Sight;
@@ -26,6 +27,8 @@ use crate::sys;
 const MEMORY: Nanos = 100 * MILLISECOND;
 /// How long a pair usually takes from its launch to its thread's lane.
 const IN_TRANSIT: Nanos = 50 * MICROSECOND;
+/// An anchor that takes longer has waited, which costs the program nothing.
+const LONGEST_ANCHOR: Nanos = 200 * MICROSECOND;
 
 /// Pending pairs, each with a `T` that says whose it is.
 pub(in crate::engine) struct Reader<T> {
@@ -49,6 +52,7 @@ struct Queue<T> {
 struct Device<'a> {
     driver: &'a Driver,
     relaxed: Result<&'a Relaxed<'a>, Loss>,
+    meter: &'a Meter,
 }
 
 impl<T> Reader<T> {
@@ -81,12 +85,14 @@ impl<T> Reader<T> {
     pub(crate) fn read(
         &mut self,
         driver: &Driver,
+        meter: &Meter,
         added_until: Nanos,
         done: &mut impl FnMut(T, Outcome),
     ) {
         let Self { shared, queues, neighbours, fired } = self;
         let relaxed = driver.relax_capture_mode();
-        let device = Device { driver, relaxed: relaxed.as_ref().map_err(|error| (*error).into()) };
+        let device =
+            Device { driver, relaxed: relaxed.as_ref().map_err(|error| (*error).into()), meter };
         for queue in queues.values_mut() {
             queue.finished = queue.count_finished(device);
         }
@@ -180,7 +186,10 @@ impl<T> Queue<T> {
         };
         let relaxed = device.relaxed?;
         let mut clock = lock(&context.clock);
+        let began = sys::now();
         let can_read = finished > 0 && clock.maintain(device.driver, relaxed);
+        // An anchor's records take the lock that the program's launches need. Reading does not.
+        device.meter.add(Part::Work, (sys::now() - began).min(LONGEST_ANCHOR));
         context.fresh_pair.store(clock.fresh_pair.unwrap_or(0), AnyOrder);
         Ok(if can_read { finished } else { 0 })
     }
