@@ -21,56 +21,26 @@ impl Observer for &'static Runtime {
         Local::with(|local| local.waited.set(local.waited.get() + time));
     }
 
+    #[inline(always)]
     fn wants(&self) -> bool {
-        let of_call = Local::with(|local| {
-            local.stack.with(|frames| {
-                let top = frames.last_mut()?;
-                local.give_up_if_long(top);
-                let host = top.host().filter(|host| !self.has_left(host))?;
-                Some(matches!(host, Host::Timed(owner, _) if owner.sight.sees_all))
-            })
-        });
-        let may_be_claimed = || self.adopts.load(Relaxed) || job::is_unsettled();
-        match of_call.flatten() {
-            Some(is_wanted) => is_wanted || job::is_unsettled(),
-            None if is_collector() => false,
-            None => self.untimed_weight().is_some() || may_be_claimed() && self.is_timing(),
-        }
+        self.with_plain_call(|_, _| Some(())).is_some() || self.is_wanted_otherwise()
     }
 
-    #[inline]
-    fn enqueued(&self, work: Seen<'_>) {
-        // Nearly all work is a plain launch in a timed call.
-        let is_sent = Local::with(|local| {
-            local.stack.with(|frames| {
-                let CallRecord { owner, tally, .. } = frames.last_mut()?.record()?;
-                let is_plain = owner.sight.sees_all && !self.is_cut(owner) && !job::is_unsettled();
-                let stub = (is_plain && local.lane.has_room_for_op())
-                    .then(|| work.stub(&local.engine))??;
-                tally.children += 1;
+    #[inline(always)]
+    fn takes(&self, work: Seen<'_>) -> bool {
+        let sent = self.with_plain_call(
+            #[inline(always)]
+            |local, CallRecord { owner, tally, .. }| {
+                let stub = work.stub(&local.engine).filter(|_| local.lane.has_room_for_op())?;
                 local.lane.send_stub(owner, stub);
+                tally.children += 1;
                 Some(())
-            })
-        });
-        if is_sent.flatten().is_none() {
-            self.find_owner(work);
-        }
+            },
+        );
+        sent.is_some()
     }
 
-    fn wake(&self) {
-        if self.start() {
-            self.queue.signals.wake();
-        }
-    }
-
-    fn limit(&self) -> usize {
-        self.queue.ops.limit() as usize
-    }
-}
-
-impl Runtime {
-    #[inline(never)]
-    fn find_owner(&'static self, work: Seen<'_>) {
+    fn enqueued(&self, work: Seen<'_>) {
         let in_call = Local::with(|local| {
             local.expect_work();
             local.stack.with(|frames| {
@@ -93,6 +63,59 @@ impl Runtime {
                     local.send_untimed(&work, weight);
                 }
             });
+        }
+    }
+
+    fn wake(&self) {
+        if self.start() {
+            self.queue.signals.wake();
+        }
+    }
+
+    fn limit(&self) -> usize {
+        self.queue.ops.limit() as usize
+    }
+}
+
+impl Runtime {
+    /// Works on the innermost call, if it is timed and takes the thread's work as it stands. That is
+    /// so for nearly all work.
+    #[inline(always)]
+    fn with_plain_call(
+        &self,
+        work: impl FnOnce(&Local, &mut CallRecord) -> Option<()>,
+    ) -> Option<()> {
+        Local::with(
+            #[inline(always)]
+            |local| {
+                local.stack.with(
+                    #[inline(always)]
+                    |frames| {
+                        let call = frames.last_mut()?.record()?;
+                        let is_plain = call.owner.sight.sees_all
+                            && !self.is_cut(&call.owner)
+                            && !job::is_unsettled();
+                        if is_plain { work(local, call) } else { None }
+                    },
+                )
+            },
+        )?
+    }
+
+    #[cold]
+    fn is_wanted_otherwise(&self) -> bool {
+        let is_in_call = Local::with(|local| {
+            local.stack.with(|frames| {
+                let top = frames.last_mut()?;
+                local.give_up_if_long(top);
+                top.host().filter(|host| !self.has_left(host)).map(drop)
+            })
+        });
+        let may_be_claimed = || self.adopts.load(Relaxed) || job::is_unsettled();
+        match is_in_call.flatten() {
+            Some(()) => job::is_unsettled(),
+            None if is_collector() => false,
+            None => self.untimed_weight().is_some() || may_be_claimed() && self.is_timing(),
         }
     }
 

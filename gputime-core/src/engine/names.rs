@@ -37,6 +37,15 @@ impl Default for Recent {
     }
 }
 
+impl Recent {
+    /// The name, if [`Names::symbol`] has given it to this thread and it still holds.
+    #[inline(always)]
+    pub(super) fn known(&self, symbol: Symbol<'_>) -> Option<&'static str> {
+        let (era, known) = &*self.symbols.try_borrow().ok()?;
+        known.get(&symbol.address()).copied().filter(|_| *era == symbol.era)
+    }
+}
+
 impl Names {
     /// `None` if there are too many.
     pub(super) fn kernel(&self, recent: &Recent, name: &CStr) -> Option<&'static str> {
@@ -48,7 +57,6 @@ impl Names {
         Some(slot.get())
     }
 
-    #[inline]
     pub(super) fn symbol(&self, recent: &Recent, symbol: Symbol<'_>) -> Option<&'static str> {
         let (era, known) = &mut *recent.symbols.borrow_mut();
         if std::mem::replace(era, symbol.era) != symbol.era {

@@ -51,6 +51,20 @@ pub(crate) struct Dropped {
 }
 
 impl Batch {
+    #[inline(always)]
+    pub(super) fn add_stub(&mut self, owner: &Owner, thread: u32, stub: Stub) {
+        match self.runs.last_mut() {
+            Some(run) if (run.owner.node, run.thread) == (owner.node, thread) => run.length += 1,
+            _ => self.begin_run(owner, thread),
+        }
+        ready(&mut self.stubs).push(stub);
+    }
+
+    #[cold]
+    fn begin_run(&mut self, owner: &Owner, thread: u32) {
+        ready(&mut self.runs).push(Run { owner: owner.clone(), thread, length: 1 });
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.calls.is_empty()
             && self.ops.is_empty()

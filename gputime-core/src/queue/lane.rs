@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 use tracing::Dispatch;
 
 use super::Queue;
-use super::batch::{Batch, Dropped, Run, ready};
+use super::batch::{Batch, Dropped, ready};
 use super::budget::Stock;
 use super::held::HeldSpan;
 use super::record::{CallRecord, Owner, Source};
@@ -147,22 +147,13 @@ impl Lane {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send_stub(&self, owner: &Owner, stub: Stub) {
         self.queue.ops.spend(&self.batches.stocks.ops);
-        self.send(|batch| {
-            let goes_on =
-                |run: &&mut Run| (run.owner.node, run.thread) == (owner.node, self.thread);
-            match batch.runs.last_mut().filter(goes_on) {
-                Some(run) => run.length += 1,
-                None => ready(&mut batch.runs).push(Run {
-                    owner: owner.clone(),
-                    thread: self.thread,
-                    length: 1,
-                }),
-            }
-            ready(&mut batch.stubs).push(stub);
-        });
+        self.send(
+            #[inline(always)]
+            |batch| batch.add_stub(owner, self.thread, stub),
+        );
     }
 
     pub(crate) fn send_dropped(
@@ -202,6 +193,7 @@ impl Lane {
         self.send(|batch| batch.skipped.add(call, subscriber, dispatch));
     }
 
+    #[inline(always)]
     fn send(&self, add: impl FnOnce(&mut Batch)) {
         add(&mut lock(&self.batches.filling));
         self.queue.signals.wake();

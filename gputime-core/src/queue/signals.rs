@@ -50,16 +50,15 @@ impl Signals {
     }
 
     /// Call after giving the collector work. It costs a system call only after a quiet spell.
+    #[inline]
     pub(crate) fn wake(&self) {
-        if self.is_asleep.load(SeqCst)
-            && self.is_asleep.swap(false, SeqCst)
-            && let Some(collector) = self.collector()
-        {
-            collector.unpark();
+        if self.is_asleep.load(SeqCst) && self.is_asleep.swap(false, SeqCst) {
+            self.nudge();
         }
     }
 
     /// As [`Self::wake`], for news that `has_work` would not find. It always costs a system call.
+    #[cold]
     pub(crate) fn nudge(&self) {
         self.collector().inspect(|collector| collector.unpark());
     }

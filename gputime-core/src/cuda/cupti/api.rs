@@ -12,7 +12,7 @@ pub(super) const STATE: u32 = 6;
 pub(super) const FATAL_ERROR: u32 = 1;
 
 pub(super) type Pointer = *mut c_void;
-type Callback = unsafe extern "C" fn(Pointer, u32, u32, *const CallbackData);
+pub(super) type Callback = unsafe extern "C" fn(Pointer, u32, u32, *const CallbackData);
 type Lend = extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
 type TakeBack = unsafe extern "C" fn(Pointer, u32, *mut u8, usize, usize);
 

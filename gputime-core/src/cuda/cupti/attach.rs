@@ -5,8 +5,8 @@ use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::api::{DRIVER_API, Error, FATAL_ERROR, Pointer, RESOURCE, STATE, Symbols};
-use super::calls::Role;
+use super::api::{Callback, DRIVER_API, Error, FATAL_ERROR, Pointer, RESOURCE, STATE, Symbols};
+use super::calls::{Function, Role};
 use super::find::{self, Found};
 use super::graphs::{Graphs, Tracing};
 use super::leak::LeakWatch;
@@ -28,19 +28,26 @@ fn explain((function, code): Error) -> String {
 }
 
 /// It blocks the program's driver calls until the device has done its work.
-fn subscribe(symbols: &Symbols) -> Result<Pointer, Error> {
-    let mut subscriber = null_mut();
-    // SAFETY: it writes one handle, and the callback lasts as long as the process.
-    unsafe { symbols.cuptiSubscribe(&mut subscriber, callback::callback, null_mut()) }?;
+///
+/// # Safety
+/// `callback` must be made for the type of `listener`.
+unsafe fn subscribe(
+    symbols: &Symbols,
+    callback: Callback,
+    listener: &'static dyn Listener,
+) -> Result<Pointer, Error> {
+    let (mut subscriber, listener) = (null_mut(), std::ptr::from_ref(listener).cast_mut().cast());
+    // SAFETY: it writes one handle, and the callback and its listener last as long as the process.
+    unsafe { symbols.cuptiSubscribe(&mut subscriber, callback, listener) }?;
     Ok(subscriber)
 }
 
 impl Cupti {
     /// Attaches, unless that has been done, and lets wanted work be recorded. Only the first call
     /// that finds a library uses its arguments. No two threads may attach or detach at once.
-    pub(crate) fn attach(
+    pub(crate) fn attach<L: Listener + 'static>(
         path: Option<&Path>,
-        listener: impl FnOnce() -> &'static dyn Listener,
+        listener: impl FnOnce() -> &'static L,
         meter: &'static Meter,
         graphs: Tracing,
     ) -> Result<&'static Self, String> {
@@ -51,7 +58,10 @@ impl Cupti {
                 Ok(cupti)
             }
             Some(cupti) => {
-                subscribe(&cupti.symbols).and_then(|it| cupti.start(it)).map_err(explain)
+                // SAFETY: `load` has made the one for the other.
+                let subscriber =
+                    unsafe { subscribe(&cupti.symbols, cupti.callback, cupti.listener) };
+                subscriber.and_then(|it| cupti.start(it)).map_err(explain)
             }
             None => Self::load(path, listener(), meter, graphs),
         }
@@ -64,9 +74,9 @@ impl Cupti {
         }
     }
 
-    fn load(
+    fn load<L: Listener>(
         path: Option<&Path>,
-        listener: &'static dyn Listener,
+        listener: &'static L,
         meter: &'static Meter,
         graphs: Tracing,
     ) -> Result<&'static Self, String> {
@@ -75,29 +85,33 @@ impl Cupti {
             if !may_try_another {
                 return Err(String::new());
             }
-            let started = subscribe(&symbols).and_then(|subscriber| {
-                sys::on_fork(stop_in_child);
-                let cupti = LOADED.get_or_init(|| Self {
-                    functions: functions(&symbols, graphs),
-                    symbols,
-                    listener,
-                    meter,
-                    graphs: Graphs::new(graphs, version),
-                    buffers: Default::default(),
-                    latest: 0.into(),
-                    era: 0.into(),
-                    leak_watch: LeakWatch::new(version),
-                    stopped: false.into(),
-                    is_unusable: false.into(),
-                    process: std::process::id(),
-                    state: DETACHED.into(),
-                    subscriber: Default::default(),
-                    gate: Default::default(),
-                    tariff: Default::default(),
-                    in_trial: Default::default(),
+            let callback: Callback = callback::callback::<L>;
+            // SAFETY: the listener is an `L`.
+            let started =
+                unsafe { subscribe(&symbols, callback, listener) }.and_then(|subscriber| {
+                    sys::on_fork(stop_in_child);
+                    let cupti = LOADED.get_or_init(|| Self {
+                        functions: functions(&symbols, graphs),
+                        symbols,
+                        listener,
+                        callback,
+                        meter,
+                        graphs: Graphs::new(graphs, version),
+                        buffers: Default::default(),
+                        latest: 0.into(),
+                        era: 0.into(),
+                        leak_watch: LeakWatch::new(version),
+                        stopped: false.into(),
+                        is_unusable: false.into(),
+                        process: std::process::id(),
+                        state: DETACHED.into(),
+                        subscriber: Default::default(),
+                        gate: Default::default(),
+                        tariff: Default::default(),
+                        in_trial: Default::default(),
+                    });
+                    cupti.start(subscriber)
                 });
-                cupti.start(subscriber)
-            });
             started.map_err(|error| {
                 may_try_another = error.1 != HELD_BY_ANOTHER && loaded().is_none();
                 match error.1 {
@@ -133,7 +147,7 @@ impl Cupti {
             |domain, id| unsafe { symbols.cuptiEnableCallback(ON, subscriber, domain, id) };
         for (id, function) in (0..).zip(&self.functions) {
             // CUPTI may be newer than the driver, and then refuses the functions it lacks.
-            if let Some((name, role)) = function
+            if let Some(Function { name, role, .. }) = function
                 && !matches!(role, Role::Trivial)
                 && let Err(error) = enable(DRIVER_API, id)
                 && load::function(name).is_some()
@@ -148,7 +162,7 @@ impl Cupti {
     }
 }
 
-fn functions(symbols: &Symbols, graphs: Tracing) -> Vec<Option<(&'static str, Role)>> {
+fn functions(symbols: &Symbols, graphs: Tracing) -> Vec<Option<Function>> {
     let function = |id| {
         let mut name = std::ptr::null();
         // SAFETY: it writes one pointer, to a static C string.
@@ -156,7 +170,7 @@ fn functions(symbols: &Symbols, graphs: Tracing) -> Vec<Option<(&'static str, Ro
             symbols.cuptiGetCallbackName(DRIVER_API, id, &mut name).ok()?;
             (!name.is_null()).then(|| CStr::from_ptr(name))?.to_str().ok()?
         };
-        Some((name, Role::of(name, graphs)?))
+        Function::named(name, graphs)
     };
     (0..CALLBACK_IDS).map(function).collect()
 }

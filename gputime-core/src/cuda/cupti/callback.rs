@@ -1,55 +1,86 @@
-//! Turns CUPTI's callbacks into [`ApiCall`]s.
+//! Sorts CUPTI's callbacks, and meters those of driver calls.
 
-use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
-use std::marker::PhantomData;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::api::{
     CONTEXT_DESTROYING, CallbackData, DRIVER_API, FATAL_ERROR, MODULE_UNLOADING, RESOURCE, STATE,
 };
-use super::buffers::{Serial, SerialRange};
-use super::calls::{ApiCall, Effect, Role, Symbol};
-use super::graphs::{Change, Replay};
+use super::calls::{Function, Role};
+use super::passage::{self, ENTERED, Entered};
 use super::recording::Recording;
-use super::session::{Cupti, OWN, Own, loaded};
-use crate::base::{Nanos, warn_once};
-use crate::cuda::{ContextHandle, CudaError};
+use super::session::{Cupti, Listener, OWN, Own, loaded};
+use crate::base::warn_once;
 use crate::model::cost::{Lap, Part};
 use crate::sys;
 
-/// The driver call that a thread is in.
-#[derive(Clone, Copy)]
-struct Entered {
-    began: Nanos,
-    /// The first buffer that it may use.
-    first: Serial,
-    /// The id of the graph node that it has made, or 0 if ids are not being kept.
-    node: Option<u64>,
-    recording: Recording,
-}
-
-thread_local! {
-    static ENTERED: Cell<Option<Entered>> = const { Cell::new(None) };
-    /// The buffer that this thread was given last, with its size.
-    pub(super) static LATEST_OF_THREAD: Cell<(Serial, usize)> = const { Cell::new((0, 0)) };
-}
-
-pub(super) unsafe extern "C" fn callback(
-    _: *mut c_void,
+/// # Safety
+/// `listener` must be the address of CUPTI's listener, and that must be an `L`.
+pub(super) unsafe extern "C" fn callback<L: Listener>(
+    listener: *mut c_void,
     domain: u32,
     id: u32,
     data: *const CallbackData,
 ) {
-    let Some(cupti) = loaded().filter(|cupti| sys::may_call_driver() && !cupti.has_stopped())
-    else {
+    // SAFETY: the caller vouches for the listener, and the rest is as CUPTI gave it.
+    let handle = move || unsafe { sort(&*listener.cast::<L>(), domain, id, data) };
+    match Lap::begin() {
+        None => handle(),
+        // SAFETY: as above.
+        Some(lap) => unsafe { meter(lap, domain, id, data, handle) },
+    }
+}
+
+#[inline(always)]
+fn listening() -> Option<&'static Cupti> {
+    loaded().filter(|cupti| sys::may_call_driver() && !cupti.has_stopped())
+}
+
+/// The function that the program is calling, if this is a callback of one.
+#[inline(always)]
+fn called(domain: u32, id: u32) -> Option<(&'static Cupti, &'static Function)> {
+    let cupti = listening().filter(|_| (domain, OWN.get()) == (DRIVER_API, Own::No))?;
+    Some((cupti, cupti.functions.get(id as usize)?.as_ref()?))
+}
+
+/// Between two launches a real program pushes all of this out of the processor's nearest caches, so the
+/// cost is that of the code's length and jumps. A plain launch therefore has a short, straight way.
+///
+/// # Safety
+/// `data` must be what CUPTI gave with `domain` and `id`.
+#[inline(never)]
+unsafe fn sort(listener: &impl Listener, domain: u32, id: u32, data: *const CallbackData) {
+    // SAFETY: the domain says what the data is, and the function what call it is of.
+    unsafe {
+        if let Some((cupti, function @ Function { is_single: true, .. })) = called(domain, id) {
+            let is_handled = match (*data).is_exit {
+                0 => passage::enter_plainly(cupti, listener),
+                _ => passage::leave_plainly(cupti, listener, function, &*data),
+            };
+            if is_handled {
+                return;
+            }
+        }
+        sort_others(domain, id, data);
+    }
+}
+
+/// # Safety
+/// As for [`sort`].
+#[cold]
+#[inline(never)]
+unsafe fn sort_others(domain: u32, id: u32, data: *const CallbackData) {
+    let Some(cupti) = listening() else {
         return;
     };
     // SAFETY: the domain says what the data is, and it lasts until this returns.
     unsafe {
         match (domain, id, OWN.get()) {
-            (DRIVER_API, _, Own::No) => driver_call(cupti, id, &*data),
+            (DRIVER_API, _, Own::No) => {
+                if let Some(Some(function)) = cupti.functions.get(id as usize) {
+                    passage::cross(cupti, function, &*data);
+                }
+            }
             (DRIVER_API, _, Own::Detaching) if (*data).is_exit != 0 => cupti.finalize(),
             (RESOURCE, CONTEXT_DESTROYING | MODULE_UNLOADING, _) => {
                 cupti.era.fetch_add(1, SeqCst);
@@ -70,128 +101,25 @@ pub(super) unsafe extern "C" fn callback(
     }
 }
 
+/// Runs `handle`, and charges for the callbacks that the lap stands for.
+///
 /// # Safety
-/// `data` must be what CUPTI gave with `id`.
-unsafe fn driver_call(cupti: &'static Cupti, id: u32, data: &CallbackData) {
-    let Some(&Some((function, role))) = cupti.functions.get(id as usize) else {
-        return;
-    };
-    let is_of_graph =
-        matches!(role, Role::Timed(Effect::Replay) | Role::Graph(_) | Role::MakesGraph);
-    if matches!(role, Role::Trivial) || is_of_graph && !cupti.keep() {
-        return;
-    }
-    let (lap, earlier) = (Lap::begin(), ENTERED.take());
-    // SAFETY: the role is that of this function.
-    let call = unsafe {
-        match data.is_exit {
-            0 => Some(enter(cupti, role, data)),
-            _ => earlier.inspect(|entered| leave(cupti, function, role, data, entered)),
-        }
-    };
-    // Only now, so that whoever closes the gate finds the call's ticket on its way.
-    if let Some(earlier) = earlier {
-        cupti.release(earlier.recording);
-    }
-    if let (Some(lap), Some(call), Role::Timed(effect)) = (lap, call, role) {
-        let Recording { is_wanted, is_on, .. } = call.recording;
-        cupti.meter.add(if is_wanted { Part::Work } else { Part::Attached }, lap.end());
-        if let Some(Some(tariff)) = cupti.tariff.get().filter(|_| data.is_exit != 0) {
-            tariff.charge(cupti.meter, effect, is_on, lap.began - call.began, lap.weight);
+/// As for [`sort`].
+#[cold]
+unsafe fn meter(lap: Lap, domain: u32, id: u32, data: *const CallbackData, handle: impl FnOnce()) {
+    let earlier = ENTERED.get();
+    handle();
+    let took = lap.end();
+    if let Some((cupti, &Function { role: Role::Timed(effect), .. })) = called(domain, id)
+        && let Some(Entered { began, recording, .. }) = ENTERED.get().or(earlier)
+    {
+        let Recording { is_wanted, is_on, .. } = recording;
+        cupti.meter.add(if is_wanted { Part::Work } else { Part::Attached }, took);
+        // SAFETY: it is of a driver call.
+        if let Some(Some(tariff)) = cupti.tariff.get().filter(|_| unsafe { (*data).is_exit != 0 }) {
+            tariff.charge(cupti.meter, effect, is_on, lap.began - began, lap.weight);
         }
     }
-}
-
-/// # Safety
-/// `data` must be of a call that has this role.
-unsafe fn enter(cupti: &'static Cupti, role: Role, data: &CallbackData) -> Entered {
-    if !matches!(role, Role::Timed(Effect::Sync | Effect::Query)) {
-        cupti.prepare((!data.context.is_null()).then_some(ContextHandle(data.context)));
-    }
-    let recording = match role {
-        Role::Timed(Effect::Launch | Effect::Transfer) => cupti.record_work(),
-        // SAFETY: a replay has the parameters of `cuGraphLaunch`.
-        Role::Timed(Effect::Replay) => cupti.record_replay(unsafe { graph_of(data) }),
-        _ => Recording::default(),
-    };
-    let first = LATEST_OF_THREAD.get().0;
-    let entered = Entered { began: sys::now(), first, node: None, recording };
-    ENTERED.set(Some(entered));
-    entered
-}
-
-/// # Safety
-/// `data` must be of the exit of a call of `function`, which has this role.
-unsafe fn leave(
-    cupti: &Cupti,
-    function: &'static str,
-    role: Role,
-    data: &CallbackData,
-    &Entered { began, first, node, recording }: &Entered,
-) {
-    // SAFETY: on exit it points to the call's `CUresult`.
-    let code = unsafe { data.result.as_ref() }.copied().unwrap_or(0);
-    let effect = match role {
-        Role::Timed(effect) => effect,
-        Role::Graph(change) if code == 0 => {
-            // SAFETY: the change is that of this function, which has succeeded.
-            unsafe { cupti.graphs.note(change, data, began) };
-            // It is the collector that forgets the nodes.
-            if change == Change::Destroys && cupti.graphs.nodes.is_some() {
-                cupti.listener.wake();
-            }
-            return;
-        }
-        _ => return,
-    };
-    sys::watch_for_exit();
-    cupti.leak_watch.note(effect);
-    if recording.is_on && !recording.is_wanted {
-        cupti.gate.note_needless(sys::now() - began);
-    }
-    let did = |wanted| code == 0 && effect == wanted;
-    // SAFETY: a launch has its kernel's name, and a replay the parameters of `cuGraphLaunch`.
-    let (kernel, mut replay) = unsafe {
-        (
-            (did(Effect::Launch) && !data.symbol.is_null()).then(|| Symbol {
-                first: data.symbol,
-                lifetime: PhantomData,
-                era: cupti.era.load(Acquire),
-            }),
-            did(Effect::Replay).then(|| Replay::of(&cupti.graphs, &cupti.symbols, function, data)),
-        )
-    };
-    if let (Some(replay), Some(Some(tariff))) = (&mut replay, cupti.tariff.get()) {
-        // SAFETY: as above.
-        let graph = unsafe { graph_of(data) };
-        let [took, unrecorded] =
-            cupti.graphs.replays.end(graph, recording.is_on, replay.returned - began);
-        replay.cost = tariff.charge_replay(cupti.meter, took, unrecorded);
-    }
-    if let (Some(nodes), Some(node), Some(kernel)) = (&cupti.graphs.nodes, node, kernel) {
-        nodes.set_name(node, cupti.listener.intern(kernel.text()));
-    }
-    let call = ApiCall {
-        function,
-        effect,
-        correlation: data.correlation,
-        began,
-        is_wanted: recording.is_wanted,
-        result: if code == 0 { Ok(()) } else { Err(CudaError(code)) },
-        node,
-        buffers: SerialRange { first, last: cupti.latest.load(Relaxed) },
-        kernel,
-        replay,
-    };
-    // A panic in a subscriber must not unwind into the driver.
-    let _ = catch_unwind(AssertUnwindSafe(|| cupti.listener.returned(&call)));
-}
-
-/// # Safety
-/// `data` must be of a `cuGraphLaunch`.
-unsafe fn graph_of(data: &CallbackData) -> usize {
-    // SAFETY: the executable graph is its first parameter.
-    unsafe { data.parameters.read() }.addr()
 }
 
 /// `CUpti_StateData`.

@@ -19,6 +19,23 @@ pub(crate) enum Effect {
     Query,
 }
 
+/// A driver function that has a callback.
+#[derive(Clone, Copy)]
+pub(super) struct Function {
+    pub(super) name: &'static str,
+    pub(super) role: Role,
+    /// It launches one kernel, and does nothing else.
+    pub(super) is_single: bool,
+}
+
+impl Function {
+    pub(super) fn named(name: &'static str, graphs: Tracing) -> Option<Self> {
+        let role = Role::of(name, graphs)?;
+        let is_launch = matches!(role, Role::Timed(Effect::Launch));
+        Some(Self { name, role, is_single: is_launch && !name.ends_with("MultiDevice") })
+    }
+}
+
 /// Why a driver function has its callback on.
 #[derive(Clone, Copy)]
 pub(super) enum Role {
@@ -32,7 +49,7 @@ pub(super) enum Role {
 
 impl Role {
     /// The runtime API is built on these calls, so they cover its work too.
-    pub(super) fn of(function: &str, graphs: Tracing) -> Option<Self> {
+    fn of(function: &str, graphs: Tracing) -> Option<Self> {
         let is = |prefix| function.starts_with(prefix);
         Some(Self::Timed(if is("cuLaunch") && !is("cuLaunchHostFunc") {
             Effect::Launch
@@ -62,6 +79,8 @@ impl Role {
 pub(crate) struct ApiCall<'a> {
     pub(crate) function: &'static str,
     pub(crate) effect: Effect,
+    /// It launches one kernel, and does nothing else.
+    pub(crate) is_single: bool,
     pub(crate) correlation: u32,
     pub(crate) began: Nanos,
     /// The listener wanted its work, and records were on throughout.

@@ -52,10 +52,17 @@ impl Gate {
 
     /// Has records on until [`Self::release`]. Gives the time that it took to switch them on, or
     /// `None`, with nothing held, if the gate is closed.
+    #[inline]
     pub(super) fn hold(&self, symbols: &Symbols) -> Result<Option<Nanos>, Error> {
         if self.holds.fetch_add(1, SeqCst) & ON != 0 {
-            return Ok(Some(0));
+            Ok(Some(0))
+        } else {
+            self.switch_on(symbols)
         }
+    }
+
+    #[cold]
+    fn switch_on(&self, symbols: &Symbols) -> Result<Option<Nanos>, Error> {
         let _switching = lock(&self.switching);
         let held = match self.is_open() {
             true if self.is_on() => Ok(Some(0)),

@@ -35,12 +35,14 @@ impl LeakWatch {
         }
     }
 
+    #[inline]
     pub(super) fn note(&self, effect: Effect) {
         if let Some(flaw) = self.flaw.filter(|_| self.passes_tolerance(effect)) {
             warn_once!("{flaw}");
         }
     }
 
+    #[inline]
     fn passes_tolerance(&self, effect: Effect) -> bool {
         match (effect, self.uses_graphs.load(Relaxed)) {
             (Effect::Replay, false) => self.uses_graphs.store(true, Relaxed),

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::buffers::Loan;
-use super::callback::LATEST_OF_THREAD;
+use super::passage::LATEST_OF_THREAD;
 use super::records::{self, Activity};
 use super::session::{Cupti, loaded};
 use crate::base::{Nanos, lock};

@@ -12,6 +12,7 @@ mod graphs;
 mod leak;
 mod lending;
 mod nodes;
+mod passage;
 mod recording;
 mod records;
 mod replays;

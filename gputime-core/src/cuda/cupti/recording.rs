@@ -26,12 +26,9 @@ enum Claim {
 
 impl Cupti {
     /// For a launch, a copy or a fill.
-    #[inline]
-    pub(super) fn record_work(&self) -> Recording {
-        match self.listener.wants() {
-            true => self.hold(true),
-            false => self.go_without(false),
-        }
+    #[inline(always)]
+    pub(super) fn record_work(&self, is_wanted: bool) -> Recording {
+        if is_wanted { self.hold(true) } else { self.go_without(false) }
     }
 
     /// `graph` is the address of the executable graph.
@@ -48,7 +45,7 @@ impl Cupti {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn hold(&self, is_wanted: bool) -> Recording {
         let Ok(Some(took)) = self.gate.hold(&self.symbols).map_err(|error| self.fail(error)) else {
             return Recording::default();
@@ -62,6 +59,7 @@ impl Cupti {
         Recording { is_wanted, is_on: true, claim: Claim::Hold }
     }
 
+    #[cold]
     fn go_without(&self, is_replay: bool) -> Recording {
         let took = self.gate.rest(&self.symbols, is_replay);
         if took > 0 {
@@ -73,7 +71,7 @@ impl Cupti {
     }
 
     /// For a driver call that has ended.
-    #[inline]
+    #[inline(always)]
     pub(super) fn release(&self, recording: Recording) {
         match recording.claim {
             Claim::None => {}

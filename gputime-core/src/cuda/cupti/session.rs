@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
-use super::api::{DRIVER_API, Error, Symbols};
+use super::api::{Callback, DRIVER_API, Error, Symbols};
 use super::buffers::Buffers;
-use super::calls::{ApiCall, Role};
+use super::calls::{ApiCall, Function, Role};
 use super::gate::Gate;
 use super::graphs::Graphs;
 use super::leak::LeakWatch;
@@ -30,6 +30,9 @@ pub(crate) trait Listener: Sync {
     fn wants(&self) -> bool;
     /// On the thread that made the call.
     fn returned(&self, call: &ApiCall<'_>);
+    /// A short way in place of [`Self::returned`], for a wanted launch that has succeeded. False, with
+    /// nothing done, if that must be called after all. It must not panic.
+    fn takes(&self, launch: &ApiCall<'_>) -> bool;
     /// The program has been held up for this long, while CUPTI was made ready.
     fn paused(&self, time: Nanos);
     /// There are records to take, or buffers to ask for.
@@ -43,9 +46,11 @@ pub(crate) trait Listener: Sync {
 pub(crate) struct Cupti {
     pub(super) symbols: Symbols,
     pub(super) listener: &'static dyn Listener,
+    /// It is made for the listener's type.
+    pub(super) callback: Callback,
     pub(super) meter: &'static Meter,
     /// By callback id.
-    pub(super) functions: Vec<Option<(&'static str, Role)>>,
+    pub(super) functions: Vec<Option<Function>>,
     pub(crate) graphs: Graphs,
     pub(crate) buffers: Mutex<Buffers>,
     /// The serial of the buffer that was handed out last.
@@ -68,6 +73,7 @@ pub(crate) struct Cupti {
 /// CUPTI's buffer callbacks take no argument of ours.
 pub(super) static LOADED: OnceLock<Cupti> = OnceLock::new();
 
+#[inline]
 pub(super) fn loaded() -> Option<&'static Cupti> {
     LOADED.get()
 }
@@ -108,7 +114,7 @@ impl Cupti {
 
     /// Runs `work` with a callback on `cuCtxGetCurrent`.
     pub(super) fn with_trivial_callback<T>(&self, work: impl FnOnce() -> T) -> Result<T, Error> {
-        let is_trivial = |it: &Option<_>| matches!(it, Some((_, Role::Trivial)));
+        let is_trivial = |it: &Option<_>| matches!(it, Some(Function { role: Role::Trivial, .. }));
         let id = self.functions.iter().position(is_trivial).unwrap_or(0) as u32;
         let subscriber = self.subscriber.load(SeqCst);
         // SAFETY: the subscriber is ours, and is not used once CUPTI has been detached.
@@ -123,6 +129,7 @@ impl Cupti {
     }
 
     /// Records cannot be switched on.
+    #[cold]
     pub(super) fn fail(&self, (function, code): Error) {
         self.note_stop();
         // SAFETY: the subscriber is ours. A second try is refused.

@@ -47,8 +47,7 @@ pub(crate) struct Stub {
 impl Stub {
     #[inline]
     pub(super) fn new(call: &ApiCall<'_>, kernel: Option<&'static str>) -> Self {
-        let &ApiCall { correlation, function, effect, began, buffers, .. } = call;
-        let is_single = effect == Effect::Launch && !function.ends_with("MultiDevice");
+        let &ApiCall { correlation, function, effect, is_single, began, buffers, .. } = call;
         Self { correlation, name: kernel.unwrap_or(function), effect, is_single, began, buffers }
     }
 

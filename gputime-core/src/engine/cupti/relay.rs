@@ -21,6 +21,9 @@ pub(crate) trait Observer: Sync {
     fn waited(&self, time: Nanos);
     /// Whether it will want the work that the thread is about to enqueue. It is told of no other.
     fn wants(&self) -> bool;
+    /// For work that has a [`Stub`] and a plain owner. False, with nothing done, for any other.
+    fn takes(&self, work: Seen<'_>) -> bool;
+    /// For the work that it has not taken.
     fn enqueued(&self, work: Seen<'_>);
     /// The [`Reader`] has something to do.
     fn wake(&self);
@@ -29,6 +32,7 @@ pub(crate) trait Observer: Sync {
 }
 
 /// Work that this thread has just enqueued. It costs nothing more unless it is made [`Pending`].
+#[derive(Clone, Copy)]
 pub(crate) struct Seen<'a> {
     engines: &'a Engines,
     call: &'a ApiCall<'a>,
@@ -49,19 +53,18 @@ impl Seen<'_> {
     }
 
     pub(crate) fn pending(&self, local: &Local) -> Pending {
-        Pending(Token::Ticket(self.whole_stub(local).ticket(self.call.replay)))
-    }
-
-    /// The short form of [`Self::pending`], which most work has.
-    #[inline]
-    pub(crate) fn stub(&self, local: &Local) -> Option<Stub> {
-        (self.call.replay.is_none() && !self.is_captured()).then(|| self.whole_stub(local))
-    }
-
-    #[inline]
-    fn whole_stub(&self, local: &Local) -> Stub {
         let name = self.call.kernel.and_then(|name| self.engines.names.symbol(&local.names, name));
-        Stub::new(self.call, name)
+        Pending(Token::Ticket(Stub::new(self.call, name).ticket(self.call.replay)))
+    }
+
+    /// The short form of [`Self::pending`], which most work has: copies, and kernels that the thread has met.
+    #[inline(always)]
+    pub(crate) fn stub(&self, local: &Local) -> Option<Stub> {
+        let name = match self.call.kernel {
+            Some(kernel) => Some(local.names.known(kernel)?),
+            None => None,
+        };
+        (self.call.replay.is_none() && !self.is_captured()).then(|| Stub::new(self.call, name))
     }
 }
 
@@ -78,6 +81,7 @@ pub(super) struct Relay<O> {
 }
 
 impl<O: Observer> Listener for Relay<O> {
+    #[inline(always)]
     fn wants(&self) -> bool {
         self.observer.wants() || self.engines.cupti.calibrator.is_launching()
     }
@@ -86,6 +90,12 @@ impl<O: Observer> Listener for Relay<O> {
         if self.engines.cupti.is_for_window() {
             self.engines.meter.add(Part::Switches, time);
         }
+    }
+
+    #[inline(always)]
+    fn takes(&self, launch: &ApiCall<'_>) -> bool {
+        let Self { engines, observer } = self;
+        !engines.cupti.calibrator.is_launching() && observer.takes(Seen { engines, call: launch })
     }
 
     fn returned(&self, call: &ApiCall<'_>) {
@@ -100,7 +110,10 @@ impl<O: Observer> Listener for Relay<O> {
             engines.cupti.fault_seen.store(sys::now(), Relaxed);
         }
         if call.is_wanted && call.result.is_ok() && !engines.cupti.calibrator.claims(call) {
-            observer.enqueued(Seen { engines, call });
+            let work = Seen { engines, call };
+            if !observer.takes(work) {
+                observer.enqueued(work);
+            }
         }
     }
 

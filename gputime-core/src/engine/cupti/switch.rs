@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::Tenure;
 use super::relay::{Observer, Relay};
 use crate::base::{warn, warn_once};
-use crate::cuda::cupti::{Cupti, Detaching, Listener, Tracing};
+use crate::cuda::cupti::{Cupti, Detaching, Tracing};
 use crate::engine::Engine;
 use crate::engine::state::Engines;
 use crate::model::cost::Part;
@@ -107,7 +107,7 @@ impl Engines {
             Tracing::Whole
         };
         self.cupti.is_for_window.store(is_for_window, Relaxed);
-        let listener = || Box::leak(Box::new(Relay { engines: self, observer })) as &dyn Listener;
+        let listener = || &*Box::leak(Box::new(Relay { engines: self, observer }));
         let (path, began) = (choice.cupti_path.get().map(PathBuf::as_path), sys::now());
         let mut attached = Err("the program is exiting".to_owned());
         let is_in_use = cuda::is_initialised();
