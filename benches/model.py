@@ -20,16 +20,17 @@ from statistics import fmean, median, stdev
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("program", help="the binary `turns` of examples/candle")
 parser.add_argument("tracer", help="tracer.cpp, built as in benches/run")
-parser.add_argument("parts", nargs="*", help="any of sums, eager, graph and minute; the default is all")
-parser.add_argument("--generations", type=int, default=10)
+parser.add_argument("parts", nargs="*", help="any of sums, eager, margins, graph and minute; the default is all")
+parser.add_argument("--generations", type=int, default=6)
+parser.add_argument("--many", type=int, default=24, help="the generations of margins")
 parser.add_argument("--minutes", type=int, default=2)
 parser.add_argument("--seconds", type=int, default=60, help="the length of each minute")
-parser.add_argument("--newer", help="a later CUPTI, to trace graphs whole with too")
+parser.add_argument("--newer", help="a later CUPTI, to trace graphs with too")
 args = parser.parse_args()
 
 # The turns of a process, the first of which pays for start-up. The steps of a turn, the first few of
 # which wake the process up.
-REQUESTS, STEPS, WAKING = 5, 56, 8
+REQUESTS, STEPS, WAKING = 4, 50, 2
 # The working threads share the first of these, and other threads have the rest.
 CORES = sorted(os.sched_getaffinity(0))[4:8] or sorted(os.sched_getaffinity(0))
 # Student's t for 95%, by the degrees of freedom.
@@ -99,8 +100,8 @@ def once(variables, *flags, requests=1):
     return process.finish()
 
 
-def generations(settings):
-    for _ in range(args.generations):
+def generations(settings, count):
+    for _ in range(count):
         processes = {name: Process(*setting, "--steps", str(STEPS)) for name, setting in settings.items()}
         for process in processes.values():
             process.read()
@@ -123,9 +124,9 @@ def verdict(holds, fails=True):
     return "met" if holds else "MISSED" if fails else "undecided"
 
 
-def compare(title, settings):
+def compare(title, settings, count=args.generations):
     print(f"\n## {title}\n{'':26}{'tokens/s':>9}{'time added':>19}{'of its time':>13}{'report says':>13}")
-    runs = list(generations(settings))
+    runs = list(generations(settings, count))
     for name in settings:
         added, error = interval(slowdown(run, name) for run in runs)
         speed, share = 1e9 / fmean(median(map(fmean, run[name].steps())) for run in runs), added / (1 + added)
@@ -166,17 +167,24 @@ def sums():
 
 
 def eager():
-    runs = compare("Eager steps", {
+    compare("Eager steps", {
         "off": (OFF,),
         "events": ({},),
-        "the minimal tracer": (TRACER,),
-        "CUPTI": (CUPTI,),
         "CUPTI, 1 in 64": ({**CUPTI, "GPUTIME_SAMPLE": "64"},),
         "CUPTI, paused": (CUPTI, "--paused"),
         "CUPTI and spans": (SPANS,),
+    })
+
+
+def margins():
+    """The differences that are no larger than that between two processes."""
+    runs = compare("Eager steps, over many generations", {
+        "off": (OFF,),
+        "the minimal tracer": (TRACER,),
+        "CUPTI": (CUPTI,),
         # So small that only the first window falls in the run.
         "between windows": ({**BUDGET, "GPUTIME_BUDGET": "0.01%"},),
-    })
+    }, args.many)
     ratio(runs, "CUPTI", "the minimal tracer", 1.15)
     more, error = interval(slowdown(run, "between windows", typical=median) for run in runs)
     print(f"A step between windows takes {more:+.2%} ± {error:.2%} against timing off: {verdict(abs(more) <= error)}")
@@ -191,11 +199,14 @@ def graph():
         "CUPTI, whole": CUPTI,
         "split": SPLIT,
         "split, 1 in 16": {**SPLIT, "GPUTIME_SAMPLE": "16"},
-        **({"the newer CUPTI, whole": {**CUPTI, "GPUTIME_CUPTI": args.newer}} if args.newer else {}),
     }
+    for name in ("CUPTI, whole", "split", "split, 1 in 16") if args.newer else ():
+        settings[f"newer: {name}"] = {**settings[name], "GPUTIME_CUPTI": args.newer}
     runs = compare("Steps as a graph", {name: (variables, "--graph") for name, variables in settings.items()})
     ratio(runs, "split, 1 in 16", "split", 0.5)
     ratio(runs, "split, 1 in 16", "the tracer, stopped")
+    if args.newer:
+        ratio(runs, "newer: split, 1 in 16", "newer: split", 0.5)
 
 
 def added_by_windows(process, began, trace):
@@ -239,6 +250,6 @@ def minute():
     print(process.text[process.text.index("gputime: "):])
 
 
-for part in (sums, eager, graph, minute):
+for part in (sums, eager, margins, graph, minute):
     if part.__name__ in args.parts or not args.parts:
         part()

@@ -3,7 +3,7 @@
 //
 // Load it with CUDA_INJECTION64_PATH. At exit it prints the kernels' count and summed time. With
 // TRACER_ONLY_SUBSCRIBES set it records nothing, and shows what it costs to have CUPTI there at all.
-// With TRACER_STOPS it switches records off once two replays have been recorded.
+// With TRACER_STOPS it switches records off for good after the first launch, and shows what that leaves.
 #include <cupti.h>
 
 #include <atomic>
@@ -31,13 +31,15 @@ void add_up(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t used) {
   std::free(buffer);
 }
 
-void on_launch(void*, CUpti_CallbackDomain, CUpti_CallbackId id, const void* data) {
-  // A replay has two callbacks.
-  static int seen;
-  if (id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch && ++seen == 4) {
+void on_launch(void*, CUpti_CallbackDomain, CUpti_CallbackId, const void* data) {
+  latest_id = static_cast<const CUpti_CallbackData*>(data)->correlationId;
+}
+
+void stop_after_launch(void*, CUpti_CallbackDomain, CUpti_CallbackId, const void* data) {
+  static std::atomic<bool> has_stopped;
+  if (static_cast<const CUpti_CallbackData*>(data)->callbackSite == CUPTI_API_EXIT && !has_stopped.exchange(true)) {
     cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
   }
-  latest_id = static_cast<const CUpti_CallbackData*>(data)->correlationId;
 }
 
 void print_totals() {
@@ -50,10 +52,8 @@ extern "C" int InitializeInjection() {
   CUpti_SubscriberHandle subscriber;
   if (std::getenv("TRACER_ONLY_SUBSCRIBES")) return !cuptiSubscribe(&subscriber, on_launch, nullptr);
   const bool failed =
-      cuptiSubscribe(&subscriber, on_launch, nullptr) ||
+      cuptiSubscribe(&subscriber, std::getenv("TRACER_STOPS") ? stop_after_launch : on_launch, nullptr) ||
       cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel) ||
-      (std::getenv("TRACER_STOPS") &&
-       cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch)) ||
       cuptiActivityRegisterCallbacks(lend, add_up) ||
       cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
   std::atexit(print_totals);
