@@ -18,6 +18,8 @@ use crate::cuda::{self, ContextHandle, Driver, Spin, StreamHandle};
 use crate::sys;
 
 const ROUNDS: usize = 12;
+/// Launches get faster for about the first thousand.
+const COLD_ROUNDS: usize = 36;
 const IN_A_ROW: Nanos = 32;
 /// The program's thread goes on without the tariff after this long.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -80,21 +82,22 @@ impl Cupti {
     }
 
     fn measure_on(&self, driver: &Driver, spin: &Spin<'_>, stream: StreamHandle) -> Option<Tariff> {
-        let launch = |least: &mut Nanos| {
-            *least = each_takes(|| spin.launch(stream, 0).ok())?.min(*least);
+        let launch = |row: &mut Nanos| {
+            *row = each_takes(|| spin.launch(stream, 0).ok())?;
             driver.synchronize(stream).ok()
         };
-        let [mut before, mut off, mut on] = [Nanos::MAX; 3];
-        // The first rows are cold.
-        (0..ROUNDS + 4).try_for_each(|_| launch(&mut before))?;
+        let [mut before, mut off, mut on] = [[0; ROUNDS]; 3];
+        [0; COLD_ROUNDS].iter_mut().chain(&mut before).try_for_each(launch)?;
         self.trace_whole_graphs().ok()?;
-        for _ in 0..ROUNDS {
+        for (on, off) in on.iter_mut().zip(&mut off) {
             self.gate.hold(&self.symbols).map_err(|error| self.fail(error)).ok()??;
-            let launched = launch(&mut on);
+            let launched = launch(on);
             self.gate.release();
             launched.filter(|()| self.gate.stop(&self.symbols, false))?;
-            launch(&mut off)?;
+            launch(off)?;
         }
+        let [before, off, on] =
+            [before, off, on].map(|mut rows| *rows.select_nth_unstable(ROUNDS / 2).1);
         let trivial =
             || (0..ROUNDS).filter_map(|_| each_takes(|| driver.current_context().map(drop))).min();
         let callbacks = (self.with_trivial_callback(trivial).ok()?? - trivial()?).max(0);

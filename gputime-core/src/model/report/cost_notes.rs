@@ -54,8 +54,9 @@ fn while_off(report: &Report) -> Option<String> {
 fn while_on(report: &Report) -> Option<String> {
     let cost = Some(report.overhead).filter(|cost| cost.is_known() && report.wall_ns > 0)?;
     let share = |ns| format!("{} ({})", Time(ns), percent(ns, report.wall_ns));
-    // What CUPTI does to the caches, and to calls that have no callback, is out of the meter's sight.
-    let about = if cost.attached_ns.is_some() { "at least" } else { "about" };
+    // What CUPTI does to the caches is out of the meter's sight.
+    // What it does to a replay may be hidden either way.
+    let about = if cost.attached_ns.is_some() && !cost.graphs { "at least" } else { "about" };
     let mut note = format!("Timing cost {about} {} on the host", share(cost.host_ns));
     if cost.device_ns > 0 {
         note += &format!(" and {} on the GPU", share(cost.device_ns));
