@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use cudarc::driver::CudaStream;
 use gputime::gpu_timed;
-use gputime_testkit::{Executable, Graph, resident_bytes};
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+use gputime_testkit::resident_bytes as bytes_in_use;
+use gputime_testkit::{Executable, Graph};
 
 use super::OFF;
 use crate::common::*;
@@ -19,6 +21,13 @@ fn burst(gpu: &Gpu, stream: &CudaStream, graph: Option<&Executable>) {
         None => (0..5).for_each(|_| spin_untimed(gpu, stream, 100 * US)),
     }
     stream.synchronize().unwrap();
+}
+
+/// What is resident moves by 10 MB either way, as glibc takes and trims the threads' arenas.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn bytes_in_use() -> u64 {
+    let heap = unsafe { libc::mallinfo() };
+    (heap.uordblks + heap.hblkhd) as u64
 }
 
 /// Four threads launch throughout. From window `graphs_from` on, two of them replay graphs.
@@ -42,7 +51,7 @@ fn many_windows(windows: u64, graphs_from: u64) -> [u64; 2] {
             burst(gpu, &stream, graph.as_ref());
         }
     };
-    let mut resident = Vec::new();
+    let mut used = Vec::new();
     std::thread::scope(|scope| {
         (0..4).for_each(|thread| _ = scope.spawn(move || launch(thread < 2)));
         ready.wait();
@@ -52,16 +61,16 @@ fn many_windows(windows: u64, graphs_from: u64) -> [u64; 2] {
             while handle.snapshot().windows.is_none_or(|ended| ended.count <= window) {
                 sleep(2 * MS);
             }
-            resident.push(resident_bytes());
+            used.push(bytes_in_use());
         }
         is_done.store(true, Relaxed);
     });
     // Buffers come and go, and a leak raises the least.
-    let least = |end: usize| resident[end - 10..end].iter().copied().min().unwrap();
-    let (report, resident) = (handle.report(), [resident.len() / 2, resident.len()].map(least));
+    let least = |end: usize| used[end - 10..end].iter().copied().min().unwrap();
+    let (report, used) = (handle.report(), [used.len() / 2, used.len()].map(least));
     println!(
-        "{report}KiB resident after half the windows, and after all: {:?}",
-        resident.map(|it| it >> 10)
+        "{report}KiB in use after half the windows, and after all: {:?}",
+        used.map(|it| it >> 10)
     );
     let (row, kernels) = (row(&report, "burst"), report.operations.iter().flatten());
     let (timed, untimed): (Vec<_>, Vec<_>) = kernels.partition(|op| op.function == row.id);
@@ -70,7 +79,7 @@ fn many_windows(windows: u64, graphs_from: u64) -> [u64; 2] {
         let (least, most) = (kernels.duration.min_ns, kernels.duration.max_ns);
         assert!(least >= 99 * US && most < 110 * US, "from {least} to {most} ns");
     }
-    resident
+    used
 }
 
 #[test]
@@ -91,7 +100,7 @@ fn cupti_stays_once_there_are_graphs_and_says_what_that_costs() {
 
 /// For the later hundred windows.
 fn assert_grows_by([half, all]: [u64; 2], each: u64) {
-    assert!(all < half + 100 * each + (2 << 20), "{half} bytes grew to {all}");
+    assert!(all < half + 100 * each + (1 << 20), "{half} bytes grew to {all}");
 }
 
 #[test]
