@@ -14,7 +14,8 @@ use super::records::Activity;
 use crate::base::{Nanos, lock};
 
 const LEAST_BYTES: usize = 4 << 10;
-const MOST_BYTES: usize = 2 << 20;
+/// It is the launching thread that clears a buffer, and a larger one sweeps its core's cache.
+const MOST_BYTES: usize = 256 << 10;
 /// What CUPTI may hold in all. Past half of this buffers stop growing.
 const MOST_LENT_BYTES: usize = 64 << 20;
 
