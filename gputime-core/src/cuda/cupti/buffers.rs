@@ -14,8 +14,9 @@ use super::records::Activity;
 use crate::base::{Nanos, lock};
 
 const LEAST_BYTES: usize = 4 << 10;
-/// It is the launching thread that clears a buffer, and a larger one sweeps its core's cache.
-const MOST_BYTES: usize = 256 << 10;
+/// Each buffer holds the launching thread up for as long as dozens of records do. That thread also
+/// clears it, so a larger one would sweep its core's cache.
+const MOST_BYTES: usize = 1 << 20;
 /// What CUPTI may hold in all. Past half of this buffers stop growing.
 const MOST_LENT_BYTES: usize = 64 << 20;
 
@@ -77,16 +78,19 @@ impl Delivery {
         self.outstanding.get(position).is_some_and(|serial| *serial <= range.last)
     }
 
-    /// Gives back the memory that is kept for use again.
+    /// Gives back the memory that a backlog took.
     pub(crate) fn shrink(&mut self, buffers: &Mutex<Buffers>) {
         self.activities.shrink_to_fit();
-        let mut buffers = lock(buffers);
-        buffers.activities.shrink_to_fit();
-        buffers.spare.clear();
+        lock(buffers).activities.shrink_to_fit();
     }
 }
 
 impl Buffers {
+    /// For when no records will come for long. A launch would have to fault a new buffer in.
+    pub(crate) fn drop_spares(&mut self) {
+        self.spare.clear();
+    }
+
     pub(super) fn next_size(&self, (last, last_size): (Serial, usize)) -> usize {
         // A thread asks for a buffer when its last is full, or when a flush has closed that.
         let has_filled = last > self.flushed;

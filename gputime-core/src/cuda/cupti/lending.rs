@@ -11,7 +11,7 @@ use crate::base::{Nanos, lock};
 use crate::sys;
 
 const SPARE_BUFFERS: usize = 16;
-const SPARE_BYTES: usize = 8 << 20;
+const SPARE_BYTES: usize = 4 << 20;
 
 pub(super) extern "C" fn lend(address: &mut *mut u8, size: &mut usize, most_records: &mut usize) {
     // It is loaded before it is registered.

@@ -109,6 +109,11 @@ impl<T> Reader<T> {
         } else if outcome == Detaching::Kept {
             self.shrink();
         }
+        if let Some(cupti) =
+            self.engines.cupti.cupti.get().filter(|_| !self.engines.sees_all_always())
+        {
+            lock(&cupti.buffers).drop_spares();
+        }
         outcome
     }
 
