@@ -6,6 +6,14 @@ use super::driver::text;
 use super::{CudaError, Driver, StreamHandle};
 
 impl Driver {
+    /// Of those that the process can see.
+    pub(crate) fn device_count(&self) -> Result<u32, CudaError> {
+        let mut count = 0;
+        // SAFETY: it writes one integer.
+        unsafe { self.symbols.cuDeviceGetCount(&mut count) }?;
+        Ok(count.unsigned_abs())
+    }
+
     /// Unlike the ordinal, this does not depend on `CUDA_VISIBLE_DEVICES`.
     pub(crate) fn pci_bus_id(&self, device: u32) -> Result<String, CudaError> {
         // SAFETY: it writes at most `length` bytes.

@@ -122,6 +122,11 @@ pub fn set_driver_version(version: i32) {
     control!(set_driver_version(version => i32));
 }
 
+/// Makes the driver count one device, and not two.
+pub fn show_one_device() {
+    control!(show_one_device());
+}
+
 /// Sets the API version that CUPTI reports. Below 20 it has no state callbacks.
 pub fn set_cupti_version(version: u32) {
     control!(set_cupti_version(version => u32));
@@ -155,6 +160,11 @@ pub fn cupti_has_subscriber() -> bool {
 /// Whether CUPTI has its records of kernels on.
 pub fn cupti_is_recording() -> bool {
     control!(cupti_is_recording() -> bool)
+}
+
+/// Whether CUPTI has ever had its records of peer copies on.
+pub fn cupti_has_recorded_peers() -> bool {
+    control!(cupti_has_recorded_peers() -> bool)
 }
 
 /// Makes CUPTI add `idle` to each launch from its first record until it is detached, and `recording`

@@ -9,6 +9,7 @@ mod failures;
 mod graphs;
 mod kernels;
 mod long_calls;
+mod peers;
 mod resting;
 mod spans;
 mod windows;

@@ -156,6 +156,10 @@ impl Cupti {
             }
         }
         self.graphs.resource_callbacks().try_for_each(|id| enable(RESOURCE, id))?;
+        // Whatever came before the callbacks has not been seen.
+        if cuda::is_initialised() {
+            self.gate.expect_peers(symbols)?;
+        }
         // CUPTI has had this domain since 12.2.
         let _ = enable(STATE, FATAL_ERROR);
         Ok(())

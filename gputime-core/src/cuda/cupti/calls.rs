@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use super::buffers::SerialRange;
 use super::graphs::{Change, Replay, Tracing};
+use super::kinds::Peers;
 use crate::base::Nanos;
 use crate::cuda::CudaError;
 
@@ -26,13 +27,20 @@ pub(super) struct Function {
     pub(super) role: Role,
     /// It launches one kernel, and does nothing else.
     pub(super) is_single: bool,
+    pub(super) brings_peers: bool,
 }
 
 impl Function {
     pub(super) fn named(name: &'static str, graphs: Tracing) -> Option<Self> {
-        let role = Role::of(name, graphs)?;
+        let brings_peers = Peers::come_with(name);
+        let role = Role::of(name, graphs).or(brings_peers.then_some(Role::Shares))?;
         let is_launch = matches!(role, Role::Timed(Effect::Launch));
-        Some(Self { name, role, is_single: is_launch && !name.ends_with("MultiDevice") })
+        Some(Self {
+            name,
+            role,
+            is_single: is_launch && !name.ends_with("MultiDevice"),
+            brings_peers,
+        })
     }
 }
 
@@ -43,6 +51,8 @@ pub(super) enum Role {
     Graph(Change),
     /// It makes a graph, or readies one to run.
     MakesGraph,
+    /// It makes a context, or maps memory from outside the process.
+    Shares,
     /// We call it ourselves to have a callback, which is on only for that.
     Trivial,
 }

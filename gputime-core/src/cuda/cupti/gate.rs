@@ -11,12 +11,11 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32};
 use crossbeam_utils::CachePadded;
 
 use super::api::{Error, Symbols};
-use super::records::{CONCURRENT_KERNEL, MEMCPY, MEMSET, PEER_MEMCPY};
+use super::kinds::Peers;
+use super::records::PEER_MEMCPY;
 use crate::base::{MICROSECOND, Nanos, lock};
 use crate::sys;
 
-/// Records of whole graphs are not among them: once on, those must stay on.
-pub(super) const KINDS: [u32; 4] = [CONCURRENT_KERNEL, MEMCPY, PEER_MEMCPY, MEMSET];
 /// In the count of holds.
 const ON: u32 = 1 << 31;
 /// Recording is about one part in eight of the time in a launch, and more of that in a replay.
@@ -38,7 +37,7 @@ pub(super) struct Gate {
     is_open: AtomicBool,
     /// No other lock is held across a call of CUPTI, and the callbacks for buffers never take this
     /// one.
-    switching: Mutex<()>,
+    switching: Mutex<Peers>,
 }
 
 impl Gate {
@@ -63,10 +62,10 @@ impl Gate {
 
     #[cold]
     fn switch_on(&self, symbols: &Symbols) -> Result<Option<Nanos>, Error> {
-        let _switching = lock(&self.switching);
+        let mut peers = lock(&self.switching);
         let held = match self.is_open() {
             true if self.is_on() => Ok(Some(0)),
-            true => self.switch(symbols, true).map(Some),
+            true => self.switch(symbols, &mut peers, true).map(Some),
             false => Ok(None),
         };
         match held {
@@ -120,10 +119,10 @@ impl Gate {
         if self.holds.load(Relaxed) != ON || self.needless.load(Relaxed) < parts * switches {
             return 0;
         }
-        let Ok(_switching) = self.switching.try_lock() else {
+        let Ok(mut peers) = self.switching.try_lock() else {
             return 0;
         };
-        self.switch_off(symbols).unwrap_or(0)
+        self.switch_off(symbols, &mut peers).unwrap_or(0)
     }
 
     pub(super) fn open(&self) {
@@ -131,10 +130,28 @@ impl Gate {
         self.is_open.store(true, SeqCst);
     }
 
+    /// The process sees one device. That counts only if nothing else is known yet.
+    pub(super) fn rule_out_peers(&self) {
+        let mut peers = lock(&self.switching);
+        if *peers == Peers::Unknown {
+            *peers = Peers::None;
+        }
+    }
+
+    /// Copies between peers are recorded with the rest from now on.
+    pub(super) fn expect_peers(&self, symbols: &Symbols) -> Result<(), Error> {
+        let mut peers = lock(&self.switching);
+        if std::mem::replace(&mut *peers, Peers::Possible) == Peers::None && self.is_on() {
+            // SAFETY: a kind is a plain number, and the callbacks for buffers are registered.
+            unsafe { symbols.cuptiActivityEnable(PEER_MEMCPY) }?;
+        }
+        Ok(())
+    }
+
     /// Switches records off, and with `closes`, keeps them off. False if they are being held.
     pub(super) fn stop(&self, symbols: &Symbols, closes: bool) -> bool {
-        let _switching = lock(&self.switching);
-        let is_off = !self.is_on() || self.switch_off(symbols).is_some();
+        let mut peers = lock(&self.switching);
+        let is_off = !self.is_on() || self.switch_off(symbols, &mut peers).is_some();
         if is_off && closes {
             self.is_open.store(false, SeqCst);
         }
@@ -142,19 +159,19 @@ impl Gate {
     }
 
     /// Under the lock. A thread that comes to hold the records meanwhile waits for it.
-    fn switch_off(&self, symbols: &Symbols) -> Option<Nanos> {
+    fn switch_off(&self, symbols: &Symbols, peers: &mut Peers) -> Option<Nanos> {
         self.holds.compare_exchange(ON, 0, SeqCst, SeqCst).ok()?;
-        Some(self.switch(symbols, false).unwrap_or(0))
+        Some(self.switch(symbols, peers, false).unwrap_or(0))
     }
 
-    fn switch(&self, symbols: &Symbols, on: bool) -> Result<Nanos, Error> {
-        let began = sys::now();
+    fn switch(&self, symbols: &Symbols, peers: &mut Peers, on: bool) -> Result<Nanos, Error> {
+        let (began, kinds) = (sys::now(), peers.kinds().iter().copied());
         // SAFETY: a kind is a plain number, and the callbacks for buffers are registered.
         let enable = |kind| unsafe { symbols.cuptiActivityEnable(kind) };
-        let enabled = if on { KINDS.into_iter().try_for_each(enable) } else { Ok(()) };
+        let enabled = if on { kinds.clone().try_for_each(enable) } else { Ok(()) };
         if !on || enabled.is_err() {
             // SAFETY: as above.
-            KINDS.into_iter().for_each(|kind| _ = unsafe { symbols.cuptiActivityDisable(kind) });
+            kinds.for_each(|kind| _ = unsafe { symbols.cuptiActivityDisable(kind) });
         }
         let took = sys::now() - began;
         self.took[usize::from(on)].store(took.min(LONGEST_SWITCH), Relaxed);

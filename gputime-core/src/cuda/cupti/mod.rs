@@ -9,6 +9,7 @@ mod detach;
 mod find;
 mod gate;
 mod graphs;
+mod kinds;
 mod leak;
 mod lending;
 mod nodes;

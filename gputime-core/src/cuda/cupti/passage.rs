@@ -94,10 +94,13 @@ pub(super) unsafe fn leave_plainly(
 /// # Safety
 /// `data` must be of a call of `function`.
 pub(super) unsafe fn cross(cupti: &'static Cupti, function: &Function, data: &CallbackData) {
+    if function.brings_peers {
+        let _ = cupti.gate.expect_peers(&cupti.symbols).map_err(|error| cupti.fail(error));
+    }
     let role = function.role;
     let is_of_graph =
         matches!(role, Role::Timed(Effect::Replay) | Role::Graph(_) | Role::MakesGraph);
-    if matches!(role, Role::Trivial) || is_of_graph && !cupti.keep() {
+    if matches!(role, Role::Trivial | Role::Shares) || is_of_graph && !cupti.keep() {
         return;
     }
     let earlier = ENTERED.take();
@@ -134,7 +137,7 @@ unsafe fn enter(cupti: &'static Cupti, role: Role, data: &CallbackData) {
 /// `data` must be of the exit of a call of that function.
 unsafe fn leave(
     cupti: &Cupti,
-    &Function { name: function, role, is_single }: &Function,
+    &Function { name: function, role, is_single, .. }: &Function,
     data: &CallbackData,
     Entered { began, first, node, recording }: Entered,
 ) {

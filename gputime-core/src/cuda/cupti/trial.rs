@@ -70,6 +70,9 @@ impl Cupti {
 
     fn measure(&self, context: ContextHandle) -> Option<Tariff> {
         let driver = cuda::driver()?;
+        if driver.device_count() == Ok(1) {
+            self.gate.rule_out_peers();
+        }
         let _current = driver.make_current(context).ok()?;
         let _relaxed = driver.relax_capture_mode().ok()?;
         let spin = Spin::load(driver).ok()?;

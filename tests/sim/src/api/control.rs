@@ -91,3 +91,8 @@ extern "C" fn gputime_sim_bad_elapsed(ms: f32, times: u64) {
 extern "C" fn gputime_sim_set_driver_version(version: i32) {
     lock().controls.version = Some(version);
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn gputime_sim_show_one_device() {
+    lock().controls.shows_one_device = true;
+}

@@ -81,7 +81,11 @@ extern "C" fn cuGetErrorString(status: Status, text: Out<*const c_char>) -> Stat
 
 #[unsafe(no_mangle)]
 extern "C" fn cuDeviceGetCount(count: Out<i32>) -> Status {
-    call!(cuDeviceGetCount, |_| count.set(DEVICES as i32))
+    call!(cuDeviceGetCount, |sim| count.set(if sim.controls.shows_one_device {
+        1
+    } else {
+        DEVICES as i32
+    }))
 }
 
 #[unsafe(no_mangle)]

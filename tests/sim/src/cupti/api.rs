@@ -161,6 +161,7 @@ extern "C" fn cuptiActivityEnable(kind: u32) -> Status {
         IN_USE.store(true, Relaxed);
         let id = sim.next_id();
         sim.tracer.has_recorded = true;
+        sim.tracer.has_recorded_peers |= kind == records::PEER_MEMCPY;
         sim.tracer.kinds.entry(kind).or_insert(id);
         Ok(())
     })
@@ -259,4 +260,9 @@ extern "C" fn gputime_sim_slow_cupti(idle_ns: u64, recording_ns: u64) {
 #[unsafe(no_mangle)]
 extern "C" fn gputime_sim_cupti_is_recording() -> bool {
     lock().tracer.records(records::CONCURRENT_KERNEL)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gputime_sim_cupti_has_recorded_peers() -> bool {
+    lock().tracer.has_recorded_peers
 }

@@ -7,6 +7,7 @@ pub(super) const TOO_NEW: &CStr = c"cuMemcpyWithAttributesAsync";
 
 const FUNCTIONS: &[&CStr] = &[
     TOO_NEW,
+    c"cuCtxCreate_v2",
     c"cuCtxDestroy_v2",
     c"cuCtxGetCurrent",
     c"cuCtxSynchronize",

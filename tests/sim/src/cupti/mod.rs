@@ -68,6 +68,7 @@ pub(crate) struct Tracer {
     /// Whatever has a lower id is older than the subscriber.
     pub(crate) subscribed_at: u64,
     has_recorded: bool,
+    has_recorded_peers: bool,
     is_detached: bool,
     /// How often it has been detached.
     detaches: u64,

@@ -7,7 +7,7 @@ use crate::table::Handle;
 const MEMCPY: u32 = 1;
 const MEMSET: u32 = 2;
 pub(crate) const CONCURRENT_KERNEL: u32 = 10;
-const PEER_MEMCPY: u32 = 22;
+pub(super) const PEER_MEMCPY: u32 = 22;
 pub(crate) const GRAPH_TRACE: u32 = 51;
 
 /// What a record is of.
