@@ -182,12 +182,13 @@ def margins():
         "off": (OFF,),
         "the minimal tracer": (TRACER,),
         "CUPTI": (CUPTI,),
+        "off, with spans": ({**OFF, **SPANS},),
         # So small that only the first window falls in the run.
         "between windows": ({**BUDGET, "GPUTIME_BUDGET": "0.01%"},),
     }, args.many)
     ratio(runs, "CUPTI", "the minimal tracer", 1.15)
-    more, error = interval(slowdown(run, "between windows", typical=median) for run in runs)
-    print(f"A step between windows takes {more:+.2%} ± {error:.2%} against timing off: {verdict(abs(more) <= error)}")
+    more, error = interval(slowdown(run, "between windows", "off, with spans", median) for run in runs)
+    print(f"A step between windows takes {more:+.2%} ± {error:.2%} against one that never attached: {verdict(abs(more) <= error)}")
 
 
 def graph():
@@ -195,16 +196,16 @@ def graph():
         "off": OFF,
         "events": {},
         "a bare subscriber": {**TRACER, "TRACER_ONLY_SUBSCRIBES": "1"},
-        "the tracer, stopped": {**TRACER, "TRACER_STOPS": "1"},
         "CUPTI, whole": CUPTI,
         "split": SPLIT,
         "split, 1 in 16": {**SPLIT, "GPUTIME_SAMPLE": "16"},
     }
     for name in ("CUPTI, whole", "split", "split, 1 in 16") if args.newer else ():
         settings[f"newer: {name}"] = {**settings[name], "GPUTIME_CUPTI": args.newer}
-    runs = compare("Steps as a graph", {name: (variables, "--graph") for name, variables in settings.items()})
+    settings = {name: (variables, "--graph") for name, variables in settings.items()}
+    settings["split, 1 in 16, late"] = (*settings["split, 1 in 16"], "--late")
+    runs = compare("Steps as a graph", settings)
     ratio(runs, "split, 1 in 16", "split", 0.5)
-    ratio(runs, "split, 1 in 16", "the tracer, stopped")
     if args.newer:
         ratio(runs, "newer: split, 1 in 16", "newer: split", 0.5)
 

@@ -3,7 +3,6 @@
 //
 // Load it with CUDA_INJECTION64_PATH. At exit it prints the kernels' count and summed time. With
 // TRACER_ONLY_SUBSCRIBES set it records nothing, and shows what it costs to have CUPTI there at all.
-// With TRACER_STOPS it switches records off for good after the first launch, and shows what that leaves.
 #include <cupti.h>
 
 #include <atomic>
@@ -35,13 +34,6 @@ void on_launch(void*, CUpti_CallbackDomain, CUpti_CallbackId, const void* data) 
   latest_id = static_cast<const CUpti_CallbackData*>(data)->correlationId;
 }
 
-void stop_after_launch(void*, CUpti_CallbackDomain, CUpti_CallbackId, const void* data) {
-  static std::atomic<bool> has_stopped;
-  if (static_cast<const CUpti_CallbackData*>(data)->callbackSite == CUPTI_API_EXIT && !has_stopped.exchange(true)) {
-    cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
-  }
-}
-
 void print_totals() {
   cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   std::fprintf(stderr, "tracer: %llu kernels, %llu ns\n", kernels.load(), nanoseconds.load());
@@ -52,7 +44,7 @@ extern "C" int InitializeInjection() {
   CUpti_SubscriberHandle subscriber;
   if (std::getenv("TRACER_ONLY_SUBSCRIBES")) return !cuptiSubscribe(&subscriber, on_launch, nullptr);
   const bool failed =
-      cuptiSubscribe(&subscriber, std::getenv("TRACER_STOPS") ? stop_after_launch : on_launch, nullptr) ||
+      cuptiSubscribe(&subscriber, on_launch, nullptr) ||
       cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel) ||
       cuptiActivityRegisterCallbacks(lend, add_up) ||
       cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);

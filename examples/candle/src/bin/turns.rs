@@ -5,7 +5,7 @@
 
 use std::time::SystemTime;
 
-use candle_core::Result;
+use candle_core::{Device, Result};
 use clap::Parser;
 use gputime_candle::{Mode, Session};
 
@@ -22,6 +22,9 @@ struct Args {
     /// Tokens to decode for each request.
     #[arg(long, default_value_t = 64)]
     steps: u32,
+    /// Uses CUDA before gputime is set up.
+    #[arg(long)]
+    late: bool,
     /// Times the start-up too.
     #[arg(long)]
     start_up: bool,
@@ -33,6 +36,7 @@ fn now() -> String {
 
 fn main() -> Result<()> {
     let args = Args::parse();
+    let _device = args.late.then(|| Device::new_cuda(0)).transpose()?;
     let _report = gputime::init();
     let began = now();
     let enabled = gputime::is_enabled();
