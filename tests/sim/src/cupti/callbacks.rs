@@ -105,8 +105,8 @@ pub(crate) fn around<T>(
         let mut sim = lock();
         let named =
             shown.into_iter().find(|it| name.starts_with("cuLaunch") && *it != Handle::NULL);
-        let symbol = named.and_then(|kernel| Some(sim.function_name(kernel).ok()?.as_ptr()));
-        (sim.tracer.next_correlation(), symbol.unwrap_or(null()))
+        let symbol = named.and_then(|kernel| sim.record_name(kernel));
+        (sim.tracer.next_correlation(), symbol.map_or(null(), std::ptr::with_exposed_provenance))
     };
     let mut scratch = 0;
     let mut tell_site = |result: Option<&Status>| {

@@ -44,7 +44,7 @@ pub(super) struct Kernel {
     pub(super) lap: Option<u32>,
 }
 
-/// The names that CUPTI's records point to. The memory of each is used again for the next function
+/// The names that CUPTI's records and callbacks point to. The memory of each is used again for the next function
 /// once its module is unloaded, so a name that is read late is another kernel's.
 #[derive(Default)]
 pub(super) struct RecordNames(Vec<(Handle, Box<[u8; 1024]>)>);
@@ -117,6 +117,11 @@ impl Sim {
                 handle
             }
         })
+    }
+
+    /// The address of the name that CUPTI gives.
+    pub(crate) fn record_name(&self, function: Handle) -> Option<usize> {
+        Some(self.functions.get(function)?.record_name)
     }
 
     fn keep_record_name(&mut self, function: Handle, name: &CStr) -> usize {
