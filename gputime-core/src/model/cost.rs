@@ -29,7 +29,7 @@ pub(crate) enum Part {
     Calls,
     /// Timing operations.
     Work,
-    /// Passing over the calls that are not timed.
+    /// What sampling leaves: passing over the calls that are not timed, and anchoring the clock.
     LeftOut,
     /// What CUPTI takes for as long as it is attached, whether or not it records.
     Attached,
@@ -147,8 +147,9 @@ impl Lap {
         let stride =
             if laps < FIRST_LAPS { 1 } else { stride.clamp(*STRIDES.start(), *STRIDES.end()) };
         PAST.set((laps, stride, time));
-        // A fixed stride could fall in step with the program.
-        LEFT.set(fastrand::u32(..2 * stride - 1));
+        // A fixed stride could fall in step with the program. The thread's own generator may panic as
+        // the thread ends.
+        LEFT.set(fastrand::Rng::with_seed(time.unsigned_abs()).u32(..2 * stride - 1));
         // The time between these two is what the clock will add to the lap.
         let (before, now) = (sys::now(), sys::now());
         Self { began: now + (now - before).min(MICROSECOND), weight: weight.into() }
@@ -171,21 +172,21 @@ mod tests {
             let count = move || {
                 let laps =
                     (0..steps).filter_map(|step| Lap::begin().filter(|_| step % period == 0));
-                fastrand::seed(1);
                 laps.map(|lap| lap.weight).sum::<Nanos>()
             };
             std::thread::spawn(count).join().unwrap()
         };
         assert_eq!(weights(20, 1), 20);
-        for period in [1, 2, 32] {
+        for period in [1, 2, 8] {
             let found = weights(10_000_000, period) * period as Nanos;
             assert!((9_000_000..11_000_000).contains(&found), "{found} in a period of {period}");
         }
     }
 
     #[test]
-    fn a_slow_thread_has_laps_at_the_shortest_stride() {
-        (0..100_000).for_each(|_| _ = Lap::begin());
+    fn laps_thin_out_on_a_busy_thread_until_it_slows_down() {
+        let weights = (0..100_000).filter_map(|_| Some(Lap::begin()?.weight));
+        assert_eq!(weights.max(), Some(256));
         let next_lap = |_| {
             std::thread::sleep(std::time::Duration::from_millis(3));
             std::iter::repeat_with(Lap::begin).flatten().next().unwrap().weight
