@@ -64,3 +64,19 @@ fn the_range_holds_when_one_call_in_200_is_a_thousand_times_as_long() {
         });
     });
 }
+
+#[test]
+fn anchors_are_a_cost_that_sampling_leaves() {
+    own_process(&[("GPUTIME_ENGINE", "events")], || {
+        let gpu = gpu();
+        undisturbed(|| {
+            let timing = Timing::new();
+            timing.run(|| (0..20).for_each(|_| request(&gpu, MS, 5 * MS)));
+            timing.report();
+            let costs = timing.events.matching(|event| event.number("skip_ns").is_some());
+            let stays: u64 = costs.iter().filter_map(|cost| cost.number("skip_ns")).sum();
+            // The first anchor alone records 15 events, and waits for 13.
+            tolerance(stays >= 20 * US, stays);
+        });
+    });
+}

@@ -130,6 +130,20 @@ fn the_cost_of_a_sampled_or_a_paused_run_holds_what_cupti_takes_while_idle() {
 }
 
 #[test]
+fn what_a_replays_work_has_waited_for_is_a_certain_cost() {
+    own_process(&[SIMULATED, &[SPLIT]].concat(), || {
+        let gpu = slowed_gpu();
+        let stream = gpu.context.new_stream().unwrap();
+        let graph = Graph::capture(&stream, || spin_untimed(&gpu, &stream, US)).instantiate();
+        undisturbed(|| {
+            let report = report_of(|| (0..200).for_each(|_| replay(&graph, &stream, true)));
+            assert_roughly(report.overhead.host_ns, 200 * (TOLL[0] + TOLL[1]));
+            assert!(report.to_string().contains("Timing cost about"), "{report}");
+        });
+    });
+}
+
+#[test]
 fn a_cost_that_could_not_be_measured_is_said_to_be_missing() {
     own_process(SIMULATED, || {
         let gpu = gpu();

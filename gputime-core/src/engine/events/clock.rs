@@ -19,6 +19,8 @@ const TRIALS: usize = 12;
 const PATIENCE: Nanos = 500 * MICROSECOND;
 /// Recording an event and seeing it finish takes less than this, when nothing intervenes.
 pub(super) const USUAL_WINDOW: Nanos = 10 * MICROSECOND;
+/// An anchor that takes longer has waited.
+const LONGEST_TOLL: Nanos = 200 * MICROSECOND;
 /// The drift to allow for until it has been measured.
 const UNKNOWN_DRIFT: f64 = 50e-6;
 /// Drift changes with temperature, so it is measured afresh over stretches this long.
@@ -41,6 +43,9 @@ pub(super) struct Clock {
     failures: u32,
     /// The least that it has taken to make two events and record them.
     pub(super) fresh_pair: Option<Nanos>,
+    /// The time spent on anchors that is yet to be charged. Unlike the reading of events, their records
+    /// take the lock that the program's launches need. To wait for one does not.
+    pub(super) toll: Nanos,
 }
 
 impl Clock {
@@ -91,6 +96,7 @@ impl Clock {
         }
         let sighting = sight_repeatedly(driver, relaxed, [&anchor, &trial], stream);
         driver.destroy_event(trial);
+        self.toll += sighting.map_or(0, |_| (sys::now() - began).min(LONGEST_TOLL));
 
         let mapping = sighting.and_then(|sighting| match &self.anchor {
             None => Some(Mapping::new(sighting)),

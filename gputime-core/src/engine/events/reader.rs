@@ -27,8 +27,6 @@ use crate::sys;
 const MEMORY: Nanos = 100 * MILLISECOND;
 /// How long a pair usually takes from its launch to its thread's lane.
 const IN_TRANSIT: Nanos = 50 * MICROSECOND;
-/// An anchor that takes longer has waited, which costs the program nothing.
-const LONGEST_ANCHOR: Nanos = 200 * MICROSECOND;
 
 /// Pending pairs, each with a `T` that says whose it is.
 pub(in crate::engine) struct Reader<T> {
@@ -186,10 +184,8 @@ impl<T> Queue<T> {
         };
         let relaxed = device.relaxed?;
         let mut clock = lock(&context.clock);
-        let began = sys::now();
         let can_read = finished > 0 && clock.maintain(device.driver, relaxed);
-        // An anchor's records take the lock that the program's launches need. Reading does not.
-        device.meter.add(Part::Work, (sys::now() - began).min(LONGEST_ANCHOR));
+        device.meter.add(Part::LeftOut, std::mem::take(&mut clock.toll));
         context.fresh_pair.store(clock.fresh_pair.unwrap_or(0), AnyOrder);
         Ok(if can_read { finished } else { 0 })
     }

@@ -193,7 +193,7 @@ schema! {
         host_ns: u64 as needed,
         /// The part of `host_ns` in beginning and ending timed calls.
         call_ns: u64,
-        /// The part of `host_ns` in passing over calls that are not timed.
+        /// The part of `host_ns` that sampling leaves: passing over calls that are not timed, and anchors.
         skip_ns: u64,
         /// Further time in launching replays, which may have run beside their work.
         replay_ns: u64,
