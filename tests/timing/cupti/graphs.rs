@@ -179,27 +179,45 @@ fn a_replay_whose_launch_outlasts_its_start_is_a_bound() {
     });
 }
 
+/// Ten replays of 600 kernels and allocations. Untraced, each node takes under 2 µs.
+fn long_replays() -> gputime::Report {
+    let gpu = gpu();
+    let stream = gpu.context.new_stream().unwrap();
+    unsafe { gpu.context.disable_event_tracking() };
+    begin(&stream);
+    for _ in 0..600 {
+        let _scratch = unsafe { stream.alloc::<u8>(4096) }.unwrap();
+        spin_untimed(&gpu, &stream, US);
+    }
+    let graph = end(&stream);
+    report_of(|| {
+        for _ in 0..10 {
+            gputime::region!("step", stream, || graph.launch().unwrap());
+            stream.synchronize().unwrap();
+        }
+    })
+}
+
 #[test]
 #[ignore = "needs a GPU and CUPTI"]
-fn so_is_a_replay_of_many_kernels_and_allocations() {
+fn a_replay_of_many_kernels_and_allocations_is_not_starved() {
     own_process(&[CUPTI], || {
         attach();
-        let gpu = gpu();
-        let stream = gpu.context.new_stream().unwrap();
-        unsafe { gpu.context.disable_event_tracking() };
-        begin(&stream);
-        for _ in 0..600 {
-            let _scratch = unsafe { stream.alloc::<u8>(4096) }.unwrap();
-            spin_untimed(&gpu, &stream, US);
-        }
-        let graph = end(&stream);
-        let report = report_of(|| {
-            for _ in 0..10 {
-                gputime::region!("step", stream, || graph.launch().unwrap());
-                stream.synchronize().unwrap();
-            }
-        });
-        assert_eq!(row(&report, "step").quality, Some(Quality::Bound), "{report}");
+        let report = long_replays();
+        assert_eq!(row(&report, "step").quality, Some(Quality::Measured), "{report}");
+        assert_within(report.gpu_ns, 6000 * 1500, 6000 * 500);
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU and CUPTI"]
+fn where_records_of_peer_copies_starve_it_it_is_a_bound() {
+    own_process(&[CUPTI], || {
+        attach();
+        drop(Gpu::second_context().unwrap());
+        let report = long_replays();
+        let is_bound = row(&report, "step").quality == Some(Quality::Bound);
+        assert!(is_bound || report.gpu_ns < Some(6000 * 2 * US), "{report}");
     });
 }
 
