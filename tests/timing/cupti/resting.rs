@@ -129,17 +129,29 @@ fn the_cost_of_a_sampled_or_a_paused_run_holds_what_cupti_takes_while_idle() {
     });
 }
 
+/// The simulator starts a replay only once CUPTI has taken its toll, of which `each` is expected.
+fn replays_cost(each: u64) {
+    let gpu = slowed_gpu();
+    let stream = gpu.context.new_stream().unwrap();
+    let graph = Graph::capture(&stream, || spin_untimed(&gpu, &stream, US)).instantiate();
+    let report = || report_of(|| (0..320).for_each(|_| replay(&graph, &stream, true)));
+    report();
+    undisturbed(|| {
+        let report = report();
+        assert_roughly(report.overhead.host_ns, 320 * each);
+        assert!(report.to_string().contains("Timing cost about"), "{report}");
+    });
+}
+
 #[test]
 fn what_a_replays_work_has_waited_for_is_a_certain_cost() {
-    own_process(&[SIMULATED, &[SPLIT]].concat(), || {
-        let gpu = slowed_gpu();
-        let stream = gpu.context.new_stream().unwrap();
-        let graph = Graph::capture(&stream, || spin_untimed(&gpu, &stream, US)).instantiate();
-        undisturbed(|| {
-            let report = report_of(|| (0..200).for_each(|_| replay(&graph, &stream, true)));
-            assert_roughly(report.overhead.host_ns, 200 * (TOLL[0] + TOLL[1]));
-            assert!(report.to_string().contains("Timing cost about"), "{report}");
-        });
+    own_process(&[SIMULATED, &[SPLIT]].concat(), || replays_cost(TOLL[0] + TOLL[1]));
+}
+
+#[test]
+fn replays_that_are_left_out_are_taken_to_wait_as_the_others_do() {
+    own_process(&[SIMULATED, &[SPLIT, ("GPUTIME_SAMPLE", "16")]].concat(), || {
+        replays_cost(TOLL[0] + TOLL[1] / 8)
     });
 }
 

@@ -172,9 +172,8 @@ unsafe fn leave(
     if let (Some(replay), Some(Some(tariff))) = (&mut replay, cupti.tariff.get()) {
         // SAFETY: as above.
         let graph = unsafe { graph_of(data) };
-        let [took, unrecorded] =
-            cupti.graphs.replays.end(graph, recording.is_on, replay.returned - began);
-        replay.cost = tariff.charge_replay(cupti.meter, took, unrecorded);
+        let times = cupti.graphs.replays.end(graph, recording.is_on, replay.returned - began);
+        replay.cost = tariff.charge_replay(cupti.meter, times, recording.is_wanted);
     }
     if let (Some(nodes), Some(node), Some(kernel)) = (&cupti.graphs.nodes, node, kernel) {
         nodes.set_name(node, cupti.listener.intern(kernel.text()));

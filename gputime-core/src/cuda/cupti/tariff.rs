@@ -45,12 +45,12 @@ impl Tariff {
     }
 
     /// The driver hands a graph over in about the time of one launch. The rest is CUPTI's, and is
-    /// returned.
-    pub(super) fn charge_replay(&self, meter: &Meter, took: Nanos, unrecorded: Nanos) -> Nanos {
-        let [all, attached] = [took, unrecorded].map(|time| (time - self.launch).max(0));
+    /// returned. `times` are from [`Replays::end`](super::replays::Replays::end).
+    pub(super) fn charge_replay(&self, meter: &Meter, times: [Nanos; 2], is_wanted: bool) -> Nanos {
+        let [all, attached] = times.map(|time| (time - self.launch).max(0));
         meter.add(Part::Attached, attached);
         meter.add(Part::Work, all - attached);
-        meter.add(Part::Beside, all);
+        meter.add(Part::Beside, if is_wanted { all } else { all - meter.likely_delay(all) });
         all
     }
 }

@@ -14,7 +14,7 @@ use crate::cuda::cupti::{
 };
 use crate::engine::calibration::FLOOR;
 use crate::engine::names::Names;
-use crate::model::cost::{Meter, Part};
+use crate::model::cost::Meter;
 use crate::model::reading::{Finished, Outcome, Reading};
 use crate::model::schema::{Loss, OpKind};
 use crate::model::sight::Sight;
@@ -246,7 +246,7 @@ impl<T> Matcher<T> {
             replay.content = Content::Plain;
         }
         ops.sort_unstable_by_key(|op| op.reading.start);
-        pass.meter.add(Part::Beside, -replay::delay(&replay, &ops, ticket.stub.began));
+        pass.meter.note_delay(replay::delay(&replay, &ops, ticket.stub.began), replay.cost);
         let earliest = self.earliest_start(ticket, &replay, &ops);
         if pass.split && !replay::may_hide_laps(&replay, &ops, earliest) {
             return Ok(ops);
