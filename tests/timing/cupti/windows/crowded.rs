@@ -12,7 +12,7 @@ use gputime_testkit::{Executable, Graph};
 
 use super::OFF;
 use crate::common::*;
-use crate::cupti::SPLIT;
+use crate::cupti::{SIMULATED, SPLIT};
 
 #[gpu_timed]
 fn burst(gpu: &Gpu, stream: &CudaStream, graph: Option<&Executable>) {
@@ -101,6 +101,12 @@ fn cupti_stays_once_there_are_graphs_and_says_what_that_costs() {
 /// For the later hundred windows.
 fn assert_grows_by([half, all]: [u64; 2], each: u64) {
     assert!(all < half + 100 * each + (1 << 20), "{half} bytes grew to {all}");
+}
+
+#[test]
+#[cfg_attr(not(all(target_os = "linux", target_env = "gnu")), ignore = "needs glibc's counts")]
+fn gputime_itself_keeps_nothing_of_a_window() {
+    own_process(&[SIMULATED, OFF].concat(), || assert_grows_by(many_windows(200, u64::MAX), 0));
 }
 
 #[test]
