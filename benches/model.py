@@ -100,11 +100,17 @@ def once(variables, *flags, requests=1):
     return process.finish()
 
 
-def generations(settings, count):
+def generations(settings, count, together):
+    """Processes that start `together` disturb the measurements that their reports' estimates come from."""
     for _ in range(count):
-        processes = {name: Process(*setting, "--steps", str(STEPS)) for name, setting in settings.items()}
+        processes = {}
+        for name, setting in settings.items():
+            processes[name] = Process(*setting, "--steps", str(STEPS))
+            if not together:
+                processes[name].read()
         for process in processes.values():
-            process.read()
+            if together:
+                process.read()
             process.answer()
             process.pin()
         for _ in range(1, REQUESTS):
@@ -124,9 +130,9 @@ def verdict(holds, fails=True):
     return "met" if holds else "MISSED" if fails else "undecided"
 
 
-def compare(title, settings, count=args.generations):
+def compare(title, settings, count=args.generations, together=False):
     print(f"\n## {title}\n{'':26}{'tokens/s':>9}{'time added':>19}{'of its time':>13}{'report says':>13}")
-    runs = list(generations(settings, count))
+    runs = list(generations(settings, count, together))
     for name in settings:
         added, error = interval(slowdown(run, name) for run in runs)
         speed, share = 1e9 / fmean(median(map(fmean, run[name].steps())) for run in runs), added / (1 + added)
@@ -136,7 +142,8 @@ def compare(title, settings, count=args.generations):
             claim, most = map(fmean, zip(*claims))
             line += f"{claim:13.1%} ({min(claims)[0]:.1%} to {max(claims)[0]:.1%})"
             line += f", or up to {most:.1%}" * (most > 1.1 * claim)
-            line += f": {verdict(abs(claim - share) <= 0.01 or share / 1.5 <= claim <= share * 1.5)}"
+            is_near = lambda claim: abs(claim - share) <= 0.01 or share / 1.5 <= claim <= share * 1.5
+            line += f": {verdict(all(is_near(claim) for claim, _ in claims))}"
         print(line)
     return runs
 
@@ -169,7 +176,7 @@ def sums():
 def eager():
     compare("Eager steps", {
         "off": (OFF,),
-        "events": ({},),
+        "CUPTI": (CUPTI,),
         "CUPTI, 1 in 64": ({**CUPTI, "GPUTIME_SAMPLE": "64"},),
         "CUPTI, paused": (CUPTI, "--paused"),
         "CUPTI and spans": (SPANS,),
@@ -180,12 +187,13 @@ def margins():
     """The differences that are no larger than that between two processes."""
     runs = compare("Eager steps, over many generations", {
         "off": (OFF,),
+        "events": ({},),
         "the minimal tracer": (TRACER,),
         "CUPTI": (CUPTI,),
         "off, with spans": ({**OFF, **SPANS},),
         # So small that only the first window falls in the run.
         "between windows": ({**BUDGET, "GPUTIME_BUDGET": "0.01%"},),
-    }, args.many)
+    }, args.many, together=True)
     ratio(runs, "CUPTI", "the minimal tracer", 1.15)
     more, error = interval(slowdown(run, "between windows", "off, with spans", median) for run in runs)
     print(f"A step between windows takes {more:+.2%} ± {error:.2%} against one that never attached: {verdict(abs(more) <= error)}")
