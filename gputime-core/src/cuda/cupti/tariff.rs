@@ -16,15 +16,14 @@ pub(super) struct Tariff {
     pub(super) idle: Nanos,
     /// On top of that while they are.
     pub(super) record: Nanos,
-    /// What a launch call takes by itself, and then with records off and on.
+    /// What a launch call takes by itself.
     pub(super) launch: Nanos,
-    pub(super) traced: [Nanos; 2],
 }
 
 impl Tariff {
     /// For `count` calls like this one.
     ///
-    /// The host may be slower now than it was in the trial, or the program's launches colder. How
+    /// The host may be slower now than at its best in the trial, or the program's launches colder. How
     /// long this one `took` shows that, unless it has waited for something.
     pub(super) fn charge(
         &self,
@@ -34,7 +33,8 @@ impl Tariff {
         took: Nanos,
         count: i64,
     ) {
-        let pace = took as f64 / self.traced[usize::from(is_recorded)].max(1) as f64;
+        let traced = self.launch + self.idle + if is_recorded { self.record } else { 0 };
+        let pace = took as f64 / traced.max(1) as f64;
         let pace = if effect == Effect::Launch && pace < SLOWEST { pace } else { 1.0 };
         let add = |part, each: Nanos| meter.add(part, ((each * count) as f64 * pace) as Nanos);
         let has_work = matches!(effect, Effect::Launch | Effect::Transfer);

@@ -17,19 +17,44 @@ use crate::base::{Nanos, lock};
 use crate::cuda::{self, ContextHandle, Driver, Spin, StreamHandle};
 use crate::sys;
 
-const ROUNDS: usize = 12;
-/// Launches get faster for about the first thousand.
-const COLD_ROUNDS: usize = 36;
-const IN_A_ROW: Nanos = 32;
+/// Each has a row with records on and one with them off. As many rows come before any record.
+const ROUNDS: usize = 24;
+const IN_A_ROW: usize = 32;
 /// The program's thread goes on without the tariff after this long.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// The mean time of a row of calls. The sync that follows is left out, since it may wait for another
+/// The time of each of some calls. The sync that follows is left out, since it may wait for another
 /// process.
-fn each_takes(call: impl Fn() -> Option<()>) -> Option<Nanos> {
-    let began = sys::now();
-    (0..IN_A_ROW).try_for_each(|_| call())?;
-    Some((sys::now() - began) / IN_A_ROW)
+type Row = [Nanos; IN_A_ROW];
+
+fn row_of(call: impl Fn() -> Option<()>) -> Option<Row> {
+    let (mut row, mut last) = ([0; IN_A_ROW], sys::now());
+    for took in &mut row {
+        call()?;
+        let began = std::mem::replace(&mut last, sys::now());
+        *took = last - began;
+    }
+    Some(row)
+}
+
+fn mean(row: &Row) -> Nanos {
+    row.iter().sum::<Nanos>() / IN_A_ROW as Nanos
+}
+
+/// What a launch takes, and what CUPTI adds to it while idle, and then for a record.
+///
+/// The rows from `before` cannot take turns with the others, the first thousand launches are slower, and
+/// a busy neighbour slows any spell. So they are compared by their quickest launches. Records cost some
+/// launches more than others, so those go by whole rows, each against its neighbour.
+fn parts(before: &[Row], rounds: &[[Row; 2]]) -> [Nanos; 3] {
+    let one_in = |parts: usize, mut times: Vec<Nanos>| {
+        let place = times.len() / parts;
+        *times.select_nth_unstable(place).1
+    };
+    let launch = one_in(20, before.concat());
+    let off = one_in(20, rounds.iter().flat_map(|[_, off]| *off).collect());
+    let record = one_in(2, rounds.iter().map(|[on, off]| mean(on) - mean(off)).collect());
+    [launch, (off - launch).max(0), record.max(0)]
 }
 
 impl Cupti {
@@ -85,29 +110,50 @@ impl Cupti {
     }
 
     fn measure_on(&self, driver: &Driver, spin: &Spin<'_>, stream: StreamHandle) -> Option<Tariff> {
-        let launch = |row: &mut Nanos| {
-            *row = each_takes(|| spin.launch(stream, 0).ok())?;
-            driver.synchronize(stream).ok()
+        let launches = || {
+            let row = row_of(|| spin.launch(stream, 0).ok())?;
+            driver.synchronize(stream).ok().map(|()| row)
         };
-        let [mut before, mut off, mut on] = [[0; ROUNDS]; 3];
-        [0; COLD_ROUNDS].iter_mut().chain(&mut before).try_for_each(launch)?;
-        self.trace_whole_graphs().ok()?;
-        for (on, off) in on.iter_mut().zip(&mut off) {
+        let round = |_| {
             self.gate.hold(&self.symbols).map_err(|error| self.fail(error)).ok()??;
-            let launched = launch(on);
+            let on = launches();
             self.gate.release();
-            launched.filter(|()| self.gate.stop(&self.symbols, false))?;
-            launch(off)?;
-        }
-        let [before, off, on] =
-            [before, off, on].map(|mut rows| *rows.select_nth_unstable(ROUNDS / 2).1);
-        let trivial =
-            || (0..ROUNDS).filter_map(|_| each_takes(|| driver.current_context().map(drop))).min();
+            Some([on.filter(|_| self.gate.stop(&self.symbols, false))?, launches()?])
+        };
+        let before: Vec<_> = (0..2 * ROUNDS).map(|_| launches()).collect::<Option<_>>()?;
+        self.trace_whole_graphs().ok()?;
+        let rounds: Vec<_> = (0..ROUNDS).map(round).collect::<Option<_>>()?;
+        let [launch, idle, record] = parts(&before, &rounds);
+        let trivial = || {
+            let row = |_| row_of(|| driver.current_context().map(drop));
+            (0..ROUNDS).filter_map(row).map(|row| mean(&row)).min()
+        };
         let callbacks = (self.with_trivial_callback(trivial).ok()?? - trivial()?).max(0);
-        let added = (on - before).max(0);
-        let idle = (off - before).clamp(0, added);
         // The time in a call is taken between its callbacks.
-        let [launch, off, on] = [before, off, on].map(|time| time - callbacks);
-        Some(Tariff { callbacks, idle, record: added - idle, launch, traced: [off, on] })
+        let launch = launch - callbacks;
+        Some(Tariff { callbacks, idle, record, launch })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_spell_changes_nothing_wherever_it_falls() {
+        // One launch in four pays for the records of all four.
+        let recorded = |place| if place % 4 == 0 { 5000 } else { 3400 };
+        let row = |number: usize| match number.checked_sub(2 * ROUNDS) {
+            None => [3000; IN_A_ROW],
+            Some(later) if later % 2 == 0 => std::array::from_fn(recorded),
+            Some(_) => [3400; IN_A_ROW],
+        };
+        for start in 0..4 * ROUNDS {
+            let pace = |number| if (start..start + 20).contains(&number) { 2 } else { 1 };
+            let rows: Vec<_> =
+                (0..4 * ROUNDS).map(|number| row(number).map(|took| took * pace(number))).collect();
+            let (before, later) = rows.split_at(2 * ROUNDS);
+            assert_eq!(parts(before, later.as_chunks().0), [3000, 400, 400], "from row {start}");
+        }
     }
 }
