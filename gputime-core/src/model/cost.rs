@@ -78,8 +78,8 @@ pub(crate) struct Meter {
     is_off: AtomicBool,
     /// The time for which timing has been off, less the clock's reading while it is.
     off_for: Mutex<Nanos>,
-    /// For the last replay that was read, the percentage of its cost that put its end off.
-    delaying: AtomicI64,
+    /// That of the last replay that was read.
+    delay: AtomicI64,
 }
 
 impl Meter {
@@ -93,17 +93,15 @@ impl Meter {
         self.sums[part as usize].fetch_add(time, Relaxed);
     }
 
-    /// Of what a replay's launch `cost`, `delay` did not run beside its work.
-    pub(crate) fn note_delay(&self, delay: Nanos, cost: Nanos) {
+    /// So much of the cost of a replay's launch has put the end of its work off.
+    pub(crate) fn note_delay(&self, delay: Nanos) {
         self.add(Part::Beside, -delay);
-        if cost > 0 {
-            self.delaying.store(100 * delay / cost, Relaxed);
-        }
+        self.delay.store(delay, Relaxed);
     }
 
     /// The delay of a replay that will not be read, going by the last that was.
     pub(crate) fn likely_delay(&self, cost: Nanos) -> Nanos {
-        cost * self.delaying.load(Relaxed) / 100
+        self.delay.load(Relaxed).min(cost)
     }
 
     pub(crate) fn read(&self) -> Costs {

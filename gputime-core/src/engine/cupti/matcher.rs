@@ -246,7 +246,7 @@ impl<T> Matcher<T> {
             replay.content = Content::Plain;
         }
         ops.sort_unstable_by_key(|op| op.reading.start);
-        pass.meter.note_delay(replay::delay(&replay, &ops, ticket.stub.began), replay.cost);
+        pass.meter.note_delay(replay::delay(&replay, &ops, ticket.stub.began));
         let earliest = self.earliest_start(ticket, &replay, &ops);
         if pass.split && !replay::may_hide_laps(&replay, &ops, earliest) {
             return Ok(ops);
