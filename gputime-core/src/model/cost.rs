@@ -190,9 +190,9 @@ mod tests {
             std::thread::spawn(count).join().unwrap()
         };
         assert_eq!(weights(20, 1), 20);
-        for period in [1, 2, 8] {
-            let found = weights(10_000_000, period) * period as Nanos;
-            assert!((9_000_000..11_000_000).contains(&found), "{found} in a period of {period}");
+        for period in [1, 2, 32] {
+            let found = weights(40_000_000, period) * period as Nanos;
+            assert!((36_000_000..44_000_000).contains(&found), "{found} in a period of {period}");
         }
     }
 
