@@ -17,7 +17,7 @@ use crate::base::{Nanos, lock};
 use crate::cuda::{self, ContextHandle, Driver, Spin, StreamHandle};
 use crate::sys;
 
-/// Each has a row with records on and one with them off. As many rows come before any record.
+/// Each has a row with records on and one with them off. Twice as many rows come before any record.
 const ROUNDS: usize = 24;
 const IN_A_ROW: usize = 32;
 /// The program's thread goes on without the tariff after this long.
