@@ -52,12 +52,12 @@ impl Survey {
         let is_stub = load::status() == DriverStatus::Stub;
         let (driver, _) = load::FOUND.get().ok_or(why)?;
         let file = load::function("cuInit").and_then(|function| sys::file_of(function));
-        let (mut version, mut count) = (0, 0);
+        let mut version = 0;
         // SAFETY: each call takes or writes one integer.
         let (has_version, started) = unsafe {
             let symbols = &driver.symbols;
             let has_version = symbols.cuDriverGetVersion(&mut version);
-            (has_version, symbols.cuInit(0).and_then(|()| symbols.cuDeviceGetCount(&mut count)))
+            (has_version, symbols.cuInit(0).and_then(|()| driver.device_count()))
         };
         let words = |error| driver.describe(error);
         let facts = |device| driver.facts(device).map_err(words);
@@ -66,9 +66,8 @@ impl Survey {
             is_stub: is_stub || started == Err(CudaError::STUB_LIBRARY),
             version: has_version.map(|()| version.unsigned_abs()).map_err(words),
             devices: match started {
-                Ok(()) | Err(CudaError::NO_DEVICE) => {
-                    Ok((0..count.unsigned_abs()).map(facts).collect())
-                }
+                Ok(count) => Ok((0..count).map(facts).collect()),
+                Err(CudaError::NO_DEVICE) => Ok(Vec::new()),
                 Err(error) => Err(words(error)),
             },
         })

@@ -100,8 +100,11 @@ impl<T> Reader<T> {
     /// See [`Engines::end_window`].
     pub(crate) fn end_window(&mut self) -> Detaching {
         let outcome = self.engines.end_window(self.matcher.pending() == 0);
+        let Some(cupti) = self.engines.cupti.cupti.get() else {
+            return outcome;
+        };
         // The ids of calls and of streams begin anew with the next attach.
-        if let Some(cupti) = self.engines.cupti.cupti.get().filter(|cupti| !cupti.is_attached()) {
+        if !cupti.is_attached() {
             self.delivery.refresh(&cupti.buffers);
             self.delivery.activities.clear();
             self.delivery.shrink(&cupti.buffers);
@@ -109,9 +112,7 @@ impl<T> Reader<T> {
         } else if outcome == Detaching::Kept {
             self.shrink();
         }
-        if let Some(cupti) =
-            self.engines.cupti.cupti.get().filter(|_| !self.engines.sees_all_always())
-        {
+        if !self.engines.sees_all_always() {
             lock(&cupti.buffers).drop_spares();
         }
         outcome

@@ -29,8 +29,8 @@ pub(super) fn whole(replay: &Replay, nodes: &[Finished], earliest: Nanos) -> Opt
     let start = if hides_laps { earliest } else { first.start };
     let (gaps, end) = gaps(nodes, start);
     // The launch hands a large graph over piece by piece, and CUPTI slows it: the device may starve.
-    let during_launch = replay.returned.clamp(start, end) - start;
-    Some(Reading { start, end, duration: end - start, doubt: gaps.max(during_launch), ..first })
+    let doubt = gaps.max(during_launch(replay, start, end));
+    Some(Reading { start, end, duration: end - start, doubt, ..first })
 }
 
 /// How much tracing has put a replay's end off, of the time that it added to the launch call which
@@ -43,11 +43,16 @@ pub(super) fn delay(replay: &Replay, nodes: &[Finished], began: Nanos) -> Nanos 
         return 0;
     };
     let hidden = match kind {
-        OpKind::Graph => (replay.returned.clamp(first.start, first.end) - first.start) / 2,
+        OpKind::Graph => during_launch(replay, first.start, first.end) / 2,
         _ => 0,
     };
     let waited = (first.start.min(replay.returned) - began).max(0);
     (waited + hidden + gaps(nodes, first.start).0).min(replay.cost)
+}
+
+/// How much of that stretch came before the launch call returned.
+fn during_launch(replay: &Replay, start: Nanos, end: Nanos) -> Nanos {
+    replay.returned.clamp(start, end) - start
 }
 
 /// The time from `start` on in which none of `nodes` ran, and when the last ended.
