@@ -20,9 +20,10 @@ from statistics import fmean, median, stdev
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("program", help="the binary `turns` of examples/candle")
 parser.add_argument("tracer", help="tracer.cpp, built as in benches/run")
-parser.add_argument("parts", nargs="*", help="any of sums, eager, margins, graph and minute; the default is all")
+parser.add_argument("parts", nargs="*", help="any of sums, eager, events, margins, graph and minute; the default is all")
 parser.add_argument("--generations", type=int, default=6)
 parser.add_argument("--many", type=int, default=24, help="the generations of margins")
+parser.add_argument("--pairs", type=int, default=50, help="the pairs of requests in each process of events")
 parser.add_argument("--minutes", type=int, default=2)
 parser.add_argument("--seconds", type=int, default=60, help="the length of each minute")
 parser.add_argument("--newer", help="a later CUPTI, to trace graphs with too")
@@ -45,15 +46,19 @@ class Process:
         self.saved, self.log = tempfile.NamedTemporaryFile("r"), tempfile.TemporaryFile("w+")
         environment = {**os.environ, **variables, "GPUTIME_JSON": self.saved.name}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self.log}
+        # Timing is off after the first request.
+        self.is_paused = "--paused" in flags
+        flags = [flag for flag in flags if flag != "--paused"]
         self.child = subprocess.Popen([args.program, *flags], env=environment, text=True, **pipes)
         self.requests = []
 
     def read(self):
         return self.child.stdout.readline() or exit(self.finish().text)
 
-    def answer(self):
+    def answer(self, is_timed=True):
         """Keeps when each step began and how long it took. The first step is the prompt."""
-        print(file=self.child.stdin, flush=True)
+        is_off = not is_timed or self.is_paused and self.requests
+        print("off" if is_off else "", file=self.child.stdin, flush=True)
         instants = [int(instant) for instant in self.read().split()]
         self.requests.append([(began, ended - began) for began, ended in zip(instants, instants[1:])])
 
@@ -81,7 +86,7 @@ class Process:
         cost = (self.report or {}).get("overhead")
         if not cost or not cost["host_ns"] or "budget_ppm" in cost:
             return None
-        paused = "--paused" in self.child.args
+        paused = self.is_paused
         busy = sum(took for request in self.requests[paused:] for _, took in request)
         claim = cost["off_ns"][0] if paused else cost["host_ns"]
         return claim / busy, (claim + cost.get("replay_ns", 0)) / busy
@@ -130,6 +135,10 @@ def verdict(holds, fails=True):
     return "met" if holds else "MISSED" if fails else "undecided"
 
 
+def is_near(claim, share):
+    return abs(claim - share) <= 0.01 or share / 1.5 <= claim <= share * 1.5
+
+
 def compare(title, settings, count=args.generations, together=False):
     print(f"\n## {title}\n{'':26}{'tokens/s':>9}{'time added':>19}{'of its time':>13}{'report says':>13}")
     runs = list(generations(settings, count, together))
@@ -142,8 +151,7 @@ def compare(title, settings, count=args.generations, together=False):
             claim, most = map(fmean, zip(*claims))
             line += f"{claim:13.1%} ({min(claims)[0]:.1%} to {max(claims)[0]:.1%})"
             line += f", or up to {most:.1%}" * (most > 1.1 * claim)
-            is_near = lambda claim: abs(claim - share) <= 0.01 or share / 1.5 <= claim <= share * 1.5
-            line += f": {verdict(all(is_near(claim) for claim, _ in claims))}"
+            line += f": {verdict(all(is_near(claim, share) for claim, _ in claims))}"
         print(line)
     return runs
 
@@ -183,11 +191,35 @@ def eager():
     })
 
 
+def events():
+    """Two processes differ by more than this cost. Events can be switched off, so each is its own baseline.
+
+    They take turns, so that the collector has let go of its stream before a request with timing off.
+    """
+    print("\n## Eager steps under events, against the same process with timing off")
+    times = {Process({}, "--steps", str(STEPS // 2)): {True: [], False: []} for _ in range(4)}
+    for process in times:
+        process.read()
+        process.answer(is_timed=False)
+        process.pin()
+    for _ in range(args.pairs):
+        for is_timed in random.sample([True, False], 2):
+            for process, took in times.items():
+                process.answer(is_timed)
+                took[is_timed].append(sum(step for _, step in process.requests[-1]))
+    for process, took in times.items():
+        claim = process.finish().report["overhead"]["host_ns"] / sum(took[True])
+        # The host's speed jumps now and then, so this is the median, with the interval that its ranks give.
+        parts = sorted(1 - untimed / timed for timed, untimed in zip(took[True], took[False]))
+        rank = max(0, int(len(parts) / 2 - len(parts) ** 0.5))
+        share, low, high = median(parts), parts[rank], parts[-1 - rank]
+        print(f"{share:.2%} of its time ({low:.2%} to {high:.2%}); the report says {claim:.2%}: {verdict(is_near(claim, share))}")
+
+
 def margins():
     """The differences that are no larger than that between two processes."""
     runs = compare("Eager steps, over many generations", {
         "off": (OFF,),
-        "events": ({},),
         "the minimal tracer": (TRACER,),
         "CUPTI": (CUPTI,),
         "off, with spans": ({**OFF, **SPANS},),
@@ -225,12 +257,12 @@ def added_by_windows(process, began, trace):
         (began + 1e3 * start["ts"] - start["args"]["attach_ns"] - 2e7, began + 1e3 * end["ts"] + start["args"]["detach_ns"] + 5e7)
         for start, end in zip(marks[::2], marks[1::2])
     ]
-    is_near = lambda began, took: any(began < end and start < began + took for start, end in near)
-    clear = [request for request in process.requests if not any(is_near(*step) for step in request)]
+    is_by_window = lambda began, took: any(began < end and start < began + took for start, end in near)
+    clear = [request for request in process.requests if not any(is_by_window(*step) for step in request)]
     added = 0
     for request in process.requests:
         nearest = sorted(clear, key=lambda other: abs(other[0][0] - request[0][0]))[:7]
-        steps = [(place, took) for place, (began, took) in enumerate(request) if is_near(began, took)]
+        steps = [(place, took) for place, (began, took) in enumerate(request) if is_by_window(began, took)]
         added += sum(took - median(other[place][1] for other in nearest) for place, took in steps)
     return len(near), added
 
@@ -259,6 +291,6 @@ def minute():
     print(process.text[process.text.index("gputime: "):])
 
 
-for part in (sums, eager, margins, graph, minute):
+for part in (sums, eager, events, margins, graph, minute):
     if part.__name__ in args.parts or not args.parts:
         part()

@@ -2,6 +2,7 @@
 //!
 //! When it is ready, it prints the instant at which gputime was set up. For each line that it reads, it
 //! answers a request, and prints the instant at which that began and those at which its steps ended.
+//! Timing is off for a request whose line is `off`.
 
 use std::time::SystemTime;
 
@@ -16,9 +17,6 @@ struct Args {
     /// Every step is a replay, and only the first request has a prompt.
     #[arg(long)]
     graph: bool,
-    /// Turns timing off after the first request.
-    #[arg(long)]
-    paused: bool,
     /// Tokens to decode for each request.
     #[arg(long, default_value_t = 64)]
     steps: u32,
@@ -45,8 +43,8 @@ fn main() -> Result<()> {
     let mut token = session.prefill(PROMPT).and_then(|token| session.decode(token))?;
     println!("{began}");
 
-    for (request, _) in std::io::stdin().lines().enumerate() {
-        gputime::set_enabled(enabled && (request == 0 || !args.paused));
+    for (request, line) in std::io::stdin().lines().enumerate() {
+        gputime::set_enabled(enabled && line? != "off");
         let mut instants = vec![now()];
         if request == 0 || !args.graph {
             token = session.prefill(PROMPT)?;
