@@ -60,8 +60,9 @@ pub mod benchmark {
 /// The data of a [`Report`].
 pub mod report {
     pub use gputime_core::{
-        Device, Distribution, DriverStatus, FirstCall, Idle, Loss, OpKind, Operation, Overhead,
-        Quality, ReadError, Report, Row, UntimedThreads, Windows,
+        Blind, Device, Distribution, DriverStatus, FirstCall, HostParts, Idle, Loss, Memory,
+        OpKind, Operation, Overhead, Quality, ReadError, Report, Row, Shape, UntimedThreads,
+        Windows,
     };
 }
 

@@ -88,7 +88,7 @@ impl Builder {
     settings!(enabled(bool), engine(Engine), split_graphs(bool), sample(u32), detach(bool));
     settings!(max_pending(u32), group_by(impl Into<String>), cupti_path(impl Into<PathBuf>));
     settings!(json(impl Into<PathBuf>), trace(impl Into<PathBuf>));
-    settings!(spans(impl Into<String>), adopt(bool), budget(f64));
+    settings!(spans(impl Into<String>), adopt(bool), memory(bool), budget(f64));
 
     #[inline(always)]
     pub fn apply(self) {}

@@ -40,7 +40,7 @@ enum Command {
     },
     /// Join the reports or logs of many processes, and show the slowest
     Merge(merge::Merge),
-    /// Compare two runs per function and per call. Exits with 1 on a regression
+    /// Compare two runs call by call. Exits with 1 on a regression
     Diff(diff::Diff),
     /// Say what driver, devices and CUPTI this machine has
     Doctor,

@@ -19,6 +19,8 @@ mod engine;
 
 mod queue;
 
+mod ledger;
+
 mod window;
 
 mod runtime;
@@ -48,10 +50,10 @@ pub use crate::engine::{CalibrateError, Calibration, Engine};
 #[allow(unused_imports, reason = "each exporter is behind a feature")]
 pub use crate::export::*;
 pub use crate::model::report::{
-    Device, Distribution, FirstCall, Idle, Operation, Overhead, ReadError, Report, Row,
-    UntimedThreads, Windows,
+    Device, Distribution, FirstCall, HostParts, Idle, Memory, Operation, Overhead, ReadError,
+    Report, Row, Shape, UntimedThreads, Windows,
 };
-pub use crate::model::schema::{DriverStatus, Loss, OpKind, Quality};
+pub use crate::model::schema::{Blind, DriverStatus, Loss, OpKind, Quality};
 pub use crate::process::{Flushed, calibrate, flush, is_enabled, set_enabled, window};
 pub use crate::setup::{Builder, Handle, ReportGuard, builder, init, layer};
 
@@ -64,15 +66,16 @@ pub mod internal {
     pub use crate::base::sum::{add, add_some};
     pub use crate::base::terminal::takes_colour;
     pub use crate::base::text::printable;
-    pub use crate::base::units::{Time, bandwidth, counted, flop_rate, percent, time_range};
+    pub use crate::base::units::{Bytes, Time, bandwidth, counted, flop_rate, percent, time_range};
     pub use crate::cuda::cupti::cupti_flaw;
     pub use crate::cuda::{DeviceFacts, Survey};
     pub use crate::layer::{Aggregator, OpSums, RangeSum, RowSums};
     pub use crate::model::report::{
-        Labels, Marks, Recorder, Table, VERSION, headline, unseen_work,
+        Labels, Limit, Marks, Recorder, Shares, Table, UNTIMED, VERSION, Verdict, findings,
+        headline, notes, unseen_work,
     };
     pub use crate::model::schema::{CallEvent, DroppedEvent, Event, OpEvent, SkippedEvent};
-    pub use crate::model::schema::{CostEvent, WindowEvent};
+    pub use crate::model::schema::{CostEvent, HeldEvent, MemoryEvent, WindowEvent};
     pub use crate::model::schema::{FieldRule, MARKER, Scalar, Schema};
     pub use crate::model::sight::MIXED;
     pub use crate::process::find_cupti;

@@ -8,6 +8,7 @@ use tracing_subscriber::filter::Targets;
 
 use crate::base::intern::Interner;
 use crate::engine::Engines;
+use crate::ledger::Ledger;
 use crate::model::site::{Paths, SpanSites};
 use crate::queue::{Hall, Queue};
 use crate::sys;
@@ -39,6 +40,7 @@ pub(crate) struct Runtime {
     pub(crate) is_settled: AtomicBool,
     pub(crate) windows: Windows,
     pub(crate) queue: Queue,
+    pub(crate) ledger: Ledger,
     /// What the collector's thread runs. It is given from above, so that callers need not know it.
     collect: fn(&'static Self),
 }
@@ -63,6 +65,7 @@ impl Runtime {
             is_settled: false.into(),
             windows: Windows::default(),
             queue: Queue::default(),
+            ledger: Ledger::default(),
             collect,
         }
     }

@@ -2,20 +2,24 @@
 
 mod conditions;
 mod median;
+mod subjects;
 mod verdict;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::ValueEnum;
-use gputime_core::internal::{Labels, Marks, counted};
-use gputime_core::{Report, Row};
+use gputime_core::Report;
+use gputime_core::internal::{Marks, counted};
 
+use self::subjects::Subject;
 use self::verdict::{Comparison, Metric, Side, Verdict};
 use crate::input::{self, Reader};
 use crate::message::{Result, warn};
-use crate::output::{Block, Cell, Destination, Sheet, Style};
+use crate::output::{Block, By, Cell, Destination, Sheet, Style, prepare};
+
+type Compared<'a> = (&'a Subject, Comparison);
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -36,6 +40,9 @@ pub struct Diff {
     /// The figure to compare
     #[arg(short, long, default_value = "gpu")]
     metric: Metric,
+    /// What to compare. By function, a path that got slower is listed too
+    #[arg(short, long, default_value = "function")]
+    by: By,
     /// Also exit with 1 if a verdict is unclear, or if nothing was compared
     #[arg(long)]
     strict: bool,
@@ -60,20 +67,31 @@ impl Diff {
     pub fn run(self) -> Result<ExitCode> {
         input::check_stdin_once(&[&self.old, &self.new])?;
         self.destination.spare(&[&self.old, &self.new])?;
-        let (old, new) = (self.reader.read(&self.old)?, self.reader.read(&self.new)?);
-        let comparisons = self.compare(&old, &new);
+        if self.by == By::Operation && self.metric != Metric::Gpu {
+            return Err(
+                "an operation has only GPU time: leave out --metric, or compare --by path".into()
+            );
+        }
+        let (old, new) = (self.read(&self.old)?, self.read(&self.new)?);
+        let [before, after] = subjects::of_runs([&old, &new], self.by);
+        let mut comparisons = self.compare([(&before, &old), (&after, &new)]);
+        let compared = comparisons.iter().filter(|(_, it)| it.verdict != Verdict::NoFigure).count();
+        let paths = (self.by == By::Function).then(|| subjects::of_runs([&old, &new], By::Path));
+        if let Some([before, after]) = &paths {
+            let hidden = hidden(self.compare([(before, &old), (after, &new)]), &comparisons);
+            comparisons.extend(hidden);
+        }
+        comparisons.sort_by_key(|(_, comparison)| comparison.verdict);
         let count = |verdict| comparisons.iter().filter(|(_, c)| c.verdict == verdict).count();
         let (slower, unclear) = (count(Verdict::Slower), count(Verdict::Unclear));
-        let compared = comparisons.len() - count(Verdict::NoFigure);
 
-        let labels = Labels::new(&new);
-        let sheet = Sheet::new(comparisons.iter().map(|(id, c)| self.cells(labels.of(id), c)));
+        let sheet = Sheet::new(comparisons.iter().map(|(it, c)| self.cells(it.label.clone(), c)));
         let legend = sheet.legend();
         let mut page = vec![Block::Heading(self.summary(compared, slower, unclear))];
         page.push(Block::Sheet(sheet));
         page.extend(legend);
-        page.push(Block::Sheet(self.only_in("added", &new, &old)));
-        page.push(Block::Sheet(self.only_in("removed", &old, &new)));
+        page.push(Block::Sheet(self.only_in("added", (&after, &new), &before)));
+        page.push(Block::Sheet(self.only_in("removed", (&before, &old), &after)));
 
         let named = || Format::from_str(self.destination.extension()?, true).ok();
         let is_markdown = self.format.or_else(named) == Some(Format::Markdown);
@@ -89,31 +107,38 @@ impl Diff {
         Ok(ExitCode::from(u8::from(failed)))
     }
 
-    /// The functions that both runs have, the worst news first.
-    fn compare<'a>(&self, old: &Report, new: &'a Report) -> Vec<(&'a str, Comparison)> {
-        let before = by_id(old);
-        let comparisons = new.functions.iter().filter_map(|row| {
-            let runs = [(*before.get(&*row.id)?, old), (row, new)];
-            Some((&*row.id, Comparison::new(runs, self.metric, self.fail_above / 100.0)))
+    fn read(&self, path: &Path) -> Result<Report> {
+        let mut report = self.reader.read(path)?;
+        prepare(&mut report, Some(self.by))
+            .map_err(|why| format!("{}: {why}", input::name(path)))?;
+        Ok(report)
+    }
+
+    /// Those that both runs have.
+    fn compare<'a>(&self, runs: [(&'a [Subject], &Report); 2]) -> Vec<Compared<'a>> {
+        let [(before, old), (after, new)] = runs;
+        let before = subjects::by_key(before);
+        let comparisons = after.iter().filter_map(|subject| {
+            let runs = [(&before.get(&*subject.key)?.row, old), (&subject.row, new)];
+            Some((subject, Comparison::new(runs, self.metric, self.fail_above / 100.0)))
         });
-        let mut comparisons: Vec<_> = comparisons.collect();
-        comparisons.sort_by_key(|(_, comparison)| comparison.verdict);
-        comparisons
+        comparisons.collect()
     }
 
     fn summary(&self, compared: usize, slower: usize, unclear: usize) -> String {
         let figure = if self.metric == Metric::Gpu { "GPU time" } else { "latency" };
-        let (functions, limit) = (counted(compared as u64, "function"), self.fail_above);
+        let noun = self.by.noun();
+        let (subjects, limit) = (counted(compared as u64, noun), self.fail_above);
         let verdict = match slower {
             _ if compared == 0 => {
-                return format!("Nothing was compared: no function has {figure} in both runs");
+                return format!("Nothing was compared: no {noun} has {figure} in both runs");
             }
             0 if unclear > 0 => "No regression shown".to_owned(),
             0 => "No regression".to_owned(),
             _ => counted(slower as u64, "regression"),
         };
         let unclear = if unclear > 0 { format!("; {unclear} unclear") } else { String::new() };
-        format!("{verdict} above {limit}% in {figure} per call, of {functions}{unclear}")
+        format!("{verdict} above {limit}% in {figure} per call, of {subjects}{unclear}")
     }
 
     fn cells(&self, label: String, comparison: &Comparison) -> Vec<(&'static str, Cell)> {
@@ -136,7 +161,7 @@ impl Diff {
             words += &format!(" ({})", caveats.join("; "));
         }
         vec![
-            ("function", Cell::Name(label)),
+            (self.by.noun(), Cell::Name(label)),
             ("old", time(old)),
             ("new", time(new)),
             ("change", Cell::figure(comparison.change().map(percent), new.marks.over(old.marks))),
@@ -147,13 +172,20 @@ impl Diff {
     }
 
     /// Whole ids, since a function that moved to another module is in both lists.
-    fn only_in(&self, heading: &'static str, report: &Report, other: &Report) -> Sheet {
-        let others = by_id(other);
-        let rows = report.functions.iter().filter(|row| !others.contains_key(&*row.id));
-        Sheet::new(rows.map(|row| {
+    fn only_in(
+        &self,
+        heading: &'static str,
+        run: (&[Subject], &Report),
+        others: &[Subject],
+    ) -> Sheet {
+        let ((subjects, report), others) = (run, subjects::by_key(others));
+        let alone = subjects.iter().filter(|subject| !others.contains_key(&*subject.key));
+        Sheet::new(alone.map(|Subject { key, label, row }| {
             let Side { typical, marks, .. } = Side::alone(row, report, self.metric);
+            // A kernel's whole name can fill a page.
+            let name = if self.by == By::Operation { label.clone() } else { key.join(" > ") };
             vec![
-                (heading, Cell::Name(row.id.clone())),
+                (heading, Cell::Name(name)),
                 ("calls", Cell::Count(Some(row.calls), marks.on_host())),
                 ("per call", Cell::Time(typical.map(|typical| typical.ns), marks)),
             ]
@@ -161,6 +193,11 @@ impl Diff {
     }
 }
 
-fn by_id(report: &Report) -> BTreeMap<&str, &Row> {
-    report.functions.iter().map(|row| (&*row.id, row)).collect()
+/// The paths that got slower, though their function's median does not show it.
+fn hidden<'a>(mut paths: Vec<Compared<'a>>, functions: &[Compared<'_>]) -> Vec<Compared<'a>> {
+    let is_slower = |(_, comparison): &Compared<'_>| comparison.verdict == Verdict::Slower;
+    let shown = functions.iter().filter(|it| is_slower(it)).map(|(function, _)| &function.row.id);
+    let shown = BTreeSet::from_iter(shown);
+    paths.retain(|path| is_slower(path) && !shown.contains(&path.0.row.id));
+    paths
 }

@@ -1,8 +1,8 @@
 //! From the fields of an event to its struct.
 
 use gputime_core::internal::{
-    CallEvent, CostEvent, DroppedEvent, Event, FieldRule, OpEvent, Scalar, Schema, SkippedEvent,
-    WindowEvent,
+    CallEvent, CostEvent, DroppedEvent, Event, FieldRule, HeldEvent, MemoryEvent, OpEvent, Scalar,
+    Schema, SkippedEvent, WindowEvent,
 };
 
 /// Turns the fields in a log back into structs.
@@ -14,17 +14,21 @@ pub(super) struct EventReader {
     skipped: SkippedEvent,
     cost: CostEvent,
     window: WindowEvent,
+    held: HeldEvent,
+    memory: MemoryEvent,
 }
 
 impl EventReader {
     /// The kinds of event, each with the rules for its fields.
-    pub(super) const KINDS: [(&str, &[FieldRule]); 6] = [
+    pub(super) const KINDS: [(&str, &[FieldRule]); 8] = [
         (CallEvent::KIND, CallEvent::RULES),
         (OpEvent::KIND, OpEvent::RULES),
         (DroppedEvent::KIND, DroppedEvent::RULES),
         (SkippedEvent::KIND, SkippedEvent::RULES),
         (CostEvent::KIND, CostEvent::RULES),
         (WindowEvent::KIND, WindowEvent::RULES),
+        (HeldEvent::KIND, HeldEvent::RULES),
+        (MemoryEvent::KIND, MemoryEvent::RULES),
     ];
 
     /// Reads an event from a log. `kind` is the value of its marker field.
@@ -48,6 +52,8 @@ impl EventReader {
             SkippedEvent::KIND => Some(Event::Skipped(fill(&mut self.skipped, fields))),
             CostEvent::KIND => Some(Event::Cost(fill(&mut self.cost, fields))),
             WindowEvent::KIND => Some(Event::Window(fill(&mut self.window, fields))),
+            HeldEvent::KIND => Some(Event::Held(fill(&mut self.held, fields))),
+            MemoryEvent::KIND => Some(Event::Memory(fill(&mut self.memory, fields))),
             _ => None,
         }
     }

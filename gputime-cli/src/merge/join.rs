@@ -22,6 +22,9 @@ pub(super) fn join(reports: impl IntoIterator<Item = Report>) -> Report {
     merger.finish()
 }
 
+/// The function, path, group, name and kind.
+type OpKey = (String, Vec<String>, Option<String>, String, OpKind);
+
 #[derive(Default)]
 struct Merger {
     /// The figures that are not in rows.
@@ -33,9 +36,12 @@ struct Merger {
     paths: BTreeMap<Vec<String>, RowSums>,
     /// By value, then function.
     groups: BTreeMap<(Option<String>, String), RowSums>,
-    /// By function, name and kind.
-    operations: BTreeMap<(String, String, OpKind), OpSums>,
-    lacks_operations: bool,
+    /// By function, by path and by group.
+    operations: [BTreeMap<OpKey, OpSums>; 3],
+    /// The operations of only some processes would pass for those of all.
+    lacks_operations: [bool; 3],
+    /// So would their memory.
+    lacks_memory: bool,
     idle: BTreeMap<String, u64>,
 }
 
@@ -58,8 +64,18 @@ impl Merger {
             let function = if has_room(&self.idle, &row.function) { &row.function } else { OTHER };
             add(self.idle.entry(function.to_owned()).or_default(), row.idle_ns);
         }
-        self.lacks_operations |= report.operations.is_none();
-        report.operations.into_iter().flatten().for_each(|op| self.add_operation(op));
+        let has_work = report.operations.as_ref().is_some_and(|all| !all.is_empty());
+        let is_older = report.operations.is_none() || has_work && report.path_operations.is_empty();
+        let lacks = [report.operations.is_none(), is_older, is_older];
+        let lists = [
+            report.operations.unwrap_or_default(),
+            report.path_operations,
+            report.group_operations,
+        ];
+        for (table, list) in lists.into_iter().enumerate() {
+            self.lacks_operations[table] |= lacks[table];
+            list.into_iter().for_each(|op| self.add_operation(table, op));
+        }
     }
 
     fn add_totals(&mut self, report: &Report) {
@@ -98,6 +114,10 @@ impl Merger {
         totals.sample = totals.sample.max(report.sample);
         let room = MOST_DEVICES - totals.devices.len();
         totals.devices.extend(report.devices.iter().take(room).cloned());
+        totals
+            .memory
+            .extend(report.memory.iter().take(MOST_DEVICES - totals.memory.len()).cloned());
+        self.lacks_memory |= report.memory.is_empty() && report.gpu_ns.is_some();
     }
 
     /// The id under which a function is counted.
@@ -118,13 +138,30 @@ impl Merger {
         self.paths.entry(path).or_insert_with(|| named(id, row)).add_row(row);
     }
 
-    fn add_operation(&mut self, op: Operation) {
-        let mut key = (self.function(&op.function), op.name.clone(), op.kind);
-        if !has_room(&self.operations, &key) {
-            OTHER.clone_into(&mut key.1);
+    fn add_operation(&mut self, table: usize, op: Operation) {
+        let mut key = (
+            self.function(&op.function),
+            op.path.clone(),
+            op.group.clone(),
+            op.name.clone(),
+            op.kind,
+        );
+        if !has_room(&self.operations[table], &key) {
+            let (function, path, group, name, _) = &mut key;
+            if !path.is_empty() && !self.paths.contains_key(path) {
+                *path = vec![OTHER.to_owned(), function.clone()];
+            }
+            if group.is_some() && !self.groups.contains_key(&(group.clone(), function.clone())) {
+                *group = Some(OTHER.to_owned());
+            }
+            OTHER.clone_into(name);
         }
-        let new = |(function, name, kind): &(String, String, _)| OpSums::new(function, name, *kind);
-        self.operations.entry(key).or_insert_with_key(new).add_operation(op);
+        let new = |(function, path, group, name, kind): &OpKey| {
+            let mut names = Operation::new(function, name, *kind);
+            (names.path, names.group) = (path.clone(), group.clone());
+            OpSums::new(names)
+        };
+        self.operations[table].entry(key).or_insert_with_key(new).add_operation(op);
     }
 
     fn finish(self) -> Report {
@@ -149,10 +186,22 @@ impl Merger {
         }
         report.groups.sort_by(Row::most_gpu_first);
 
-        let mut operations: Vec<_> = self.operations.values().map(OpSums::whole).collect();
-        operations.sort_by_key(|op| Reverse(op.gpu_ns));
-        // The operations of only some processes would pass for those of all.
-        report.operations = (!self.lacks_operations).then_some(operations);
+        let [by_function, by_path, by_group] = [0, 1, 2].map(|table| {
+            let mut operations: Vec<_> =
+                self.operations[table].values().map(OpSums::whole).collect();
+            operations.sort_by_key(|op| Reverse(op.gpu_ns));
+            (!self.lacks_operations[table]).then_some(operations)
+        });
+        report.operations = by_function;
+        report.path_operations = by_path.unwrap_or_default();
+        report.group_operations = by_group.unwrap_or_default();
+        if self.lacks_memory {
+            report.memory.clear();
+            for row in report.functions.iter_mut().chain(&mut report.paths) {
+                [row.allocated_bytes, row.live_bytes, row.peak_bytes, row.missed_allocations] =
+                    [None; 4];
+            }
+        }
         report.idle = self.idle.into_iter().map(idle).collect();
         report.idle.sort_by_key(|row| Reverse(row.idle_ns));
         report

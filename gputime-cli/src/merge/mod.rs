@@ -71,6 +71,7 @@ struct Process {
     sample: u64,
     has_budget: bool,
     has_operations: bool,
+    has_memory: bool,
 }
 
 /// One function's GPU time per call, over the processes.
@@ -114,6 +115,7 @@ impl Processes {
             sample: report.sample.max(1),
             has_budget: report.overhead.budget_ppm.is_some(),
             has_operations: report.operations.is_some(),
+            has_memory: !report.memory.is_empty(),
         });
     }
 
@@ -139,6 +141,10 @@ impl Processes {
         check(
             |a, b| a.has_operations != b.has_operations,
             "do not both have operation events, so the result has no operations and no `busy`",
+        );
+        check(
+            |a, b| a.has_memory != b.has_memory && a.gpu_ns.and(b.gpu_ns).is_some(),
+            "do not both have memory figures, so the result has none",
         );
     }
 

@@ -21,7 +21,9 @@ pub(super) fn stacks(report: &Report, by: By, labels: &Labels) -> String {
         add(frames.collect(), row.gpu_self_ns.unwrap_or(0));
     }
     for op in report.operations.iter().flatten().filter(|_| by == By::Operation) {
-        add(vec![&op.function, &labels.of_operation(op)], op.gpu_ns);
+        let (callers, name) =
+            (&op.path[..op.path.len().saturating_sub(1)], labels.of_operation(op));
+        add(op.group.iter().chain(callers).chain([&op.function, &name]).collect(), op.gpu_ns);
     }
     if text.is_empty() {
         warn("there are no stacks, because no GPU time was measured");

@@ -10,10 +10,11 @@ use std::num::NonZeroUsize;
 
 use clap::ValueEnum;
 use gputime_core::Report;
-use gputime_core::internal::{Labels, Table, counted, headline, unseen_work};
+use gputime_core::internal::{Labels, Table, Verdict, counted, headline, unseen_work};
 
 pub use self::destination::{Destination, print};
-use self::select::{By, Sort};
+pub use self::select::{By, prepare};
+use self::select::{Sort, Within};
 pub use self::sheet::{Block, Cell, Sheet, Style};
 use crate::message::{Result, warn};
 
@@ -40,6 +41,9 @@ pub struct View {
     /// Show one list, with a row for each of these
     #[arg(short, long)]
     by: Option<By>,
+    /// List the operations, with a row for each of these
+    #[arg(long)]
+    within: Option<Within>,
     /// Put the largest first, or names in order
     #[arg(short, long)]
     sort: Option<Sort>,
@@ -59,14 +63,19 @@ impl View {
     pub fn write(&self, mut report: Report, appendix: &[Block]) -> Result<()> {
         let named = || Format::from_str(self.destination.extension()?, true).ok();
         let format = self.format.or_else(named).unwrap_or(Format::Table);
-        let by = self.by.or(match format {
+        if self.within.is_some() && self.by.is_some_and(|by| by != By::Operation) {
+            return Err("--within lists operations: leave out --by".to_owned());
+        }
+        let by = self.by.or(self.within.map(|_| By::Operation)).or(match format {
             Format::Table | Format::Json => None,
             Format::Markdown | Format::Csv => Some(By::Function),
             Format::Folded => Some(By::Path),
         });
-        // Made before any row goes, so that a filter does not change what a name means.
-        let labels = Labels::new(&report);
-        select::prepare(&mut report, by)?;
+        // A filter changes neither what a name means, nor the verdict.
+        let whole = report.clone();
+        let labels = Labels::new(&whole);
+        prepare(&mut report, by)?;
+        self.within.map(|within| within.choose(&mut report)).transpose()?;
         if !select::filter(&mut report, by, &self.filter) {
             return Err(format!("no row matches --filter {}", self.filter.join(" or ")));
         }
@@ -84,10 +93,10 @@ impl View {
         };
         let mut text = match (format, by) {
             (Format::Json, _) => json(&report, by),
-            (_, None) => self.whole_table(report),
+            (_, None) => self.whole_table(report, &whole),
             (Format::Csv, Some(by)) => rows::sheet(&report, by, None).csv(),
             (Format::Folded, Some(by)) => folded::stacks(&report, by, &labels),
-            (_, Some(by)) => style.render(&list(&report, by, &labels)),
+            (_, Some(by)) => style.render(&list(&report, &whole, by, &labels)),
         };
         if !appendix.is_empty() && matches!(format, Format::Table | Format::Markdown) {
             text = text + "\n" + &style.render(appendix);
@@ -97,14 +106,14 @@ impl View {
         self.destination.write(&text)
     }
 
-    fn whole_table(&self, mut report: Report) -> String {
+    fn whole_table(&self, mut report: Report, whole: &Report) -> String {
         if report.devices.len() > MOST_DEVICES_SHOWN {
             let all = report.devices.len();
             warn(&format!("showing the {MOST_DEVICES_SHOWN} busiest of {all} devices"));
             report.devices.sort_by_key(|device| std::cmp::Reverse(device.busy_ns));
             report.devices.truncate(MOST_DEVICES_SHOWN);
         }
-        let mut table = Table::new(&report);
+        let mut table = Table::new(&report).part_of(whole);
         if let Some(top) = self.top {
             table = table.with_rows(top.get());
         }
@@ -123,10 +132,12 @@ fn json(report: &Report, by: Option<By>) -> String {
 }
 
 /// One list, between the totals and what the reader must know to trust it.
-fn list(report: &Report, by: By, labels: &Labels) -> Vec<Block> {
+fn list(report: &Report, whole: &Report, by: By, labels: &Labels) -> Vec<Block> {
     let sheet = rows::sheet(report, by, Some(labels));
     let legend = sheet.legend();
-    let mut blocks = vec![Block::Heading(headline(report)), Block::Sheet(sheet)];
+    let mut blocks = vec![Block::Heading(headline(report))];
+    blocks.extend(Verdict::of(whole).map(|verdict| Block::Note(verdict.to_string())));
+    blocks.push(Block::Sheet(sheet));
     blocks.extend(legend);
     blocks.extend(unseen_work(report, labels).map(Block::Note));
     for (loss, count) in &report.losses {

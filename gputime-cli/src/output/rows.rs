@@ -1,8 +1,8 @@
 //! The columns of each list. With labels it is for people; without, it has whole names and every
 //! figure, for programs.
 
-use gputime_core::internal::{Labels, Marks, time_range};
-use gputime_core::{Distribution, Operation, Report, Row};
+use gputime_core::internal::{Bytes, Labels, Marks, OTHER, time_range};
+use gputime_core::{Distribution, HostParts, Operation, Report, Row};
 
 use super::select::By;
 use super::sheet::{Cell, Entry, Sheet};
@@ -72,7 +72,55 @@ fn row(row: &Row, report: &Report, by: By, labels: Option<&Labels>) -> Vec<Entry
         ]);
     }
     cells.extend(trust(marks, row.gpu_range_ns, report, labels));
+    cells.extend(host_and_memory(row, report, labels.is_some()));
     cells
+}
+
+/// People are shown only the columns that the report has figures for.
+fn host_and_memory(row: &Row, report: &Report, for_people: bool) -> Vec<Entry> {
+    let on_host = Marks::of_row(row, report).on_host();
+    let mut cells = vec![("host_self_ns", Cell::Time(row.host_self_ns, on_host))];
+    if for_people {
+        let launches = Cell::figure(row.launches_per_call(), Marks::of_launches(row, report));
+        cells.push(("launches/call", launches));
+        if report.functions.iter().all(|row| row.host_self_ns.is_none()) {
+            cells.clear();
+        }
+        if !report.memory.is_empty() {
+            let peak = row.peak_bytes.map(|bytes| Bytes(bytes).to_string());
+            cells.push(("at the peak", Cell::figure(peak, Marks::of_held(row, report))));
+        }
+        return cells;
+    }
+    let part = |pick: fn(HostParts) -> u64| Cell::time(row.host_parts.map(pick));
+    let marks = |marks: Option<Marks>| Cell::Words(marks.unwrap_or_default().to_string());
+    cells.extend([
+        ("launches", Cell::count(row.launches)),
+        ("launching_ns", part(|parts| parts.launching_ns)),
+        ("allocating_ns", part(|parts| parts.allocating_ns)),
+        ("copying_ns", part(|parts| parts.copying_ns)),
+        ("waiting_ns", part(|parts| parts.waiting_ns)),
+        ("own_ns", part(|parts| parts.own_ns)),
+        ("allocating_marks", marks(row.host_parts.map(|_| Marks::of_allocating(row, report)))),
+        ("allocated_bytes", Cell::count(row.allocated_bytes)),
+        ("live_bytes", Cell::count(row.live_bytes)),
+        ("peak_bytes", Cell::count(row.peak_bytes)),
+        ("memory_marks", marks(row.peak_bytes.map(|_| Marks::of_held(row, report)))),
+    ]);
+    cells
+}
+
+/// For people, the one that took the most time, and how many others there are.
+fn shapes(op: &Operation, for_people: bool) -> String {
+    let each = op.shapes.iter().map(|shape| format!("{}/{}", shape.grid, shape.block));
+    let mut each: Vec<_> = each.map(|text| text.trim_end_matches('/').to_owned()).collect();
+    if for_people && each.len() > 1 {
+        let is_cut = op.shapes.iter().any(|shape| shape.grid == OTHER);
+        let more = format!("and {}{} more", if is_cut { "≥" } else { "" }, each.len() - 1);
+        each.retain(|text| text != OTHER);
+        each.splice(each.len().min(1).., [more]);
+    }
+    each.join(" ")
 }
 
 fn operation(op: &Operation, report: &Report, labels: Option<&Labels>) -> Vec<Entry> {
@@ -81,7 +129,11 @@ fn operation(op: &Operation, report: &Report, labels: Option<&Labels>) -> Vec<En
     let each = Marks { partial: false, ..marks };
     let mut cells = vec![
         ("operation", Cell::Name(name)),
-        ("function", Cell::Name(function(&op.function, labels))),
+        match labels {
+            _ if op.path.is_empty() => ("function", Cell::Name(function(&op.function, labels))),
+            Some(labels) => ("path", Cell::Name(labels.of_path(&op.path))),
+            None => ("path", Cell::Name(op.path.join(";"))),
+        },
         ("kind", Cell::Words(op.kind.to_string())),
         ("count", Cell::Count(Some(op.count), marks.on_host())),
         ("gpu_ns", Cell::Time(Some(op.gpu_ns), marks)),
@@ -97,6 +149,12 @@ fn operation(op: &Operation, report: &Report, labels: Option<&Labels>) -> Vec<En
         ]);
     }
     cells.extend(trust(marks, op.gpu_range_ns, report, labels));
+    if let Some(group) = &op.group {
+        cells.insert(0, ("group", Cell::Name(group.clone())));
+    }
+    if labels.is_none() || report.operations.iter().flatten().any(|op| !op.shapes.is_empty()) {
+        cells.push(("shapes", Cell::Name(shapes(op, labels.is_some()))));
+    }
     cells
 }
 

@@ -9,7 +9,7 @@ use gputime_core::{Distribution, Operation, Report, Row};
 use crate::message::Result;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum By {
+pub enum By {
     Function,
     Path,
     Group,
@@ -18,14 +18,49 @@ pub(super) enum By {
 }
 
 impl By {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Function => "function",
+            Self::Path => "path",
+            Self::Group => "group",
+            Self::Operation => "operation",
+        }
+    }
+
     /// Empty for operations, which are not rows.
-    pub(super) fn rows(self, report: &Report) -> &[Row] {
+    pub fn rows(self, report: &Report) -> &[Row] {
         match self {
             Self::Function => &report.functions,
             Self::Path => &report.paths,
             Self::Group => &report.groups,
             Self::Operation => &[],
         }
+    }
+}
+
+/// What else tells operations apart, besides their function.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Within {
+    Path,
+    Group,
+}
+
+impl Within {
+    /// Puts that list in the place of the report's operations.
+    pub(super) fn choose(self, report: &mut Report) -> Result<()> {
+        let (list, by) = match self {
+            Self::Path => (std::mem::take(&mut report.path_operations), By::Path),
+            Self::Group => (std::mem::take(&mut report.group_operations), By::Group),
+        };
+        prepare(report, Some(by))?;
+        if list.is_empty() && report.operations.iter().flatten().next().is_some() {
+            let noun = by.noun();
+            return Err(format!(
+                "the report has no operations by {noun}: an earlier gputime saved it"
+            ));
+        }
+        report.operations = Some(list);
+        Ok(())
     }
 }
 
@@ -36,8 +71,12 @@ pub(super) enum Sort {
     GpuSelf,
     Total,
     Host,
+    HostSelf,
     Wait,
     Calls,
+    Launches,
+    /// Device memory at the peak
+    Memory,
     P50,
     P99,
     Name,
@@ -50,6 +89,9 @@ impl Sort {
             Self::GpuSelf => row.gpu_self_ns,
             Self::Total => Some(row.total_ns),
             Self::Host => Some(row.host_ns),
+            Self::HostSelf => row.host_self_ns,
+            Self::Launches => row.launches,
+            Self::Memory => row.peak_bytes,
             Self::Wait => Some(row.wait_ns),
             Self::Calls => Some(row.calls),
             Self::P50 | Self::P99 => row.latency.as_ref().map(|latency| self.percentile(latency)),
@@ -63,7 +105,7 @@ impl Sort {
     /// An operation has no host figures, so those orders go by its GPU time.
     fn operations(self, left: &Operation, right: &Operation) -> Ordering {
         let size = |op: &Operation| match self {
-            Self::Calls => op.count,
+            Self::Calls | Self::Launches => op.count,
             Self::P50 | Self::P99 => self.percentile(&op.duration),
             Self::Name => 0,
             _ => op.gpu_ns,
@@ -77,7 +119,7 @@ impl Sort {
 }
 
 /// Makes sure that the report has the list, since an empty one would read as "no such work".
-pub(super) fn prepare(report: &mut Report, by: Option<By>) -> Result<()> {
+pub fn prepare(report: &mut Report, by: Option<By>) -> Result<()> {
     match by {
         Some(By::Operation) if report.operations.is_none() => {
             Err("there are no operations, because no `gputime::op` event was recorded. Run the \
@@ -112,8 +154,10 @@ pub(super) fn filter(report: &mut Report, by: Option<By>, texts: &[String]) -> b
     let matches = |name: &String| texts.iter().any(|text| name.to_lowercase().contains(text));
     report.functions.retain(|row| matches(&row.id));
     report.groups.retain(|row| matches(&row.id) || row.group.iter().any(matches));
-    if let Some(operations) = &mut report.operations {
-        operations.retain(|op| matches(&op.function) || matches(&op.name));
+    for operations in operation_lists(report) {
+        operations.retain(|op| {
+            [&op.function, &op.name].into_iter().chain(&op.path).chain(&op.group).any(matches)
+        });
     }
     let mut paths = BTreeSet::new();
     for row in report.paths.iter().filter(|row| row.path.iter().any(matches)) {
@@ -136,7 +180,7 @@ pub(super) fn sort(report: &mut Report, by: Option<By>, sort: Sort) {
         None => Row::sort_tree(&mut report.paths, order),
         Some(_) => report.paths.sort_by(order),
     }
-    if let Some(operations) = &mut report.operations {
+    for operations in operation_lists(report) {
         operations.sort_by(|left, right| sort.operations(left, right));
     }
 }
@@ -145,5 +189,9 @@ pub(super) fn truncate(report: &mut Report, most: usize) {
     for rows in [&mut report.functions, &mut report.paths, &mut report.groups] {
         rows.truncate(most);
     }
-    report.operations.iter_mut().for_each(|operations| operations.truncate(most));
+    operation_lists(report).for_each(|operations| operations.truncate(most));
+}
+
+fn operation_lists(report: &mut Report) -> impl Iterator<Item = &mut Vec<Operation>> {
+    report.operations.iter_mut().chain([&mut report.path_operations, &mut report.group_operations])
 }

@@ -59,6 +59,12 @@ impl IntervalSet {
         self.segments.iter().map(|segment| segment.covered).sum()
     }
 
+    /// How much of `start..end` it leaves uncovered.
+    pub(crate) fn missing_from(&self, start: u64, end: u64) -> u64 {
+        let covered = self.segments.iter().map(|segment| segment.covered_within(start, end));
+        end.saturating_sub(start).saturating_sub(covered.sum())
+    }
+
     /// When the last interval ends.
     pub(crate) fn end(&self) -> Option<u64> {
         self.segments.last().map(|segment| segment.end)
@@ -144,6 +150,7 @@ mod tests {
             let mut set = set_of(&left);
             set.extend(&set_of(&right));
             prop_assert_eq!(set.length(), points.len() as u64);
+            prop_assert_eq!(set.missing_from(500, 900), 400 - points.range(500..900).count() as u64);
         }
     }
 

@@ -11,3 +11,8 @@ pub fn add_some(sum: &mut Option<u64>, amount: Option<u64>) {
         add(sum.get_or_insert(0), amount);
     }
 }
+
+/// The sum of some figures, which stops at the largest number instead of wrapping round.
+pub(crate) fn total(terms: impl IntoIterator<Item = u64>) -> u64 {
+    terms.into_iter().fold(0, u64::saturating_add)
+}

@@ -15,6 +15,19 @@ impl fmt::Display for Time {
     }
 }
 
+/// An amount of memory.
+#[derive(Clone, Copy)]
+pub struct Bytes(pub u64);
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 < 1024 {
+            return f.pad(&format!("{} B", self.0));
+        }
+        f.pad(&in_steps(self.0 as f64 / 1024.0, 1024.0, &["KiB", "MiB", "GiB", "TiB"]))
+    }
+}
+
 /// The least and the most that a duration can be.
 pub fn time_range([low, high]: [u64; 2]) -> String {
     format!("{} to {}", Time(low), Time(high))
@@ -51,10 +64,14 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn scaled(mut value: f64, units: &[&str]) -> String {
+fn scaled(value: f64, units: &[&str]) -> String {
+    in_steps(value, 1e3, units)
+}
+
+fn in_steps(mut value: f64, step: f64, units: &[&str]) -> String {
     let mut unit = 0;
-    while value >= 999.95 && unit + 1 < units.len() {
-        value /= 1e3;
+    while value >= step - 0.05 && unit + 1 < units.len() {
+        value /= step;
         unit += 1;
     }
     let decimals = [999.95, 99.995, 9.9995].iter().filter(|limit| value < **limit).count();
@@ -78,6 +95,12 @@ mod tests {
         for (ns, text) in cases {
             assert_eq!(Time(ns).to_string(), text);
         }
+    }
+
+    #[test]
+    fn memory_is_in_powers_of_two() {
+        let found = [1023, 1024, 1000 << 10, 3 << 29].map(|bytes| Bytes(bytes).to_string());
+        assert_eq!(found, ["1023 B", "1.000 KiB", "1000 KiB", "1.500 GiB"]);
     }
 
     #[test]

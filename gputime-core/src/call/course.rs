@@ -179,6 +179,7 @@ impl Frame {
                 record.start = sys::now();
             }
             record.wait -= local.waited.get();
+            record.in_driver = record.in_driver - local.in_driver.get();
             if let Some(cpu) = &mut record.cpu {
                 *cpu -= sys::thread_cpu_time();
             }
@@ -190,6 +191,7 @@ impl Frame {
         if let State::Timed(record) = &mut self.state {
             self.regions.iter_mut().rev().for_each(|region| region.close(record, local));
             record.wait += local.waited.get();
+            record.in_driver = record.in_driver + local.in_driver.get();
             if let Some(cpu) = &mut record.cpu {
                 *cpu += sys::thread_cpu_time();
             }

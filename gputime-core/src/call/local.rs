@@ -9,6 +9,7 @@ use super::spares::Spares;
 use super::stack::Stack;
 use crate::base::Nanos;
 use crate::model::cost::Lap;
+use crate::model::driver_time::DriverTime;
 use crate::model::site::{KnownSites, Steps};
 use crate::queue::{Doors, Lane};
 use crate::runtime::Runtime;
@@ -29,6 +30,8 @@ pub(super) struct Local {
     pub(super) name: OnceCell<&'static str>,
     /// All the time that this thread has spent blocked on the GPU.
     pub(super) waited: Cell<Nanos>,
+    /// The rest of its time in the driver, as far as the engine sees.
+    pub(super) in_driver: Cell<DriverTime>,
     /// It is inside [`untimed`].
     pub(super) is_untimed: Cell<bool>,
     /// A buffer for a group's value, and the values that it has met.
@@ -58,6 +61,7 @@ impl Local {
             own_span: Cell::new(0),
             name: OnceCell::new(),
             waited: Cell::new(0),
+            in_driver: Cell::default(),
             is_untimed: Cell::new(false),
             groups: Cell::default(),
             lap: Cell::new(None),

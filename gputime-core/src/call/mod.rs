@@ -16,6 +16,7 @@ mod future;
 mod group;
 mod guard;
 mod handle;
+mod holder;
 mod job;
 mod laps;
 mod local;

@@ -10,6 +10,8 @@ use super::local::Local;
 use crate::base::Nanos;
 use crate::base::capped::OTHER;
 use crate::engine::{Observer, Pending, Seen, Stopped};
+use crate::model::allocation::MemoryNews;
+use crate::model::driver_time::DriverTime;
 use crate::model::reading::Miss;
 use crate::model::schema::Loss;
 use crate::queue::{CallRecord, Host, Source};
@@ -19,6 +21,16 @@ use crate::sys;
 impl Observer for &'static Runtime {
     fn waited(&self, time: Nanos) {
         Local::with(|local| local.waited.set(local.waited.get() + time));
+    }
+
+    #[inline(always)]
+    fn spent(&self, time: DriverTime) {
+        Local::with(|local| local.in_driver.set(local.in_driver.get() + time));
+    }
+
+    fn memory(&self, news: MemoryNews) {
+        self.note_memory(news);
+        self.wake();
     }
 
     #[inline(always)]

@@ -10,26 +10,33 @@ const MOST: usize = 64;
 
 /// Those that have had an event of ours. It keeps none of them alive.
 #[derive(Default)]
-pub(super) struct Audience(Vec<(SubscriberId, WeakDispatch)>);
+pub(super) struct Audience {
+    members: Vec<(SubscriberId, WeakDispatch)>,
+    /// How many there have ever been.
+    pub(super) joined: u64,
+}
 
 impl Audience {
     pub(super) fn add(&mut self, dispatch: &Dispatch) {
         // A new subscriber may have the id of one that has gone.
         let id = SubscriberId::of(dispatch);
-        if let Some(known) = self.0.iter_mut().rfind(|(known, _)| *known == id) {
+        if let Some(known) = self.members.iter_mut().rfind(|(known, _)| *known == id) {
+            self.joined += u64::from(known.1.upgrade().is_none());
             return known.1 = dispatch.downgrade();
         }
-        if self.0.len() == MOST {
-            self.0.remove(0);
+        self.joined += 1;
+        if self.members.len() == MOST {
+            self.members.remove(0);
         }
-        self.0.push((id, dispatch.downgrade()));
+        self.members.push((id, dispatch.downgrade()));
     }
 
     /// With the global subscriber, which must be this thread's default.
     pub(super) fn members(&mut self) -> Vec<Dispatch> {
         dispatcher::get_default(|global| self.add(global));
         let mut members = Vec::new();
-        self.0.retain(|(_, member)| member.upgrade().map(|member| members.push(member)).is_some());
+        self.members
+            .retain(|(_, member)| member.upgrade().map(|member| members.push(member)).is_some());
         members
     }
 }

@@ -1,31 +1,33 @@
 //! Turns finished work into `tracing` events.
 
-use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::slice;
 
 use tracing::dispatcher::{self, DefaultGuard};
 use tracing::{Dispatch, Level};
 use tracing_subscriber::Registry;
 
 use super::audience::Audience;
+use super::events::{call_event, op_event};
 use super::spans;
 use super::sums::Sums;
 use crate::base::unsigned;
 use crate::engine::Demangler;
 use crate::model::reading::Finished;
 use crate::model::schema::{
-    CallEvent, CostEvent, DroppedEvent, EventSite, Loss, OpEvent, Quality, Schema, SkippedEvent,
-    WindowEvent,
+    CostEvent, DroppedEvent, EventSite, HeldEvent, Loss, MemoryEvent, OpEvent, Schema,
+    SkippedEvent, WindowEvent,
 };
 use crate::model::site::Path;
 use crate::queue::{CallRecord, Dropped, HeldSpan, Skipped, Source};
 use crate::runtime::Runtime;
 use crate::sys::unix_time;
-use crate::window::NEVER;
 
 static OPS: EventSite<OpEvent> = EventSite::new();
 static COSTS: EventSite<CostEvent> = EventSite::new();
 static WINDOWS: EventSite<WindowEvent> = EventSite::new();
+static HOLDERS: EventSite<HeldEvent> = EventSite::new();
+static LEVELS: EventSite<MemoryEvent> = EventSite::new();
 static UNTIMED_DROPS: EventSite<DroppedEvent> = EventSite::new();
 
 pub(super) struct Emitter {
@@ -49,11 +51,15 @@ impl Emitter {
     pub(super) fn call(&mut self, call: &CallRecord, span: HeldSpan, sums: &Sums) {
         let (owner, is_call) = (&call.owner, call.is_call());
         self.count(owner.weight);
+        let pools_sampled =
+            !call.replayed && self.runtime.engines.has_sampled_pools_since(call.start);
         self.under(&owner.dispatch, || {
             if is_call {
                 let at = owner.path.span;
                 let site = owner.path.site.calls.describe(at.target(), *at.level(), Some(at));
-                site.send(&owner.dispatch, owner.span.clone(), || call_event(call, sums));
+                site.send(&owner.dispatch, owner.span.clone(), || {
+                    call_event(call, sums, pools_sampled)
+                });
             }
             spans::close(span, call.parent_span.as_ref(), &owner.dispatch);
         });
@@ -127,17 +133,38 @@ impl Emitter {
     }
 
     pub(super) fn cost(&mut self, event: &CostEvent) {
-        self.tell_all(COSTS.describe("gputime::cost", Level::DEBUG, None), event);
+        self.tell_all(COSTS.describe("gputime::cost", Level::DEBUG, None), slice::from_ref(event));
     }
 
     pub(super) fn window(&mut self, event: &WindowEvent) {
-        self.tell_all(WINDOWS.describe("gputime::window", Level::INFO, None), event);
+        self.tell_all(
+            WINDOWS.describe("gputime::window", Level::INFO, None),
+            slice::from_ref(event),
+        );
     }
 
-    fn tell_all<S: Schema + Clone>(&mut self, site: &'static EventSite<S>, event: &S) {
+    pub(super) fn holders(&mut self, events: &[HeldEvent]) {
+        self.tell_all(HOLDERS.describe("gputime::memory", Level::DEBUG, None), events);
+    }
+
+    pub(super) fn levels(&mut self, events: &[MemoryEvent]) {
+        self.tell_all(LEVELS.describe("gputime::memory", Level::TRACE, None), events);
+    }
+
+    /// How many subscribers have ever had an event.
+    pub(super) fn listeners(&self) -> u64 {
+        self.audience.joined
+    }
+
+    fn tell_all<S: Schema + Clone>(&mut self, site: &'static EventSite<S>, events: &[S]) {
+        if events.is_empty() {
+            return;
+        }
         self.rest();
         for dispatch in self.audience.members() {
-            self.under(&dispatch, || site.send(&dispatch, None, || event.clone()));
+            for event in events {
+                self.under(&dispatch, || site.send(&dispatch, None, || event.clone()));
+            }
         }
         self.rest();
     }
@@ -170,99 +197,5 @@ impl Emitter {
         self.current = wanted;
         // A layer's panic is reported by the panic hook, and must not end timing for the others.
         let _ = catch_unwind(AssertUnwindSafe(work));
-    }
-}
-
-fn nonzero(number: u64) -> Option<u64> {
-    (number > 0).then_some(number)
-}
-
-fn op_event(
-    name: &'static str,
-    source: &Source,
-    thread: u32,
-    op: &Finished,
-    unowned: bool,
-) -> OpEvent {
-    let (owner, reading) = (source.owner(), &op.reading);
-    let shape = |shape: [[u32; 3]; 2]| shape.map(|[x, y, z]| format!("{x}x{y}x{z}").into());
-    let [grid, block] = op.launch.map(shape).unwrap_or_default();
-    OpEvent {
-        name: name.into(),
-        kind: Some(op.kind),
-        bytes: op.bytes,
-        grid,
-        block,
-        call_id: owner.map(|owner| owner.call),
-        path: owner.map_or("", |owner| &owner.path.text).into(),
-        unowned,
-        thread: thread.into(),
-        thread_name: if let Source::Untimed(_, name, _) = source { name } else { "" }.into(),
-        weight: source.weight().into(),
-        gpu_ns: unsigned(reading.duration),
-        raw_ns: reading.raw.map(unsigned),
-        doubt_ns: nonzero(unsigned(reading.doubt)),
-        calibrated: reading.calibrated,
-        blocked_ns: nonzero(unsigned(reading.blocked)),
-        enqueue_ns: unix_time(reading.enqueued),
-        start_ns: unix_time(reading.start),
-        end_ns: unix_time(reading.end),
-        device: reading.device.into(),
-        device_name: reading.device_name.into(),
-        // An id is the driver's own, and an event holds only an `i64`.
-        stream: reading.stream.min(i64::MAX.unsigned_abs()),
-        engine: op.sight.name.into(),
-    }
-}
-
-fn call_event(call: &CallRecord, sums: &Sums) -> CallEvent {
-    let owner = &call.owner;
-    let [kernel_ns, h2d_ns, d2h_ns, d2d_ns, memset_ns, graph_ns, region_ns] = sums.by_kind;
-    let gpu_ns = sums.gpu;
-    let (start, end) = (unsigned(call.start), unsigned(call.end));
-    let host_ns = end.saturating_sub(start);
-    let sample = Some(owner.one_in.max(owner.weight).into()).filter(|one_in| *one_in > 1);
-    let busy = sums.running.length();
-    CallEvent {
-        gpu_ns,
-        total_ns: sums.running.end().unwrap_or(0).max(end).saturating_sub(start),
-        host_ns,
-        wait_ns: unsigned(call.wait).min(host_ns),
-        gpu_self_ns: gpu_ns.map(|_| sums.own_time),
-        busy_ns: gpu_ns.map(|_| busy),
-        queue_ns: gpu_ns.map(|_| sums.outstanding.length().saturating_sub(busy)),
-        cpu_ns: call.cpu.map(unsigned),
-        kernel_ns,
-        h2d_ns,
-        d2h_ns,
-        d2d_ns,
-        memset_ns,
-        graph_ns,
-        region_ns,
-        doubt_ns: nonzero(sums.doubt),
-        quality: Quality::of(gpu_ns, sums.doubt, sample.is_some(), sums.lost),
-        ops: nonzero(sums.own_ops),
-        captured: nonzero(sums.captured),
-        lost: sums.lost,
-        losses: if sums.lost == 0 { Cow::Borrowed("") } else { sums.own_losses.to_string().into() },
-        bytes: call.bytes,
-        flops: call.flops,
-        weight: owner.weight.into(),
-        sample,
-        window: nonzero(owner.window.into()).filter(|_| owner.window != NEVER),
-        recursive: call.recursive,
-        group: owner.group.unwrap_or_default().into(),
-        device: sums
-            .devices
-            .and_then(|(lowest, highest)| (lowest == highest).then_some(lowest.into())),
-        id: owner.call,
-        parent_id: call.parent.map(|(_, call)| call),
-        name: owner.path.site.name.into(),
-        path: owner.path.text.as_str().into(),
-        start_ns: unix_time(call.start),
-        thread: call.thread.into(),
-        future: call.future,
-        replayed: call.replayed,
-        engine: owner.sight.name.into(),
     }
 }

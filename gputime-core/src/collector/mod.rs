@@ -3,10 +3,12 @@
 mod audience;
 mod bill;
 mod emit;
+mod events;
 mod pass;
 mod rate;
 mod replay;
 mod spans;
+mod statement;
 mod sums;
 #[cfg(test)]
 mod tests;

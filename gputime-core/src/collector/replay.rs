@@ -47,7 +47,7 @@ impl Splitter {
         emitter: &mut Emitter,
     ) -> Option<Sums> {
         let captors = self.runtime.engines.captors(ops)?;
-        let mut whole = Sums::default();
+        let mut whole = Sums { launches: 1, ..Sums::default() };
         for (op, captor) in ops.iter().zip(&captors) {
             match self.place(captor.as_ref(), source, thread, op) {
                 Some(index) => {

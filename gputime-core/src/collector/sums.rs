@@ -21,6 +21,11 @@ pub(super) struct Sums {
     pub(super) outstanding: IntervalSet,
     /// The lowest and highest ordinal.
     pub(super) devices: Option<(u32, u32)>,
+    pub(super) launches: u64,
+    /// For how long its copies ran while its thread was blocked in them.
+    pub(super) blocking: u64,
+    /// When its direct callees were under way, but for those of its visitors.
+    pub(super) callees: IntervalSet,
     pub(super) own_time: u64,
     pub(super) own_ops: u64,
     pub(super) own_losses: Losses,
@@ -29,7 +34,11 @@ pub(super) struct Sums {
 impl Sums {
     pub(super) fn add_work(&mut self, outcome: &Outcome) {
         match outcome {
-            Ok(ops) => ops.iter().for_each(|op| self.add_op(op)),
+            Ok(ops) => {
+                let is_launch = |op: &Finished| matches!(op.kind, OpKind::Kernel | OpKind::Graph);
+                self.launches += u64::from(ops.iter().any(is_launch));
+                ops.iter().for_each(|op| self.add_op(op));
+            }
             Err(loss) => {
                 self.own_losses.add(*loss, 1);
                 self.lost += 1;
@@ -37,7 +46,7 @@ impl Sums {
         }
     }
 
-    pub(super) fn add_op(&mut self, &Finished { kind, ref reading, .. }: &Finished) {
+    pub(super) fn add_op(&mut self, &Finished { kind, blocking, ref reading, .. }: &Finished) {
         let (time, end) = (unsigned(reading.duration), unsigned(reading.end));
         add_some(&mut self.gpu, Some(time));
         if let Some(sum) = kind.among(&mut self.by_kind) {
@@ -47,6 +56,7 @@ impl Sums {
         self.running.insert(unsigned(reading.start), end);
         self.outstanding.insert(unsigned(reading.enqueued.min(reading.start)), end);
         self.add_devices((reading.device, reading.device));
+        self.blocking += unsigned(blocking);
         self.own_time += time;
         self.own_ops += 1;
     }
@@ -59,6 +69,8 @@ impl Sums {
         self.doubt += callee.doubt;
         self.captured += callee.captured;
         self.lost += callee.lost;
+        self.launches += callee.launches;
+        self.blocking += callee.blocking;
         self.running.extend(&callee.running);
         self.outstanding.extend(&callee.outstanding);
         if let Some(devices) = callee.devices {
@@ -69,6 +81,8 @@ impl Sums {
     /// The work done through a handle is the call's own, as are the nodes of a replay that have no captor.
     pub(super) fn add_part(&mut self, part: &Self) {
         self.add_callee(part);
+        // A visitor's waits are not the call's.
+        self.blocking -= part.blocking;
         self.own_time += part.own_time;
         self.own_ops += part.own_ops;
         self.own_losses.extend(&part.own_losses);

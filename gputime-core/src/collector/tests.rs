@@ -32,9 +32,7 @@ fn a_call_waits_for_work_that_two_engines_finish_in_different_passes() {
 
         let reading = Reading { start: 10, end: 17, duration: 7, ..Reading::default() };
         let (name, kind) = ("spin", OpKind::Kernel);
-        let by = |sight| {
-            Ok([Finished { sight, name, kind, bytes: None, launch: None, node: 0, reading }].into())
-        };
+        let by = |sight| Ok([Finished::new(sight, name, kind, reading)].into());
         for outcome in [by(Sight::OF_PAIRS), Err(Loss::NoRecord), by(Sight::OF_RECORDS)] {
             assert!(totals.since_start().functions.iter().all(|row| row.calls == 0));
             collector.finished.push(((Source::Call(call.owner.clone()), 1), outcome));

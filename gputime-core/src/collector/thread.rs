@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::bill::Bill;
 use super::pass::Collector;
 use super::rate::{Rate, Reading};
+use super::statement::Statement;
 use super::timetable::Timetable;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, unsigned};
 use crate::runtime::Runtime;
@@ -30,7 +31,7 @@ pub(crate) fn run(runtime: &'static Runtime) {
     // When each was last done.
     let [mut progress, mut skipped, mut reclaimed, mut trimmed] = [sys::now(); 4];
     let (mut timetable, mut rate) = (Timetable::new(runtime), Rate::new(sys::now()));
-    let (mut bill, mut last_flush) = (Bill::default(), None);
+    let (mut bill, mut statement, mut last_flush) = (Bill::default(), Statement::default(), None);
     loop {
         let began = sys::now();
         let flush = signals.flush_asked_at();
@@ -68,6 +69,7 @@ pub(crate) fn run(runtime: &'static Runtime) {
             collector.emit_skipped();
             bill.send(runtime, &mut collector.emitter);
         }
+        statement.send(runtime, &mut collector.emitter, is_new_flush || flushed || rests);
         let is_tight = queue.calls.is_tight() || queue.ops.is_tight();
         if is_due(&mut reclaimed, if is_tight { TIGHT_PERIOD } else { QUIET }, flushed) {
             collector.reclaim(clear_before);
@@ -83,6 +85,7 @@ pub(crate) fn run(runtime: &'static Runtime) {
             collector.reader.forget_before(began);
             signals.sleep(due.map(|due| due - sys::now()), || {
                 !queue.is_empty()
+                    || runtime.ledger.has_news()
                     || collector.reader.holds_context()
                     || signals.flush_asked_at().is_some()
             });

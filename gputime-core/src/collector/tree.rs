@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::emit::Emitter;
 use super::sums::Sums;
-use crate::base::Nanos;
+use crate::base::{Nanos, unsigned};
 use crate::queue::{Budget, CallRecord, HeldSpan};
 
 /// How many nodes there is always room for.
@@ -120,7 +120,13 @@ impl Tree {
         if self.unpaid >= 256 {
             self.repay();
         }
-        let add = if call.is_call() { Sums::add_callee } else { Sums::add_part };
-        self.report(call.parent?.0, |parent| add(parent, sums))
+        self.report(call.parent?.0, |parent| {
+            if call.is_call() {
+                parent.add_callee(sums);
+                parent.callees.insert(unsigned(call.start), unsigned(call.end));
+            } else {
+                parent.add_part(sums);
+            }
+        })
     }
 }

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use super::driver::text;
 use super::{CudaError, Driver, StreamHandle};
+use crate::model::reading::Card;
 
 impl Driver {
     /// Of those that the process can see.
@@ -23,6 +24,24 @@ impl Driver {
     pub(crate) fn multiprocessors(&self, device: u32) -> Result<u32, CudaError> {
         const MULTIPROCESSOR_COUNT: u32 = 16;
         self.attribute(device, MULTIPROCESSOR_COUNT).map(|count| count.max(1))
+    }
+
+    pub(crate) fn card(&self, device: u32) -> Result<Card, CudaError> {
+        const MEMORY_CLOCK_KHZ: u32 = 36;
+        const BUS_BITS: u32 = 37;
+        const INTEGRATED: u32 = 18;
+        let name = self.device_name(device)?;
+        let [clock, bus, integrated] = [MEMORY_CLOCK_KHZ, BUS_BITS, INTEGRATED]
+            .map(|attribute| u64::from(self.attribute(device, attribute).unwrap_or(0)));
+        // These give the figures of memory that they have only a share of.
+        let is_shared = integrated != 0 || name.contains("MIG");
+        // It moves data on both edges of the clock.
+        let peak_bandwidth = if is_shared { 0 } else { (2 * clock * 1000).saturating_mul(bus / 8) };
+        Ok(Card {
+            name,
+            multiprocessors: self.multiprocessors(device).unwrap_or(0),
+            peak_bandwidth,
+        })
     }
 
     pub(super) fn attribute(&self, device: u32, attribute: u32) -> Result<u32, CudaError> {

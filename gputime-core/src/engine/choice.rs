@@ -39,6 +39,7 @@ pub(crate) struct Choice {
     pub(crate) engine: OnceLock<Engine>,
     pub(crate) cupti_path: OnceLock<PathBuf>,
     pub(crate) split_graphs: OnceLock<bool>,
+    pub(crate) memory: OnceLock<bool>,
     /// The first setting that needs an engine which sees all work.
     pub(super) needs_records: OnceLock<&'static str>,
     /// The share of the time that timing may take.
@@ -50,14 +51,18 @@ pub(crate) struct Choice {
 impl Choice {
     /// Whether the program has said anything that decides the engine.
     pub(crate) fn is_made(&self) -> bool {
-        self.engine.get().is_some() || self.needs_records.get().is_some()
+        self.engine.get().is_some() || self.prefers_records()
+    }
+
+    fn prefers_records(&self) -> bool {
+        self.needs_records.get().is_some() || self.memory.get() == Some(&true)
     }
 
     /// The engine for all the time, or with a budget, for each of its windows.
     pub(super) fn settle(&self) -> Engine {
         *self.engine.get_or_init(|| {
             self.is_default.store(true, Relaxed);
-            let prefers_records = self.needs_records.get().is_some() || self.budget.get().is_some();
+            let prefers_records = self.prefers_records() || self.budget.get().is_some();
             if prefers_records { Engine::Cupti } else { Engine::Events }
         })
     }

@@ -14,14 +14,15 @@ mod reader;
 mod state;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub use self::calibration::{CalibrateError, Calibration};
 pub(crate) use self::calibration::{FLOOR, Probe};
 pub(crate) use self::choice::Choice;
 pub use self::choice::Engine;
-use self::cupti::Tenure;
 pub(crate) use self::cupti::{Observer, Seen, Stub};
+use self::cupti::{Start, Tenure};
 pub(crate) use self::events::{Load, Shape, Stopped, Stopwatch, Work};
 pub(crate) use self::names::Demangler;
 pub(crate) use self::reader::Reader;
@@ -31,7 +32,7 @@ use crate::cuda::cupti::Cupti;
 pub(crate) use crate::cuda::cupti::Detaching;
 use crate::cuda::{self, CudaError, FunctionHandle};
 use crate::model::reading::{Finished, Miss};
-use crate::model::schema::Loss;
+use crate::model::schema::{Blind, Loss};
 use crate::model::sight::Sight;
 use crate::model::site::Trail;
 
@@ -54,6 +55,22 @@ impl Engines {
     /// Whether the meter lacks CUPTI's own cost.
     pub(crate) fn lacks_tariff(&self) -> bool {
         self.cupti.attached().is_some_and(Cupti::lacks_tariff)
+    }
+
+    /// Whether the observer is told of every allocation.
+    pub(crate) fn follows_memory(&self) -> bool {
+        self.cupti.memory.get().is_some() && !self.cupti.is_for_window()
+    }
+
+    /// Why it may not have been told of some.
+    pub(crate) fn blind_spots(&self) -> [Option<Blind>; 2] {
+        let is_late = self.cupti.memory.get() == Some(&Start::Late);
+        [is_late.then_some(Blind::Earlier), self.cupti.has_stopped().then_some(Blind::Stopped)]
+    }
+
+    /// Whether some calls to memory pools have gone unseen, or stood for others, since `time`.
+    pub(crate) fn has_sampled_pools_since(&self, time: Nanos) -> bool {
+        self.cupti.pools_sampled.load(Relaxed) > time
     }
 
     /// Whether the work in a graph can be traced to the calls that captured it.

@@ -3,11 +3,14 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::CStr;
 use std::hash::BuildHasher;
+use std::sync::Mutex;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::base::intern::Interner;
+use crate::base::lock;
 use crate::cuda::{self, cupti::Symbol};
+use crate::model::reading::Card;
 
 const RECENT: usize = 64;
 
@@ -15,7 +18,7 @@ const RECENT: usize = 64;
 #[derive(Default)]
 pub(super) struct Names {
     pub(super) kernels: Interner<8192>,
-    devices: Interner<256>,
+    cards: Mutex<FxHashMap<u32, &'static Card>>,
 }
 
 /// The kernel names that one thread has met. A mangled name is too long to hash at every launch, so
@@ -68,9 +71,13 @@ impl Names {
         })
     }
 
-    pub(super) fn device(&self, device: u32) -> &'static str {
-        let name = cuda::driver().and_then(|driver| driver.device_name(device).ok());
-        name.and_then(|name| self.devices.get(&name)).unwrap_or_default()
+    pub(super) fn card(&self, device: u32) -> &'static Card {
+        let known = lock(&self.cards).get(&device).copied();
+        let asked = || {
+            let card = cuda::driver()?.card(device).ok()?;
+            Some(*lock(&self.cards).entry(device).or_insert_with(|| Box::leak(Box::new(card))))
+        };
+        known.or_else(asked).unwrap_or_default()
     }
 }
 

@@ -80,8 +80,11 @@ impl BufferWatcher for Transfer {
         progress.context = context;
         progress.buffers_to_come = progress.buffers_to_come.wrapping_sub(1);
         if progress.buffers_to_come == 0 {
-            let loose = progress.blocks || progress.between_contexts || progress.holds_waits;
-            let shape = if loose { Shape::Loose } else { Shape::Transfer };
+            let shape = match progress.between_contexts || progress.holds_waits {
+                _ if progress.blocks => Shape::Staged,
+                true => Shape::Loose,
+                false => Shape::Transfer,
+            };
             let load = match self.kind {
                 OpKind::H2d => Load::Upload,
                 OpKind::D2h => Load::Download,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::costs::Costs;
+use super::holdings::Holdings;
 use super::idle::IdleSums;
 use super::rows::{Rows, row_for};
 use super::sample::Sample;
@@ -23,6 +24,7 @@ const MOST_DEVICES: usize = 1024;
 pub struct Aggregator {
     rows: Rows,
     devices: BTreeMap<u64, DeviceSums>,
+    holdings: Holdings,
     idle: IdleSums,
     waits: Waits,
     sample: Sample,
@@ -56,12 +58,17 @@ impl Aggregator {
             Event::Skipped(skipped) => self.add_skipped(skipped),
             Event::Cost(cost) => self.costs.add_cost(cost),
             Event::Window(window) => self.windows.add_window(window),
+            Event::Held(held) => self.holdings.add(held, &mut self.rows),
+            Event::Memory(_) => {}
         }
     }
 
     /// An empty one, for the events that follow.
     pub(super) fn next(&self) -> Self {
+        let mut rows = Rows::default();
         Self {
+            holdings: self.holdings.next(&mut rows),
+            rows,
             idle: self.idle.next(),
             waits: self.waits.next(),
             sample: Sample::next(),
@@ -99,7 +106,7 @@ impl Aggregator {
 
         self.rows.update(path, |sums| sums.add_call(call, weight));
         if !call.group.is_empty() {
-            self.rows.group(&call.group, function).add_call(call, weight);
+            self.rows.add_to_group(call, function, weight);
         }
         if Sight::of(&call.engine).sees_all {
             self.threads.add_call(call);
@@ -113,8 +120,8 @@ impl Aggregator {
         let Some(kind) = op.kind else {
             return;
         };
-        let path = self.rows.path(if op.path.is_empty() { UNTIMED } else { &op.path });
-        let (function, root) = (self.rows.paths[path].function, self.rows.paths[path].root);
+        let path = self.rows.path_or_untimed(&op.path);
+        let root = self.rows.paths[path].root;
         let weight = Weight::new(root, op.weight);
         self.costs.add_op(op);
         self.windows.add_work(op.enqueue_ns);
@@ -131,7 +138,7 @@ impl Aggregator {
             self.waits.add_op(op);
         }
 
-        self.rows.operation(&op.name, function, kind).add(op, weight);
+        self.rows.add_operation(op, path, weight);
         if op.path.is_empty() {
             self.gpu.add(weight, op.gpu_ns);
             self.one_in = self.one_in.max(op.weight);
@@ -160,7 +167,7 @@ impl Aggregator {
         if dropped.recursive {
             return;
         }
-        let path = self.rows.path(if dropped.path.is_empty() { UNTIMED } else { &dropped.path });
+        let path = self.rows.path_or_untimed(&dropped.path);
         self.rows.update(path, |sums| add(&mut sums.row.lost, dropped.calls));
     }
 
@@ -204,7 +211,7 @@ impl Aggregator {
         let tail_ns =
             self.wall.and_then(|(_, end)| self.windows.unseen_tail(end)).filter(|_| sample > 1);
         let scales = &self.sample.scales(wall_ns, sample > 1, tail_ns);
-        let operations = self.rows.operation_rows(scales);
+        let [operations, path_operations, group_operations] = self.rows.operations.rows(scales);
         let operations = (self.timed_ops == 0 || !operations.is_empty()).then_some(operations);
         // Work that was left out, lost or another engine's would explain a wait as well as unseen work would.
         let knows_all_timed_work =
@@ -235,11 +242,14 @@ impl Aggregator {
             paths: self.rows.path_rows(scales, &unexplained),
             groups: self.rows.group_rows(scales),
             operations,
+            path_operations,
+            group_operations,
             idle: self.idle_rows(),
             untimed_threads: self.threads.rows(),
             unowned: self.unowned,
             ..Report::default()
         };
+        self.holdings.fill(&mut report, &self.rows);
         for (root, calls, host_ns) in self.sample.never_drawn() {
             add_never_drawn(&mut report, self.rows.root_id(root), calls, host_ns);
         }

@@ -2,7 +2,9 @@
 
 mod aggregator;
 mod costs;
+mod holdings;
 mod idle;
+mod operations;
 mod rows;
 mod sample;
 mod sums;

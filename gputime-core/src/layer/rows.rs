@@ -1,15 +1,15 @@
 //! Finds the rows that an event belongs in. Every table is capped, and ends in an "other" row.
 
-use std::cmp::Reverse;
-
 use rustc_hash::FxHashMap;
 
+use super::operations::{Of, Operations};
 use super::sample::Scales;
-use super::sums::{OpSums, RowSums};
+use super::sums::RowSums;
+use super::tally::Weight;
 use crate::base::capped::{Capped, OTHER};
 use crate::base::sum::add;
-use crate::model::report::{Operation, Row};
-use crate::model::schema::{OpKind, PATH_SEPARATOR, function_of};
+use crate::model::report::{Row, UNTIMED};
+use crate::model::schema::{CallEvent, OpEvent, PATH_SEPARATOR, function_of};
 
 const MOST_ROWS: usize = 4096;
 const MOST_DEPTH: usize = 128;
@@ -44,8 +44,7 @@ pub(super) struct Rows {
     pub(super) paths: Vec<PathRow>,
     /// By value, then function.
     groups: Capped<usize, RowSums, MOST_ROWS>,
-    /// By name, then function and kind.
-    operations: Capped<(usize, OpKind), OpSums, MOST_ROWS>,
+    pub(super) operations: Operations,
     root_index: FxHashMap<String, usize>,
     path_index: FxHashMap<String, usize>,
 }
@@ -59,6 +58,11 @@ impl Rows {
     /// The index of a path, made with those of its callers if it is new.
     pub(super) fn path(&mut self, text: &str) -> usize {
         self.path_index.get(text).copied().unwrap_or_else(|| self.add_path(text))
+    }
+
+    /// For the path in an event, which is empty outside any timed function.
+    pub(super) fn path_or_untimed(&mut self, text: &str) -> usize {
+        self.path(if text.is_empty() { UNTIMED } else { text })
     }
 
     /// The root of an outermost function, which gets no row by this.
@@ -128,18 +132,32 @@ impl Rows {
         !self.groups.rows.is_empty()
     }
 
-    pub(super) fn group(&mut self, value: &str, function: usize) -> &mut RowSums {
+    fn group(&mut self, value: &str, function: usize) -> usize {
         let id = &self.functions.rows[function].id;
         let make =
             |value: &str, _| RowSums::new(Row { group: Some(value.to_owned()), ..row_for(id) });
-        let index = self.groups.find(value, function, function, make);
-        &mut self.groups.rows[index]
+        self.groups.find(value, function, function, make)
     }
 
-    pub(super) fn operation(&mut self, name: &str, function: usize, kind: OpKind) -> &mut OpSums {
-        let (id, key) = (&self.functions.rows[function].id, (function, kind));
-        let index = self.operations.find(name, key, key, |name, _| OpSums::new(id, name, kind));
-        &mut self.operations.rows[index]
+    pub(super) fn add_to_group(&mut self, call: &CallEvent, function: usize, weight: Weight) {
+        let group = self.group(&call.group, function);
+        self.groups.rows[group].add_call(call, weight);
+    }
+
+    pub(super) fn add_operation(&mut self, op: &OpEvent, path: usize, weight: Weight) {
+        let function = self.paths[path].function;
+        let owner = &self.paths[path].sums.row;
+        self.operations.add(Of::Function, (function, owner), op, weight);
+        self.operations.add(Of::Path, (path, owner), op, weight);
+        if !op.group.is_empty() {
+            let group = self.group(&op.group, function);
+            self.operations.add(Of::Group, (group, &self.groups.rows[group].row), op, weight);
+        }
+    }
+
+    /// The ids on a path, outermost first.
+    pub(super) fn ids(&self, path: usize) -> &[String] {
+        &self.paths[path].sums.row.path
     }
 
     /// `unexplained` has waits, by the index of a path.
@@ -163,7 +181,8 @@ impl Rows {
     }
 
     pub(super) fn group_rows(&self, scales: &Scales) -> Vec<Row> {
-        sorted(self.groups.rows.iter().map(|sums| sums.to_row(scales)))
+        // Operations arrive before their calls.
+        sorted(self.groups.rows.iter().map(|sums| sums.to_row(scales)).filter(|row| row.calls > 0))
     }
 
     pub(super) fn path_rows(
@@ -179,15 +198,6 @@ impl Rows {
         };
         let mut rows: Vec<_> = self.paths.iter().enumerate().map(row).collect();
         Row::sort_tree(&mut rows, Row::most_gpu_first);
-        rows
-    }
-
-    pub(super) fn operation_rows(&self, scales: &Scales) -> Vec<Operation> {
-        let mut rows: Vec<_> =
-            self.operations.rows.iter().map(|sums| sums.to_operation(scales)).collect();
-        rows.sort_by_cached_key(|op| {
-            (Reverse(op.gpu_ns), op.function.clone(), op.name.clone(), op.kind)
-        });
         rows
     }
 }

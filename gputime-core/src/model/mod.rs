@@ -1,6 +1,8 @@
 //! The data that the stages hand on: sites, readings, events and reports.
 
+pub(crate) mod allocation;
 pub(crate) mod cost;
+pub(crate) mod driver_time;
 pub(crate) mod reading;
 pub(crate) mod report;
 pub(crate) mod schema;

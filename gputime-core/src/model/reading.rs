@@ -4,6 +4,22 @@ use super::schema::{Loss, OpKind};
 use super::sight::Sight;
 use crate::base::Nanos;
 
+/// What a device is. A figure that the driver does not give is zero.
+#[derive(Debug)]
+pub(crate) struct Card {
+    pub(crate) name: String,
+    pub(crate) multiprocessors: u32,
+    /// Of its memory, in bytes a second.
+    pub(crate) peak_bandwidth: u64,
+}
+
+impl Default for &'static Card {
+    fn default() -> Self {
+        static UNKNOWN: Card = Card { name: String::new(), multiprocessors: 0, peak_bandwidth: 0 };
+        &UNKNOWN
+    }
+}
+
 /// When and where an operation ran. Times are on the host's clock.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Reading {
@@ -21,7 +37,7 @@ pub(crate) struct Reading {
     /// What its events took of the host's time, and of its stream's.
     pub(crate) cost: [u32; 2],
     pub(crate) device: u32,
-    pub(crate) device_name: &'static str,
+    pub(crate) card: &'static Card,
     pub(crate) stream: u64,
 }
 
@@ -35,9 +51,28 @@ pub(crate) struct Finished {
     pub(crate) bytes: Option<u64>,
     /// A kernel's grid and block.
     pub(crate) launch: Option<[[u32; 3]; 2]>,
+    /// How many blocks a kernel has, or 0.
+    pub(crate) blocks: u32,
+    /// It is a copy to or from pageable memory.
+    pub(crate) is_pageable: bool,
+    /// For how much of its duration it was a copy whose call had not returned.
+    pub(crate) blocking: Nanos,
     /// Its id as a node of a graph that was replayed, or 0.
     pub(crate) node: u64,
     pub(crate) reading: Reading,
+}
+
+impl Finished {
+    /// With nothing else known of it.
+    pub(crate) fn new(
+        sight: &'static Sight,
+        name: &'static str,
+        kind: OpKind,
+        reading: Reading,
+    ) -> Self {
+        let (bytes, launch, blocks, is_pageable, blocking, node) = Default::default();
+        Self { sight, name, kind, bytes, launch, blocks, is_pageable, blocking, node, reading }
+    }
 }
 
 /// What came of one enqueue. A graph replay may be many operations, and an empty copy none.

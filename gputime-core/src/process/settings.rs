@@ -25,6 +25,7 @@ pub(crate) struct Settings {
     pub(crate) group_by: Option<String>,
     pub(crate) spans: Option<String>,
     pub(crate) adopt: Option<bool>,
+    pub(crate) memory: Option<bool>,
     pub(crate) cupti_path: Option<PathBuf>,
     pub(crate) split_graphs: Option<bool>,
     pub(crate) json: Option<PathBuf>,
@@ -57,6 +58,7 @@ impl Settings {
             group_by: environment.group_by.or(code.group_by),
             spans: environment.spans.or(code.spans),
             adopt: environment.adopt.or(code.adopt),
+            memory: environment.memory.or(code.memory),
             cupti_path: environment.cupti_path.or(code.cupti_path),
             split_graphs: environment.split_graphs.or(code.split_graphs),
             json: environment.json.or(code.json),
@@ -105,6 +107,7 @@ impl Settings {
         if self.adopt == Some(true) {
             runtime.engines.need_records("GPUTIME_ADOPT");
         }
+        fix(&choice.memory, "whether memory is followed", self.memory.as_ref());
         fix(&choice.engine, "the engine", self.engine.as_ref());
         fix(&runtime.group_by, "the field to group by", self.group_by.as_ref());
         fix(&choice.cupti_path, "the path of CUPTI", self.cupti_path.as_ref());
@@ -128,6 +131,7 @@ impl Settings {
             group_by: source.text("GPUTIME_GROUP_BY"),
             spans: source.targets("GPUTIME_SPANS"),
             adopt: source.switch("GPUTIME_ADOPT"),
+            memory: source.switch("GPUTIME_MEMORY"),
             cupti_path: source.path("GPUTIME_CUPTI"),
             split_graphs: source.switch("GPUTIME_SPLIT_GRAPHS"),
             json: source.path("GPUTIME_JSON"),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tracing::{Dispatch, span};
 
 use crate::base::Nanos;
+use crate::model::driver_time::DriverTime;
 use crate::model::schema::Losses;
 use crate::model::sight::Sight;
 use crate::model::site::{Path, Trail};
@@ -75,6 +76,7 @@ pub(crate) struct CallRecord {
     pub(crate) start: Nanos,
     pub(crate) end: Nanos,
     pub(crate) wait: Nanos,
+    pub(crate) in_driver: DriverTime,
     pub(crate) cpu: Option<Nanos>,
     pub(crate) bytes: Option<u64>,
     pub(crate) flops: Option<u64>,
@@ -94,6 +96,7 @@ impl CallRecord {
             start: 0,
             end: 0,
             wait: 0,
+            in_driver: DriverTime::default(),
             cpu: None,
             bytes: None,
             flops: None,

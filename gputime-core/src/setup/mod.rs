@@ -79,6 +79,15 @@ impl Builder {
         Self(Settings { adopt: Some(adopt), ..self.0 })
     }
 
+    /// Follows device memory (`GPUTIME_MEMORY`): rows gain the bytes that they allocated, still hold and
+    /// held at the peak, and a failed allocation prints who holds what.
+    ///
+    /// It chooses the CUPTI engine unless one is named, and does not go with a budget. Set it before CUDA is
+    /// first used: earlier allocations are not known.
+    pub fn memory(self, memory: bool) -> Self {
+        Self(Settings { memory: Some(memory), ..self.0 })
+    }
+
     /// The CUPTI library, or its folder, in place of the usual search (`GPUTIME_CUPTI`).
     pub fn cupti_path(self, path: impl Into<PathBuf>) -> Self {
         Self(Settings { cupti_path: Some(path.into()), ..self.0 })

@@ -107,6 +107,7 @@ impl Cupti {
                         state: DETACHED.into(),
                         subscriber: Default::default(),
                         gate: Default::default(),
+                        pools: Default::default(),
                         tariff: Default::default(),
                         in_trial: Default::default(),
                     });

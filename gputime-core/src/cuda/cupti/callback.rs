@@ -3,10 +3,11 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::Ordering::SeqCst;
 
+use super::allocator;
 use super::api::{
     CONTEXT_DESTROYING, CallbackData, DRIVER_API, FATAL_ERROR, MODULE_UNLOADING, RESOURCE, STATE,
 };
-use super::calls::{Function, Role};
+use super::calls::{Effect, Function, Role};
 use super::passage::{self, ENTERED, Entered};
 use super::recording::Recording;
 use super::session::{Cupti, Listener, OWN, Own, loaded};
@@ -85,8 +86,12 @@ unsafe fn sort_others(domain: u32, id: u32, data: *const CallbackData) {
             (RESOURCE, CONTEXT_DESTROYING | MODULE_UNLOADING, _) => {
                 cupti.era.fetch_add(1, SeqCst);
                 cupti.graphs.nodes.as_ref().inspect(|nodes| nodes.note_unloading());
+                if id == CONTEXT_DESTROYING {
+                    allocator::note_end_of_context(cupti, data.cast());
+                }
             }
             (RESOURCE, _, Own::No) if cupti.keep() => {
+                allocator::note_node();
                 let call = ENTERED.get();
                 let began = call.map_or(0, |call| call.began);
                 let node = match &cupti.graphs.nodes {
@@ -110,15 +115,19 @@ unsafe fn meter(lap: Lap, domain: u32, id: u32, data: *const CallbackData, handl
     let earlier = ENTERED.get();
     handle();
     let took = lap.end();
-    if let Some((cupti, &Function { role: Role::Timed(effect), .. })) = called(domain, id)
-        && let Some(Entered { began, recording, .. }) = ENTERED.get().or(earlier)
-    {
-        let Recording { is_wanted, is_on, .. } = recording;
-        cupti.meter.add(if is_wanted { Part::Work } else { Part::Attached }, took);
-        // SAFETY: it is of a driver call.
-        if let Some(Some(tariff)) = cupti.tariff.get().filter(|_| unsafe { (*data).is_exit != 0 }) {
-            tariff.charge(cupti.meter, effect, is_on, lap.began - began, lap.weight);
-        }
+    let Some((cupti, function)) = called(domain, id) else {
+        return;
+    };
+    let (effect, began, recording) = match (function.role, ENTERED.get().or(earlier)) {
+        (Role::Timed(effect), Some(Entered { began, recording, .. })) => (effect, began, recording),
+        // Like a query, it has callbacks and no record.
+        (Role::Deals, _) => (Effect::Query, lap.began, Recording::default()),
+        _ => return,
+    };
+    cupti.meter.add(if recording.is_wanted { Part::Work } else { Part::Attached }, took);
+    // SAFETY: it is of a driver call.
+    if let Some(Some(tariff)) = cupti.tariff.get().filter(|_| unsafe { (*data).is_exit != 0 }) {
+        tariff.charge(cupti.meter, effect, recording.is_on, lap.began - began, lap.weight);
     }
 }
 

@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char};
 use std::marker::PhantomData;
 
 use super::buffers::SerialRange;
+use super::deal::Deal;
 use super::graphs::{Change, Replay, Tracing};
 use super::kinds::Peers;
 use crate::base::Nanos;
@@ -28,18 +29,22 @@ pub(super) struct Function {
     /// It launches one kernel, and does nothing else.
     pub(super) is_single: bool,
     pub(super) brings_peers: bool,
+    pub(super) deal: Option<Deal>,
 }
 
 impl Function {
     pub(super) fn named(name: &'static str, graphs: Tracing) -> Option<Self> {
         let brings_peers = Peers::come_with(name);
-        let role = Role::of(name, graphs).or(brings_peers.then_some(Role::Shares))?;
+        let deal = Deal::of(name);
+        let role = Role::of(name, graphs).or(deal.map(|_| Role::Deals));
+        let role = role.or(brings_peers.then_some(Role::Shares))?;
         let is_launch = matches!(role, Role::Timed(Effect::Launch));
         Some(Self {
             name,
             role,
             is_single: is_launch && !name.ends_with("MultiDevice"),
             brings_peers,
+            deal,
         })
     }
 }
@@ -53,6 +58,8 @@ pub(super) enum Role {
     MakesGraph,
     /// It makes a context, or maps memory from outside the process.
     Shares,
+    /// It only allocates or frees.
+    Deals,
     /// We call it ourselves to have a callback, which is on only for that.
     Trivial,
 }
@@ -93,6 +100,7 @@ pub(crate) struct ApiCall<'a> {
     pub(crate) is_single: bool,
     pub(crate) correlation: u32,
     pub(crate) began: Nanos,
+    pub(crate) took: Nanos,
     /// The listener wanted its work, and records were on throughout.
     pub(crate) is_wanted: bool,
     pub(crate) result: Result<(), CudaError>,

@@ -1,10 +1,12 @@
 //! Bindings to CUPTI, which is loaded at run time.
 
+mod allocator;
 mod api;
 mod attach;
 mod buffers;
 mod callback;
 mod calls;
+mod deal;
 mod detach;
 mod find;
 mod gate;
@@ -14,6 +16,7 @@ mod leak;
 mod lending;
 mod nodes;
 mod passage;
+mod pools;
 mod recording;
 mod records;
 mod replays;

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use super::allocator;
 use super::api::CallbackData;
 use super::buffers::{Serial, SerialRange};
 use super::calls::{ApiCall, Effect, Function, Role, Symbol};
@@ -72,6 +73,7 @@ pub(super) unsafe fn leave_plainly(
         is_single: true,
         correlation: data.correlation,
         began,
+        took: if recording.is_wanted { sys::now() - began } else { 0 },
         is_wanted: true,
         result: Ok(()),
         node: None,
@@ -98,9 +100,13 @@ pub(super) unsafe fn cross(cupti: &'static Cupti, function: &Function, data: &Ca
         let _ = cupti.gate.expect_peers(&cupti.symbols).map_err(|error| cupti.fail(error));
     }
     let role = function.role;
+    if let Some(deal) = function.deal {
+        // SAFETY: the caller vouches for the data.
+        unsafe { allocator::cross(cupti, deal, matches!(role, Role::Timed(_)), data) };
+    }
     let is_of_graph =
         matches!(role, Role::Timed(Effect::Replay) | Role::Graph(_) | Role::MakesGraph);
-    if matches!(role, Role::Trivial | Role::Shares) || is_of_graph && !cupti.keep() {
+    if matches!(role, Role::Trivial | Role::Shares | Role::Deals) || is_of_graph && !cupti.keep() {
         return;
     }
     let earlier = ENTERED.take();
@@ -156,10 +162,11 @@ unsafe fn leave(
         }
         _ => return,
     };
+    let took = sys::now() - began;
     sys::watch_for_exit();
     cupti.leak_watch.note(effect);
     if recording.is_on && !recording.is_wanted {
-        cupti.gate.note_needless(sys::now() - began);
+        cupti.gate.note_needless(took);
     }
     let did = |wanted| code == 0 && effect == wanted;
     // SAFETY: a launch has its kernel's name, and a replay the parameters of `cuGraphLaunch`.
@@ -184,6 +191,7 @@ unsafe fn leave(
         is_single,
         correlation: data.correlation,
         began,
+        took,
         is_wanted: recording.is_wanted,
         result: if code == 0 { Ok(()) } else { Err(CudaError(code)) },
         node,

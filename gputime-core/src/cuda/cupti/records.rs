@@ -7,6 +7,7 @@ pub(super) const MEMSET: u32 = 2;
 pub(super) const CONCURRENT_KERNEL: u32 = 10;
 pub(super) const PEER_MEMCPY: u32 = 22;
 pub(super) const GRAPH_TRACE: u32 = 51;
+const PAGEABLE: u8 = 1;
 const NO_DEVICE: u32 = i32::MAX.unsigned_abs();
 
 /// One piece of work on a device. Times are on CUPTI's clock, and zero means "not collected".
@@ -21,6 +22,8 @@ pub(crate) struct Activity {
     pub(crate) device: Option<u32>,
     pub(crate) stream: u32,
     pub(crate) bytes: Option<u64>,
+    /// It is a copy to or from pageable memory.
+    pub(crate) is_pageable: bool,
     /// Its id as a node of a graph, or 0.
     pub(crate) node: u64,
     /// Only a graph's node has one: a launch's callback names its kernel.
@@ -47,6 +50,7 @@ pub(super) fn decode(
             device: Some(u32_at(device)?).filter(|device| *device < NO_DEVICE),
             stream: u32_at(stream)?,
             bytes: None,
+            is_pageable: false,
             node: 0,
             name: None,
             launch: None,
@@ -55,6 +59,8 @@ pub(super) fn decode(
     let transfer = |kind, correlation, node| {
         Some(Activity {
             bytes: u64_at(8),
+            // A copy has the sorts of its source and its destination there.
+            is_pageable: kind != OpKind::Memset && record.get(5..7)?.contains(&PAGEABLE),
             node: u64_at(node)?,
             ..common(kind, correlation, 16, 32, 40)?
         })

@@ -9,12 +9,16 @@ use std::sync::{Mutex, OnceLock};
 use super::api::{Callback, DRIVER_API, Error, Symbols};
 use super::buffers::Buffers;
 use super::calls::{ApiCall, Function, Role};
+use super::deal::Deal;
 use super::gate::Gate;
 use super::graphs::Graphs;
 use super::leak::LeakWatch;
+use super::pools::Pools;
 use super::tariff::Tariff;
 use crate::base::{Nanos, lock, warn_once};
+use crate::model::allocation::MemoryNews;
 use crate::model::cost::Meter;
+use crate::model::driver_time::DriverTime;
 use crate::sys;
 
 /// The states that `detach` has a diagram of.
@@ -33,6 +37,12 @@ pub(crate) trait Listener: Sync {
     /// A short way in place of [`Self::returned`], for a wanted launch that has succeeded. False, with
     /// nothing done, if that must be called after all. It must not panic.
     fn takes(&self, launch: &ApiCall<'_>) -> bool;
+    /// The thread has spent this in a call that allocates or frees. It must not panic.
+    fn spent(&self, time: DriverTime);
+    /// Whether it wants [`Self::memory`].
+    fn follows_memory(&self) -> bool;
+    /// On the thread that it comes from.
+    fn memory(&self, news: MemoryNews);
     /// The program has been held up for this long, while CUPTI was made ready.
     fn paused(&self, time: Nanos);
     /// There are records to take, or buffers to ask for.
@@ -64,6 +74,7 @@ pub(crate) struct Cupti {
     pub(super) state: AtomicU8,
     pub(super) subscriber: AtomicPtr<std::ffi::c_void>,
     pub(super) gate: Gate,
+    pub(super) pools: Pools,
     /// `None` inside if it could not be measured.
     pub(super) tariff: OnceLock<Option<Tariff>>,
     /// Held by the thread that measures it, so that CUPTI is not detached meanwhile.
@@ -126,6 +137,29 @@ impl Cupti {
             enable(0)?;
         }
         Ok(result)
+    }
+
+    /// How many calls to memory pools have been seen.
+    pub(crate) fn pool_calls(&self) -> u64 {
+        self.pools.seen()
+    }
+
+    /// Has each call to a memory pool stand for `weight`, or with 0, go unseen. False if it is not the time.
+    pub(crate) fn weigh_pool_calls(&self, weight: u32) -> bool {
+        // No two threads may switch callbacks at once.
+        let (Ok(_no_trial), true) = (self.in_trial.try_lock(), self.may_be_called()) else {
+            return false;
+        };
+        self.pools.set_weight(weight);
+        let (subscriber, is_on) = (self.subscriber.load(SeqCst), u32::from(weight > 0));
+        for (id, function) in (0..).zip(&self.functions) {
+            if function.is_some_and(|it| it.deal.is_some_and(Deal::is_with_pool)) {
+                // SAFETY: the subscriber is ours. It refuses only the functions that the driver lacks.
+                let _ =
+                    unsafe { self.symbols.cuptiEnableCallback(is_on, subscriber, DRIVER_API, id) };
+            }
+        }
+        true
     }
 
     /// Records cannot be switched on.

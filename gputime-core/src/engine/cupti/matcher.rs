@@ -15,7 +15,7 @@ use crate::cuda::cupti::{
 use crate::engine::calibration::FLOOR;
 use crate::engine::names::Names;
 use crate::model::cost::Meter;
-use crate::model::reading::{Finished, Outcome, Reading};
+use crate::model::reading::{Card, Finished, Outcome, Reading};
 use crate::model::schema::{Loss, OpKind};
 use crate::model::sight::Sight;
 
@@ -29,6 +29,8 @@ const MOST_ORPHANS: usize = 50_000;
 pub(crate) struct Ticket {
     stub: Stub,
     replay: Option<Replay>,
+    /// How long its call took, if it is a copy that blocked.
+    blocked: Nanos,
 }
 
 /// All of a ticket that is not for a replay. One is written for each launch, so it is small.
@@ -51,8 +53,8 @@ impl Stub {
         Self { correlation, name: kernel.unwrap_or(function), effect, is_single, began, buffers }
     }
 
-    pub(super) fn ticket(self, replay: Option<Replay>) -> Ticket {
-        Ticket { stub: self, replay }
+    pub(super) fn ticket(self, replay: Option<Replay>, blocked: Nanos) -> Ticket {
+        Ticket { stub: self, replay, blocked }
     }
 }
 
@@ -96,7 +98,7 @@ pub(crate) struct Matcher<T> {
     /// By device and stream, when the last replay of a graph of unknown content was enqueued, and
     /// when it ended.
     last_replays: FxHashMap<(u32, Option<u32>), (Nanos, Nanos)>,
-    device_names: FxHashMap<u32, &'static str>,
+    cards: FxHashMap<u32, &'static Card>,
 }
 
 impl<T> Matcher<T> {
@@ -111,7 +113,7 @@ impl<T> Matcher<T> {
             young_since: 0,
             overlaps: Overlaps::default(),
             last_replays: FxHashMap::default(),
-            device_names: FxHashMap::default(),
+            cards: FxHashMap::default(),
         }
     }
 
@@ -251,16 +253,8 @@ impl<T> Matcher<T> {
         if pass.split && !replay::may_hide_laps(&replay, &ops, earliest) {
             return Ok(ops);
         }
-        let (name, kind) = (ticket.stub.name, OpKind::Graph);
-        let graph = |reading| Finished {
-            sight: Sight::OF_RECORDS,
-            name,
-            kind,
-            bytes: None,
-            launch: None,
-            node: 0,
-            reading,
-        };
+        let graph =
+            |reading| Finished::new(Sight::OF_RECORDS, ticket.stub.name, OpKind::Graph, reading);
         Ok(replay::whole(&replay, &ops, earliest).map(graph).into_iter().collect())
     }
 
@@ -274,8 +268,7 @@ impl<T> Matcher<T> {
         let (start, end) = place(&activity, lead, ticket.stub.began, pass.now)?;
         let device = activity.device.or(ticket.replay.map(|replay| replay.device));
         let device = device.ok_or(Loss::BadReading)?;
-        let device_name =
-            self.device_names.entry(device).or_insert_with(|| pass.names.device(device));
+        let card = self.cards.entry(device).or_insert_with(|| pass.names.card(device));
         let bias = pass.biases.get(&device).filter(|_| activity.kind == OpKind::Kernel);
         let end = bias.map_or(end, |bias| (end - bias).max(end.min(start + FLOOR)));
         let reading = Reading {
@@ -286,17 +279,20 @@ impl<T> Matcher<T> {
             doubt: overlap.min(end - start),
             calibrated: bias.is_some(),
             device,
-            device_name,
+            card,
             stream: activity.stream.into(),
             ..Reading::default()
         };
-        let Activity { kind, bytes, launch, node, name, .. } = activity;
+        let Activity { kind, bytes, launch, is_pageable, node, name, .. } = activity;
         Ok(Finished {
             sight: Sight::OF_RECORDS,
             name: name.unwrap_or(ticket.stub.name),
             kind,
             bytes,
             launch,
+            blocks: launch.map_or(0, |[grid, _]| grid.into_iter().fold(1, u32::saturating_mul)),
+            is_pageable,
+            blocking: (end.min(ticket.stub.began + ticket.blocked) - start).max(0),
             node,
             reading,
         })

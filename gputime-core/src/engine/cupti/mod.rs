@@ -1,6 +1,7 @@
 //! The CUPTI engine: the device's own records, matched to driver calls by correlation id.
 
 mod calibrate;
+mod duty;
 mod matcher;
 mod overlap;
 mod place;
@@ -29,6 +30,13 @@ pub(super) enum Tenure {
     Always,
 }
 
+/// Whether memory has been followed since before CUDA was first used.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Start {
+    Early,
+    Late,
+}
+
 #[derive(Default)]
 pub(super) struct Shared {
     /// Set as it is first attached.
@@ -39,6 +47,10 @@ pub(super) struct Shared {
     is_for_window: AtomicBool,
     /// When a driver call last reported a kernel's fault. After one, no record is ever completed.
     fault_seen: AtomicI64,
+    /// Set if memory is followed.
+    pub(super) memory: OnceLock<Start>,
+    /// When calls to memory pools were last not all being seen.
+    pub(super) pools_sampled: AtomicI64,
     pub(super) calibrator: calibrate::Calibrator,
 }
 
@@ -67,7 +79,7 @@ impl Shared {
         stopped.is_some()
     }
 
-    fn is_for_window(&self) -> bool {
+    pub(super) fn is_for_window(&self) -> bool {
         self.is_for_window.load(Relaxed)
     }
 }

@@ -8,7 +8,9 @@ use super::Stub;
 use crate::base::{MICROSECOND, Nanos};
 use crate::cuda::cupti::{ApiCall, Effect, Listener};
 use crate::engine::state::{Engines, Local, Pending, Token};
+use crate::model::allocation::MemoryNews;
 use crate::model::cost::Part;
+use crate::model::driver_time::DriverTime;
 use crate::model::site::Trail;
 use crate::sys;
 
@@ -19,6 +21,10 @@ const BLOCKING_COPY: Nanos = 20 * MICROSECOND;
 pub(crate) trait Observer: Sync {
     /// The thread has been blocked on the GPU for this long.
     fn waited(&self, time: Nanos);
+    /// The thread has spent this in the driver, besides that. It must not panic.
+    fn spent(&self, time: DriverTime);
+    /// Only where memory is followed.
+    fn memory(&self, news: MemoryNews);
     /// Whether it will want the work that the thread is about to enqueue. It is told of no other.
     fn wants(&self) -> bool;
     /// For work that has a [`Stub`] and a plain owner. False, with nothing done, for any other.
@@ -54,7 +60,9 @@ impl Seen<'_> {
 
     pub(crate) fn pending(&self, local: &Local) -> Pending {
         let name = self.call.kernel.and_then(|name| self.engines.names.symbol(&local.names, name));
-        Pending(Token::Ticket(Stub::new(self.call, name).ticket(self.call.replay)))
+        Pending(Token::Ticket(
+            Stub::new(self.call, name).ticket(self.call.replay, blocked_in(self.call)),
+        ))
     }
 
     /// The short form of [`Self::pending`], which most work has: copies, and kernels that the thread has met.
@@ -64,13 +72,25 @@ impl Seen<'_> {
             Some(kernel) => Some(local.names.known(kernel)?),
             None => None,
         };
-        (self.call.replay.is_none() && !self.is_captured()).then(|| Stub::new(self.call, name))
+        let is_plain =
+            self.call.replay.is_none() && !self.is_captured() && blocked_in(self.call) == 0;
+        is_plain.then(|| Stub::new(self.call, name))
     }
 }
 
 impl From<Stub> for Pending {
     fn from(stub: Stub) -> Self {
-        Self(Token::Ticket(stub.ticket(None)))
+        Self(Token::Ticket(stub.ticket(None, 0)))
+    }
+}
+
+/// For how long the call has blocked its thread on the GPU.
+#[inline(always)]
+fn blocked_in(call: &ApiCall<'_>) -> Nanos {
+    match call.effect {
+        Effect::Sync => call.took,
+        Effect::Transfer if call.took > BLOCKING_COPY => call.took,
+        _ => 0,
     }
 }
 
@@ -95,16 +115,24 @@ impl<O: Observer> Listener for Relay<O> {
     #[inline(always)]
     fn takes(&self, launch: &ApiCall<'_>) -> bool {
         let Self { engines, observer } = self;
-        !engines.cupti.calibrator.is_launching() && observer.takes(Seen { engines, call: launch })
+        let is_taken = !engines.cupti.calibrator.is_launching()
+            && observer.takes(Seen { engines, call: launch });
+        if is_taken {
+            observer.spent(DriverTime { launching: launch.took, ..DriverTime::default() });
+        }
+        is_taken
     }
 
     fn returned(&self, call: &ApiCall<'_>) {
         let Self { engines, observer } = self;
-        if matches!(call.effect, Effect::Sync | Effect::Transfer) {
-            let took = sys::now() - call.began;
-            if call.effect == Effect::Sync || took > BLOCKING_COPY {
-                observer.waited(took);
+        let none = DriverTime::default();
+        match (blocked_in(call), call.effect) {
+            (blocked @ 1.., _) => observer.waited(blocked),
+            (_, Effect::Launch | Effect::Replay) => {
+                observer.spent(DriverTime { launching: call.took, ..none })
             }
+            (_, Effect::Transfer) => observer.spent(DriverTime { copying: call.took, ..none }),
+            (_, Effect::Sync | Effect::Query) => {}
         }
         if call.result.is_err_and(|error| error.is_fault()) {
             engines.cupti.fault_seen.store(sys::now(), Relaxed);
@@ -115,6 +143,18 @@ impl<O: Observer> Listener for Relay<O> {
                 observer.enqueued(work);
             }
         }
+    }
+
+    fn spent(&self, time: DriverTime) {
+        self.observer.spent(time);
+    }
+
+    fn follows_memory(&self) -> bool {
+        self.engines.follows_memory()
+    }
+
+    fn memory(&self, news: MemoryNews) {
+        self.observer.memory(news);
     }
 
     fn wake(&self) {

@@ -76,6 +76,9 @@ mod tests {
         let replay =
             Replay { returned: 1000, cost: 900, content: Content::Plain, device: 0, stream: None };
         let node = |&(start, end)| Finished {
+            blocks: 0,
+            is_pageable: false,
+            blocking: 0,
             sight: Sight::OF_RECORDS,
             name: "",
             kind,

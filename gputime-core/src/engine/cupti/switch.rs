@@ -8,8 +8,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use super::Tenure;
 use super::relay::{Observer, Relay};
+use super::{Start, Tenure};
 use crate::base::{warn, warn_once};
 use crate::cuda::cupti::{Cupti, Detaching, Tracing};
 use crate::engine::Engine;
@@ -32,16 +32,24 @@ impl Engines {
     /// Starts the chosen engine, the first time.
     pub(crate) fn settle(&'static self, observer: impl Observer + 'static) {
         self.cupti.tenure.get_or_init(|| {
+            let wants_memory = *self.choice.memory.get_or_init(|| false);
             let (engine, needed_by) = (self.choice.settle(), self.choice.needs_records.get());
             let tenure = self.choice.budget.get().map_or(Tenure::Always, |_| Tenure::InWindows);
             match (engine != Engine::Events).then(|| self.attach(observer, tenure)) {
+                Some(Ok(())) if wants_memory && tenure == Tenure::InWindows => {
+                    warn(format_args!("ignoring GPUTIME_MEMORY: a budget detaches CUPTI, and would miss allocations"));
+                    return tenure;
+                }
                 Some(Ok(())) => return tenure,
-                Some(Err(reason)) if engine == Engine::Cupti || needed_by.is_some() => {
+                Some(Err(reason)) if engine == Engine::Cupti || needed_by.is_some() || wants_memory => {
                     warn(format_args!("using the events engine, because {reason}"));
                 }
                 _ => {}
             }
             needed_by.inspect(|setting| warn_of_blindness(setting));
+            if wants_memory {
+                warn(format_args!("ignoring GPUTIME_MEMORY: only the CUPTI engine sees allocations"));
+            }
             Tenure::OnDemand
         });
     }
@@ -113,6 +121,9 @@ impl Engines {
         let is_in_use = cuda::is_initialised();
         if is_in_use {
             sys::watch_for_exit();
+        }
+        if !is_for_window && choice.memory.get() == Some(&true) {
+            self.cupti.memory.get_or_init(|| if is_in_use { Start::Late } else { Start::Early });
         }
         let watch = is_in_use.then(watch_switch);
         sys::unless_exiting(|| attached = Cupti::attach(path, listener, &self.meter, graphs));

@@ -10,14 +10,14 @@ use super::pool::Pool;
 use super::seats::Seats;
 use super::sharing::StreamId;
 use crate::cuda::{ContextHandle, CudaError, Current, Driver, KeepAlive, StreamHandle};
+use crate::model::reading::Card;
 use crate::model::schema::Loss;
 
 pub(super) struct Context {
     pub(super) id: u64,
     pub(super) handle: ContextHandle,
     pub(super) device: u32,
-    pub(super) device_name: &'static str,
-    pub(super) multiprocessors: u32,
+    pub(super) card: &'static Card,
     pub(super) seats: CachePadded<Seats>,
     pub(super) clock: Mutex<Clock>,
     pub(super) last_used: AtomicI64,

@@ -75,7 +75,7 @@ pub(super) fn correct(
     delay: Nanos,
 ) -> Corrected {
     // A stream that never ran dry may still have waited for another.
-    if enqueue.shared || matches!(shape, Shape::Loose | Shape::Region) {
+    if enqueue.shared || matches!(shape, Shape::Loose | Shape::Staged | Shape::Region) {
         return Corrected { duration: raw, doubt: raw, calibrated: false, stalled: false };
     }
     let calibrated = bias.is_some();

@@ -59,7 +59,7 @@ impl History {
         let stretch = stretch(pair, fired, self.last_end);
         let place = (pair.stream, context.device);
         let mut company =
-            neighbours.company(place, stretch, enqueue.closed, context.multiprocessors);
+            neighbours.company(place, stretch, enqueue.closed, context.card.multiprocessors.max(1));
         company.beside = company.beside.max(usize::from(self.crowd.next()));
         let bias = biases.and_then(|biases| biases.of(pair.work.shape));
         let corrected = correct(fired, pair.work.shape, enqueue, bias, delay(pair, fired, company));
@@ -87,7 +87,7 @@ impl History {
             blocked: if is_full { blocked(pair) } else { 0 },
             cost: cost.map(|time| time.try_into().unwrap_or(0)),
             device: context.device,
-            device_name: context.device_name,
+            card: context.card,
             stream: pair.stream.stream,
         }
     }

@@ -5,7 +5,9 @@ use super::neighbours::Load;
 use super::sharing::{RegionId, StreamId};
 use super::underway::Underway;
 use crate::base::Nanos;
+use crate::model::reading::{Finished, Reading};
 use crate::model::schema::OpKind;
+use crate::model::sight::Sight;
 
 /// What lies between the two events.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,6 +20,8 @@ pub(crate) enum Shape {
     Transfer,
     /// One operation, but also host work or waits for other streams.
     Loose,
+    /// As `Loose`, since it copies to or from pageable memory.
+    Staged,
     /// Any amount of work.
     Region,
 }
@@ -58,4 +62,16 @@ pub(in crate::engine) struct Pair {
     pub(super) region: Option<RegionId>,
     pub(super) within: Option<RegionId>,
     pub(super) underway: Option<Underway>,
+}
+
+impl Pair {
+    pub(super) fn finished(&self, reading: Reading) -> Finished {
+        let Work { name, kind, shape, load } = self.work;
+        Finished {
+            bytes: self.bytes,
+            blocks: if let Load::Blocks(blocks) = load { blocks } else { 0 },
+            is_pageable: shape == Shape::Staged,
+            ..Finished::new(Sight::OF_PAIRS, name, kind, reading)
+        }
+    }
 }

@@ -13,14 +13,13 @@ use super::correct::Fired;
 use super::crowd::WINDOW;
 use super::history::{History, stretch};
 use super::neighbours::{Load, Neighbours, Stretch, Track};
-use super::pair::{Pair, Work};
+use super::pair::Pair;
 use super::sharing::StreamId;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock};
 use crate::cuda::{CudaError, Driver, EventHandle, Progress, Relaxed};
 use crate::model::cost::{Meter, Part};
-use crate::model::reading::{Finished, Outcome};
+use crate::model::reading::Outcome;
 use crate::model::schema::Loss;
-use crate::model::sight::Sight;
 use crate::sys;
 
 /// How long a stream's queue and its past work are remembered.
@@ -260,14 +259,8 @@ impl<T> Queue<T> {
             let Some((pair, owner)) = self.pairs.pop_front() else {
                 return;
             };
-            let (Work { name, kind, .. }, sight, bytes) = (pair.work, Sight::OF_PAIRS, pair.bytes);
             let reading = fired.map(|fired| self.history.read(&pair, fired, biases, neighbours));
-            done(
-                owner,
-                reading.map(|reading| {
-                    [Finished { sight, name, kind, bytes, launch: None, node: 0, reading }].into()
-                }),
-            );
+            done(owner, reading.map(|reading| [pair.finished(reading)].into()));
         }
     }
 }

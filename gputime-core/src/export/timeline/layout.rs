@@ -9,7 +9,7 @@ use super::record::Arg::{Number, Text};
 use super::record::{Arrow, Records, Slice, Track};
 use crate::base::text::printable;
 use crate::model::schema::{
-    CallEvent, OpEvent, OpKind, Quality, SkippedEvent, WindowEvent, function_of,
+    CallEvent, MemoryEvent, OpEvent, OpKind, Quality, SkippedEvent, WindowEvent, function_of,
 };
 
 /// Past these limits operations float, and have no arrows.
@@ -36,6 +36,8 @@ pub(super) struct Layout {
     origin: u64,
     pid: u64,
     devices: BTreeSet<u64>,
+    /// The last process that was named for its memory alone.
+    unnamed: Option<u64>,
     lanes: FxHashMap<Stream, Vec<(Track, Lane)>>,
     tracks: u64,
     /// For each call whose event is still to come, when the last of its callees returned.
@@ -51,6 +53,7 @@ impl Layout {
             origin,
             pid,
             devices: BTreeSet::new(),
+            unnamed: None,
             lanes: FxHashMap::default(),
             tracks: 0,
             callees_end: BTreeMap::new(),
@@ -117,6 +120,19 @@ impl Layout {
             [window.start_ns, window.end_ns].map(|ns| ns.saturating_sub(self.origin));
         let slice = Slice { name: "window", category: "window", start, end: end.max(start), args };
         self.records.floating(self.host(self.pid), slice);
+    }
+
+    pub(super) fn add_memory(&mut self, memory: &MemoryEvent) {
+        let pid = FIRST_DEVICE_PID + memory.device;
+        // It may have no operation to name it yet.
+        if !self.devices.contains(&memory.device) && self.unnamed.replace(pid) != Some(pid) {
+            self.records.name_process(pid, &format!("GPU {}", memory.device));
+        }
+        let high = (memory.high_ns < memory.time_ns).then_some((memory.high_ns, memory.high_bytes));
+        for (time, bytes) in high.into_iter().chain([(memory.time_ns, memory.live_bytes)]) {
+            let args = &[("bytes", Number(Some(bytes)))];
+            self.records.counter(pid, "memory", time.saturating_sub(self.origin), args);
+        }
     }
 
     pub(super) fn add_op(&mut self, op: &OpEvent) {

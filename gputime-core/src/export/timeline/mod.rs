@@ -81,7 +81,8 @@ impl Trace {
             Event::Op(op) => self.layout.add_op(op),
             Event::Skipped(skipped) => self.layout.add_skipped(skipped),
             Event::Window(window) => self.layout.add_window(window),
-            Event::Dropped(_) | Event::Cost(_) => return,
+            Event::Memory(memory) => self.layout.add_memory(memory),
+            Event::Dropped(_) | Event::Cost(_) | Event::Held(_) => return,
         }
         self.write();
     }

@@ -124,6 +124,11 @@ impl Records {
         self.add(Record { ph: "e", ts: microseconds(slice.end), args: &[], ..start });
     }
 
+    /// A point on the graph that has this name in the process.
+    pub(super) fn counter(&mut self, pid: u64, name: &str, time: u64, args: Args<'_>) {
+        self.add(Record { ph: "C", name, pid, ts: microseconds(time), args, ..Record::default() });
+    }
+
     fn add(&mut self, record: Record<'_>) {
         let begun = std::mem::replace(&mut self.begun, true);
         self.text.extend_from_slice(if begun { b",\n" } else { b"[\n" });

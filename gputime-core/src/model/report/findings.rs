@@ -1,67 +1,118 @@
-//! What the figures suggest. A finding must account for a good part of the run, and gives its figure.
+//! What the figures suggest. A finding must bear on what limits the run, account for a good part of it,
+//! and give its figure.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
-use super::{Labels, Marks, Report, Row};
+use super::{HostParts, Labels, Limit, Marks, Operation, Report, Row, UNTIMED, Verdict};
+use crate::base::sum::total;
 use crate::base::units::Time;
 use crate::model::schema::{OpKind, Quality};
 
 const MOST_FINDINGS: usize = 3;
 /// Less time than this is not worth anyone's attention, whatever its share.
 const LEAST_NS: u64 = 1_000_000;
-/// Fewer launches say nothing about a rate.
-const MANY_LAUNCHES: u64 = 100;
-/// A host that takes longer than this for each launch is busy with something else.
-const SLOWEST_LAUNCH_NS: u64 = 50_000;
+/// Fewer launches or allocations make no loop.
+const MANY: u64 = 100;
 
 /// The time at stake, and the sentence.
 type Finding = (u64, String);
 
 /// Those with the most time at stake come first.
-pub(super) fn findings(report: &Report, labels: &Labels) -> Vec<String> {
-    let all = [
-        launch_bound(report, labels),
-        kept_up(report, labels),
-        waiting(report, labels),
-        copies(report),
-        slow_first_call(report, labels),
-    ];
-    let least = LEAST_NS.max(report.wall_ns / 5).saturating_mul(report.processes.unwrap_or(1));
+pub fn findings(report: &Report, labels: &Labels) -> Vec<String> {
+    let verdict = Verdict::of(report);
+    let idle_ns = verdict.as_ref().map_or(0, |verdict| verdict.shares.idle_ns());
+    let mut all = match verdict.and_then(|verdict| verdict.limit) {
+        Some(Limit::Gpu) => vec![underfilled(report, labels), pageable(report, labels)],
+        Some(Limit::Copies) => vec![pageable(report, labels).or_else(|| copies(report))],
+        Some(limit) => vec![
+            match limit {
+                Limit::Launching => launch_bound(report, labels, idle_ns),
+                _ => host_work(report, labels),
+            },
+            allocating(report, labels),
+            waiting(report, labels, idle_ns),
+            pageable(report, labels),
+        ],
+        None => vec![kept_up(report, labels), copies(report)],
+    };
+    all.push(slow_first_call(report, labels));
+    let least = LEAST_NS.max(report.wall_ns / 10).saturating_mul(report.processes.unwrap_or(1));
     let mut found: Vec<_> = all.into_iter().flatten().filter(|(ns, _)| *ns >= least).collect();
     found.sort_by_key(|(ns, _)| Reverse(*ns));
     found.into_iter().take(MOST_FINDINGS).map(|(_, text)| text).collect()
 }
 
-fn sum(times: impl Iterator<Item = u64>) -> u64 {
-    times.fold(0, u64::saturating_add)
+/// A time that is known of one process, as if it were of each.
+fn in_all(ns: u64, report: &Report) -> u64 {
+    ns.saturating_mul(report.processes.unwrap_or(1))
 }
 
-fn launch_bound(report: &Report, labels: &Labels) -> Option<Finding> {
-    let mut launches = BTreeMap::<&str, u64>::new();
-    for op in report.operations.iter().flatten().filter(|op| op.kind == OpKind::Kernel) {
-        let count = launches.entry(&op.function).or_default();
-        *count = count.saturating_add(op.count);
+/// It names the outermost call, which is what a graph would replace.
+fn launch_bound(report: &Report, labels: &Labels, idle_ns: u64) -> Option<Finding> {
+    let row = report.outermost().max_by_key(|row| (row.launches, row.host_ns))?;
+    let kernels = report.operations.iter().flatten().filter(|op| op.kind == OpKind::Kernel);
+    let (who, marks, count, host_ns, gpu_ns) = match row.launches.filter(|_| row.id != UNTIMED) {
+        Some(count) => {
+            let host_ns = row.host_ns.saturating_sub(row.wait_ns);
+            (labels.of(&row.id), Marks::of_row(row, report), count, host_ns, row.gpu_ns?)
+        }
+        None => {
+            let (count, wall_ns) =
+                (total(kernels.map(|op| op.count)), in_all(report.wall_ns, report));
+            ("the run".to_owned(), Marks::of_report(report), count, wall_ns, report.gpu_ns?)
+        }
+    };
+    (count >= MANY).then(|| {
+        let text = format!(
+            "Launch-bound: {who} took {} of host time for each of {}{count} launches, and gave the GPU {} \
+             of work with each. Fuse the kernels, or replay them as a graph.",
+            marks.on_host().time(host_ns / count),
+            marks.on_host(),
+            marks.time(gpu_ns / count),
+        );
+        (in_all(idle_ns, report), text)
+    })
+}
+
+fn host_work(report: &Report, labels: &Labels) -> Option<Finding> {
+    const REMEDY: &str =
+        "Do that beside the GPU's work, or time its parts with `gputime::region!`.";
+    if let Some(idle) = report.idle.first() {
+        let place = match idle.function.as_str() {
+            UNTIMED => "outside any timed function".to_owned(),
+            id => format!("in {}", labels.of(id)),
+        };
+        let time = Marks { bound: report.pending > 0, ..Marks::default() }.time(idle.idle_ns);
+        let text = format!("Host work: the GPU was idle for {time} while the host was {place}.");
+        return Some((idle.idle_ns, format!("{text} {REMEDY}")));
     }
-    let candidates = report.functions.iter().filter(|row| row.lost == 0).filter_map(|row| {
-        let count = *launches.get(row.id.as_str()).filter(|count| **count >= MANY_LAUNCHES)?;
-        let (host_ns, gpu_ns) = (row.host_ns.saturating_sub(row.wait_ns), row.gpu_ns?);
-        // `host_ns` includes callees, so it is the cost of these launches only if they did little.
-        let are_own = row.gpu_self_ns? >= gpu_ns - gpu_ns / 10;
-        (are_own && host_ns / 3 > gpu_ns / 2 && host_ns / count <= SLOWEST_LAUNCH_NS)
-            .then_some((host_ns, gpu_ns, count, row))
-    });
-    let (host_ns, gpu_ns, count, row) = candidates.max_by_key(|(host_ns, ..)| *host_ns)?;
-    let marks = Marks::of_row(row, report);
+    let waits = report.own(|row| row.wait_ns);
+    let own = |row: &Row| Some(row.host_self_ns?.saturating_sub(*waits.get(&*row.id)?));
+    let rows = report.functions.iter().filter_map(|row| Some((own(row)?, row)));
+    let (own_ns, row) = rows.max_by_key(|(own_ns, _)| *own_ns)?;
+    let (name, time) = (labels.of(&row.id), Marks::of_row(row, report).on_host().time(own_ns));
+    Some((own_ns, format!("Host work: {name} took {time} besides its callees and waits. {REMEDY}")))
+}
+
+/// It names the function that makes the most of them itself.
+fn allocating(report: &Report, labels: &Labels) -> Option<Finding> {
+    let part = |figure: fn(HostParts) -> u64| move |row: &Row| row.host_parts.map_or(0, figure);
+    let (time, count) = (part(|it| it.allocating_ns), part(|it| it.allocations));
+    let is_loop = |row: &&Row| count(row) >= MANY;
+    let loops = report.outermost().filter(is_loop);
+    let (all_ns, all) = (total(loops.clone().map(time)), total(loops.map(count)));
+    let (id, _) = report.own(count).into_iter().max_by_key(|(_, count)| *count)?;
+    let marks = Marks::of_allocating(report.function(id)?, report);
     let text = format!(
-        "Launch-bound: {} took {} of host time for each of {}{count} launches, and gave the GPU {} of \
-         work with each. Fuse the kernels, or replay them as a graph.",
-        labels.of(&row.id),
-        marks.on_host().time(host_ns / count),
-        marks.on_host(),
-        marks.time(gpu_ns / count),
+        "Allocation in a hot loop: {marks}{all} allocations took {}, most of all in {}. \
+         Allocate once, and use the buffers again.",
+        marks.time(all_ns),
+        labels.of(id),
     );
-    Some((host_ns - gpu_ns, text))
+    // Memory that stays is a model being loaded, if that is known.
+    let bytes = |figure: fn(&super::Memory) -> u64| total(report.memory.iter().map(figure));
+    let is_kept = bytes(|it| it.live_bytes) > bytes(|it| it.allocated_bytes) / 10 * 9;
+    (!is_kept).then_some((all_ns, text))
 }
 
 /// A region cannot count its launches, and holds the gaps between them. But if it ends as soon as the
@@ -88,43 +139,83 @@ fn kept_up(report: &Report, labels: &Labels) -> Option<Finding> {
     Some((at_stake, text))
 }
 
-fn waiting(report: &Report, labels: &Labels) -> Option<Finding> {
+/// A sync costs only the time for which it leaves the GPU idle.
+fn waiting(report: &Report, labels: &Labels, idle_ns: u64) -> Option<Finding> {
     // A caller's wait includes its callees', and the place to look is where the sync is.
-    let (id, wait_ns) = report.own(|row| row.wait_ns).into_iter().max_by_key(|(_, ns)| *ns)?;
+    let waiting = |row: &Row| row.host_parts.map_or(row.wait_ns, |parts| parts.waiting_ns);
+    let (id, wait_ns) = report.own(waiting).into_iter().max_by_key(|(_, ns)| *ns)?;
     let row = report.function(id)?;
     let marks = Marks::of_row(row, report).on_host();
     let text = format!(
-        "Waiting on a sync: {} was blocked on the GPU for {}, {} of its host time. If the host has \
-         other work, sync later or less often.",
+        "Waiting on a sync: {} was blocked on the GPU for {}, {} of its host time, so the two take turns. \
+         Sync later or less often.",
         labels.of(id),
         marks.time(wait_ns),
         marks.percent(wait_ns, row.host_ns),
     );
-    Some((wait_ns, text))
+    Some((wait_ns.min(in_all(idle_ns, report)), text))
+}
+
+/// The sum of a part of the operations' time, its marks, and the operation with the most of it.
+fn among_operations(
+    report: &Report,
+    part: fn(&Operation) -> Option<u64>,
+) -> Option<(u64, Marks, &Operation)> {
+    let ops = report.operations.iter().flatten().filter(|op| part(op).is_some());
+    let sum_ns = total(ops.clone().filter_map(part));
+    let bound = Quality::is_bound(sum_ns, total(ops.clone().map(|op| op.doubt_ns)));
+    Some((sum_ns, Marks { bound, ..Marks::of_report(report) }, ops.max_by_key(|op| part(op))?))
+}
+
+fn pageable(report: &Report, labels: &Labels) -> Option<Finding> {
+    /// Pinning does little for smaller ones.
+    const LARGE: u64 = 64 << 10;
+    let (copy_ns, marks, op) = among_operations(report, |op| {
+        op.pageable_ns.filter(|_| op.bytes.unwrap_or(0) / op.count.max(1) >= LARGE)
+    })?;
+    let text = format!(
+        "Pageable copies took {}, most of all in {}. They block the host, and are slower than the link. \
+         Copy from pinned memory on a stream of its own, or keep the data on the device.",
+        marks.time(copy_ns),
+        labels.of(&op.function),
+    );
+    Some((copy_ns, text))
+}
+
+fn underfilled(report: &Report, labels: &Labels) -> Option<Finding> {
+    let (small_ns, marks, op) = among_operations(report, |op| op.underfilled_ns)?;
+    let text = format!(
+        "Kernels too small to fill the device took {}, most of all {} in {}. They have blocks for at most \
+         half of its multiprocessors: give them more, batch them, or run them side by side.",
+        marks.time(small_ns),
+        labels.of_operation(op),
+        labels.of(&op.function),
+    );
+    // Those that overlapped may have filled it together.
+    let overlap = report.devices.iter().map(|device| device.gpu_ns.saturating_sub(device.busy_ns));
+    Some((small_ns.saturating_sub(total(overlap).saturating_mul(2)), text))
 }
 
 fn copies(report: &Report) -> Option<Finding> {
-    let is_copy = |kind: &OpKind| matches!(kind, OpKind::H2d | OpKind::D2h | OpKind::D2d);
     // Without the operations, any doubt may be the copies', or else the other work's.
     let (copy_ns, most_doubt, least_doubt) = match &report.operations {
         Some(ops) => {
-            let copies = ops.iter().filter(|op| is_copy(&op.kind));
-            let doubt_ns = sum(copies.clone().map(|op| op.doubt_ns));
-            (sum(copies.map(|op| op.gpu_ns)), doubt_ns, doubt_ns)
+            let copies = ops.iter().filter(|op| op.kind.is_copy());
+            let doubt_ns = total(copies.clone().map(|op| op.doubt_ns));
+            (total(copies.map(|op| op.gpu_ns)), doubt_ns, doubt_ns)
         }
         None => {
-            let outermost = report.paths.iter().filter(|row| row.path.len() == 1);
-            let kinds = outermost.flat_map(|row| &row.kinds_ns);
-            (sum(kinds.filter(|(kind, _)| is_copy(kind)).map(|(_, ns)| *ns)), report.doubt_ns, 0)
+            let kinds = report.outermost().flat_map(|row| &row.kinds_ns);
+            (total(kinds.filter(|(kind, _)| kind.is_copy()).map(|(_, ns)| *ns)), report.doubt_ns, 0)
         }
     };
     // Operations arrive before their calls, so mid-run they can exceed the total.
     let gpu_ns = report.gpu_ns.filter(|gpu_ns| copy_ns <= *gpu_ns)?;
-    let unseen_ns = sum(report.own(|row| row.unexplained_wait_ns.unwrap_or(0)).into_values());
+    let unseen_ns = total(report.own(|row| row.unexplained_wait_ns.unwrap_or(0)).into_values());
     let marks = Marks { bound: Quality::is_bound(copy_ns, most_doubt), ..Marks::of_report(report) };
     let text = format!(
-        "Copies dominate: they took {}, {} of the GPU time. Keep data on the device, or copy from \
-         pinned memory on a stream of its own.",
+        "Copies dominate: they took {}, {} of the GPU time. Keep data on the device, or copy on a \
+         stream of its own, beside the kernels.",
         marks.time(copy_ns),
         marks.on_share(least_doubt, report).percent(copy_ns, gpu_ns),
     );

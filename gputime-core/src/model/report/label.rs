@@ -11,6 +11,8 @@ use crate::model::schema::OpKind;
 pub struct Labels {
     functions: BTreeMap<String, String>,
     kernels: BTreeMap<String, String>,
+    /// By function, the callers that the labels of its paths leave out.
+    needless: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Labels {
@@ -21,9 +23,17 @@ impl Labels {
         let kernels = kernels.map(|op| {
             (&*op.name, KernelName::parse(&op.name).map_or(op.name.clone(), |name| name.short()))
         });
+        let mut paths = BTreeMap::<&str, BTreeSet<&[String]>>::new();
+        for row in &report.paths {
+            paths.entry(&row.id).or_default().insert(&row.path);
+        }
         Self {
             functions: distinct(functions, longer_function_names),
             kernels: distinct(kernels, longer_kernel_names),
+            needless: paths
+                .iter()
+                .map(|(id, all)| ((*id).to_owned(), needless_callers(all)))
+                .collect(),
         }
     }
 
@@ -32,11 +42,52 @@ impl Labels {
         self.functions.get(id).cloned().unwrap_or_else(|| printable(id))
     }
 
+    /// A function's label, behind as few of its callers as tell this path from its others.
+    pub fn of_path(&self, path: &[String]) -> String {
+        let needless = path.last().and_then(|id| self.needless.get(id));
+        let ids = outline(path, needless.unwrap_or(&BTreeSet::new()));
+        Vec::from_iter(ids.into_iter().map(|id| self.of(id))).join(" > ")
+    }
+
+    /// The label of an operation's function, or of its path if it has one.
+    pub fn of_owner(&self, op: &Operation) -> String {
+        if op.path.is_empty() { self.of(&op.function) } else { self.of_path(&op.path) }
+    }
+
     /// A kernel's name, without the namespaces, arguments and parameters that it can do without.
     pub fn of_operation(&self, operation: &Operation) -> String {
         let label = self.kernels.get(&operation.name).filter(|_| operation.kind == OpKind::Kernel);
         label.cloned().unwrap_or_else(|| printable(&operation.name))
     }
+}
+
+/// A path without the callers that are `needless`.
+fn outline<'a>(path: &'a [String], needless: &BTreeSet<String>) -> Vec<&'a String> {
+    let Some((function, callers)) = path.split_last() else {
+        return Vec::new();
+    };
+    callers.iter().filter(|id| !needless.contains(*id)).chain([function]).collect()
+}
+
+/// The callers that all of a function's paths have, and those further in that tell none of them apart.
+fn needless_callers(paths: &BTreeSet<&[String]>) -> BTreeSet<String> {
+    /// The search takes the square of their number.
+    const MOST_PATHS: usize = 64;
+    let callers = paths.first().into_iter().copied().flatten();
+    let shared = callers.filter(|id| paths.iter().all(|path| path.contains(id)));
+    let mut needless = BTreeSet::from_iter(shared.cloned());
+    let outlines = |needless: &_| BTreeSet::from_iter(paths.iter().map(|it| outline(it, needless)));
+    let first = outlines(&needless);
+    if first.len() < paths.len() {
+        return BTreeSet::new();
+    }
+    let inner = BTreeSet::from_iter(first.iter().flat_map(|outline| outline.iter().skip(1)));
+    for id in inner.into_iter().filter(|_| paths.len() <= MOST_PATHS) {
+        if needless.insert((*id).clone()) && outlines(&needless).len() < paths.len() {
+            needless.remove(*id);
+        }
+    }
+    needless
 }
 
 /// Labels by whole name. Twins, whose short names are the same, get the first list from `longer`

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use super::{Device, Operation, Report, Row, UNTIMED};
-use crate::base::units::{Time, percent};
-use crate::model::schema::Quality;
+use super::{Device, Memory, Operation, Report, Row, UNTIMED};
+use crate::base::units::{Bytes, Time, bandwidth, percent};
+use crate::model::schema::{OpKind, Quality};
 
 /// What is wrong with a figure. Unlike a [`Quality`], it can be several things at once.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Marks {
     /// A later release gave it a quality that this one does not know.
     pub unknown: bool,
@@ -81,12 +81,36 @@ impl Marks {
         Self { floor, ..Self::of_row(row, report).on_latency() }
     }
 
-    pub(super) fn of_device(device: &Device, report: &Report) -> Self {
+    /// For the time that a device was busy.
+    pub fn of_device(device: &Device, report: &Report) -> Self {
         // Earlier releases gave the doubt of all the devices together.
         let is_shared_out = report.devices.iter().any(|device| device.doubt_ns > 0);
         let doubt_ns = if is_shared_out { device.doubt_ns } else { report.doubt_ns };
         let bound = Quality::is_bound(device.busy_ns, doubt_ns);
         Self { bound, floor: report.has_gaps(), ..Self::of_report(report) }
+    }
+
+    /// For a row's allocations, their time, and the host time that is left as its own.
+    pub fn of_allocating(row: &Row, report: &Report) -> Self {
+        let is_sampled = row.host_parts.is_some_and(|parts| parts.pools_sampled);
+        Self { estimate: is_sampled || Self::of_row(row, report).estimate, ..Self::default() }
+    }
+
+    /// For a row's launches, which lack those that were lost.
+    pub fn of_launches(row: &Row, report: &Report) -> Self {
+        Self::of_row(row, report).on_latency()
+    }
+
+    /// For a row's bytes of memory. In a call that a sample leaves out, all is the outermost function's.
+    pub fn of_held(row: &Row, report: &Report) -> Self {
+        let is_callee = |path: &Row| path.id == row.id && path.path.len() > 1;
+        let lacks_calls = report.sample > 1 && report.paths.iter().any(is_callee);
+        Self { floor: lacks_calls || row.missed_allocations.is_some(), ..Self::default() }
+    }
+
+    /// For a device's bytes of memory.
+    pub fn of_memory(memory: &Memory) -> Self {
+        Self { floor: !memory.missed.is_empty(), ..Self::default() }
     }
 
     /// Those that also apply to the same calls' count and host time.
@@ -116,7 +140,7 @@ impl Marks {
     }
 
     /// For the share of a report's GPU time that has these marks, and this much of its doubt.
-    pub(super) fn on_share(self, doubt_ns: u64, report: &Report) -> Self {
+    pub fn on_share(self, doubt_ns: u64, report: &Report) -> Self {
         let elsewhere = report.doubt_ns.saturating_sub(doubt_ns);
         let bound = Quality::is_bound(report.gpu_ns.unwrap_or(0), elsewhere);
         self.over(Self { bound, ..Self::of_report(report) })
@@ -127,7 +151,33 @@ impl Marks {
         format!("{self}{}", Time(ns))
     }
 
-    pub(super) fn percent(self, part: u64, whole: u64) -> String {
+    /// An amount of memory, behind these marks.
+    pub fn bytes(self, bytes: u64) -> String {
+        format!("{self}{}", Bytes(bytes))
+    }
+
+    /// The rate of `bytes` in a time that has these marks, and its share of a `peak` in bytes a second.
+    pub fn bandwidth(self, bytes: u64, ns: u64, peak: Option<u64>) -> String {
+        let marks = Self::default().over(self);
+        let most = peak.map(|peak| (peak as f64 * ns as f64 / 1e9) as u64);
+        let share = most.map(|most| format!(" ({})", marks.percent(bytes, most)));
+        format!("{marks}{}{}", bandwidth(bytes, ns), share.unwrap_or_default())
+    }
+
+    /// The same for a copy or a fill. Only one within the device is limited by its memory, and a copy there
+    /// both reads and writes each byte.
+    pub fn bandwidth_of(op: &Operation, report: &Report) -> Option<String> {
+        let peak = report.peak_bandwidth().and_then(|peak| match op.kind {
+            OpKind::D2d => Some(peak / 2),
+            OpKind::Memset => Some(peak),
+            _ => None,
+        });
+        let marks = Self { partial: false, ..Self::of_operation(op, report) };
+        Some(marks.bandwidth(op.bytes?, op.gpu_ns, peak))
+    }
+
+    /// A share, behind these marks.
+    pub fn percent(self, part: u64, whole: u64) -> String {
         format!("{self}{}", percent(part, whole)).replace("≥<0.1", "≥0")
     }
 

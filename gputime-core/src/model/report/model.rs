@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Distribution, Overhead, Windows};
+use super::{Distribution, HostParts, Memory, Operation, Overhead, Windows};
 use crate::base::sum::add;
 use crate::model::schema::{DriverStatus, Loss, OpKind, Quality};
 use crate::model::sight::Sight;
@@ -68,6 +68,15 @@ pub struct Report {
     pub groups: Vec<Row>,
     /// The operations, most GPU time first. `None` if operation events did not reach the layer.
     pub operations: Option<Vec<Operation>>,
+    /// The same operations, with a row for each call path.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub path_operations: Vec<Operation>,
+    /// Those of calls that had a group, with a row for each function and group.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub group_operations: Vec<Operation>,
+    /// Under `GPUTIME_MEMORY`, each device that the process has asked for memory.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub memory: Vec<Memory>,
     /// Where the host was while a device had nothing to do, longest first. Empty unless the CUPTI
     /// engine timed every call, since nothing else sees all the work.
     #[serde(default)]
@@ -134,7 +143,8 @@ impl Report {
     }
 
     /// By function, the part of a figure that is not its callees'.
-    pub(super) fn own(&self, figure: impl Fn(&Row) -> u64) -> BTreeMap<&str, u64> {
+    #[doc(hidden)]
+    pub fn own(&self, figure: impl Fn(&Row) -> u64) -> BTreeMap<&str, u64> {
         let mut in_callees = BTreeMap::<&[String], u64>::new();
         for row in &self.paths {
             if let Some((_, callers)) = row.path.split_last() {
@@ -153,6 +163,17 @@ impl Report {
         Sight::of(&self.engine)
     }
 
+    /// The peak bandwidth that all its devices have, if that is known.
+    #[doc(hidden)]
+    pub fn peak_bandwidth(&self) -> Option<u64> {
+        let peak = self.devices.first()?.peak_bandwidth;
+        peak.filter(|_| self.devices.iter().all(|device| device.peak_bandwidth == peak))
+    }
+
+    pub(super) fn outermost(&self) -> impl Iterator<Item = &Row> + Clone {
+        self.paths.iter().filter(|row| row.path.len() == 1)
+    }
+
     pub(super) fn has_gaps(&self) -> bool {
         self.windows.is_some_and(|windows| windows.has_gaps)
     }
@@ -166,7 +187,7 @@ impl Report {
 
 /// The figures of a function: in all, on one call path, or in one group.
 ///
-/// `calls` and `gpu_self_ns` count every call. The other figures include callees, and so leave out
+/// `calls`, `gpu_self_ns` and `host_self_ns` count every call. The other figures include callees, and so leave out
 /// a call that is inside another of the same function.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -187,6 +208,15 @@ pub struct Row {
     pub host_ns: u64,
     /// The part of `host_ns` spent blocked on the GPU.
     pub wait_ns: u64,
+    /// The part of `host_ns` in which no timed callee was under way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_self_ns: Option<u64>,
+    /// What `host_ns` was spent on. Only the CUPTI engine knows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_parts: Option<HostParts>,
+    /// How many kernels and graphs it launched. `None` if none was seen, or a region may hold others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launches: Option<u64>,
     /// GPU-only: the summed duration of its operations and its callees'.
     pub gpu_ns: Option<u64>,
     /// The operations that it owns. Only this figure adds up across functions.
@@ -226,6 +256,18 @@ pub struct Row {
     pub bytes: Option<u64>,
     /// The sum of the `flops` argument.
     pub flops: Option<u64>,
+    /// Under `GPUTIME_MEMORY`, all the device memory that it has allocated. Groups have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allocated_bytes: Option<u64>,
+    /// How much of that has not been freed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub live_bytes: Option<u64>,
+    /// How much of it was live when its device's memory was at its peak.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_bytes: Option<u64>,
+    /// How many of its allocations are missing from those figures.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub missed_allocations: Option<u64>,
     /// The first call, which is in the sums but not in the distributions.
     pub first: Option<FirstCall>,
     /// The latency of each later call.
@@ -235,6 +277,15 @@ pub struct Row {
     /// The same with each call's doubt taken off, if any had some.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub least_gpu_per_call: Option<Distribution>,
+}
+
+impl Row {
+    /// With a decimal only where it matters.
+    #[doc(hidden)]
+    pub fn launches_per_call(&self) -> Option<String> {
+        let each = self.launches.filter(|_| self.calls > 0)? as f64 / self.calls as f64;
+        Some(format!("{each:.*}", if each < 10.0 && each.fract() > 0.0 { 2 } else { 0 }))
+    }
 }
 
 /// A function's first call, which often pays for start-up.
@@ -247,60 +298,6 @@ pub struct FirstCall {
     pub host_ns: u64,
     /// Its GPU time.
     pub gpu_ns: Option<u64>,
-}
-
-/// The operations of one name and kind that one function owns.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Operation {
-    /// The id of the function.
-    pub function: String,
-    /// The kernel's whole name, or else source text.
-    pub name: String,
-    /// What they did.
-    pub kind: OpKind,
-    /// How many, scaled up if they were sampled.
-    pub count: u64,
-    /// Their summed duration.
-    pub gpu_ns: u64,
-    /// Under sampling, the least and the most that `gpu_ns` can be.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gpu_range_ns: Option<[u64; 2]>,
-    /// How much of `gpu_ns` is in doubt.
-    pub doubt_ns: u64,
-    /// How far `gpu_ns` can be trusted.
-    pub quality: Quality,
-    /// Whether the fixed bias of an event pair was taken off any of them.
-    pub calibrated: bool,
-    /// What copies and fills moved.
-    pub bytes: Option<u64>,
-    /// The grid of the first launch, as `XxYxZ`. Only the CUPTI engine knows it.
-    pub grid: Option<String>,
-    /// The block of the first launch.
-    pub block: Option<String>,
-    /// The duration of each.
-    pub duration: Distribution,
-}
-
-impl Operation {
-    /// None of them yet.
-    pub(crate) fn new(function: &str, name: &str, kind: OpKind) -> Self {
-        Self {
-            function: function.to_owned(),
-            name: name.to_owned(),
-            kind,
-            count: 0,
-            gpu_ns: 0,
-            gpu_range_ns: None,
-            doubt_ns: 0,
-            quality: Quality::Measured,
-            calibrated: false,
-            bytes: None,
-            grid: None,
-            block: None,
-            duration: Default::default(),
-        }
-    }
 }
 
 /// One GPU.
@@ -321,6 +318,15 @@ pub struct Device {
     /// Under sampling, the least and the most that `busy_ns` can be.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub busy_range_ns: Option<[u64; 2]>,
+    /// The part of `busy_ns` in which only copies ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copying_ns: Option<u64>,
+    /// The time between its operations that launching explains: up to 25 µs of each gap.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launch_gaps_ns: Option<u64>,
+    /// The peak bandwidth of its memory, in bytes a second.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_bandwidth: Option<u64>,
 }
 
 /// The time for which devices were idle while the host was in one function.

@@ -1,15 +1,19 @@
 //! What the reader must know to trust the figures, and what to do about it.
 
+use std::collections::BTreeMap;
+
 use super::unseen::untimed_threads;
 use super::{Labels, Marks, Report, cost_notes, unseen_work};
+use crate::base::sum::{add, total};
 use crate::base::text::printable;
 use crate::base::units::{Time, counted};
-use crate::model::schema::{DriverStatus, Loss, OpKind, Quality};
+use crate::model::schema::{Blind, DriverStatus, Loss, OpKind, Quality};
 
 /// A kernel this short reads over 5% high without calibration.
 const SHORT_KERNEL_NS: u64 = 100_000;
 
-pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
+/// Each is a paragraph.
+pub fn notes(report: &Report, labels: &Labels) -> Vec<String> {
     let mut notes = Vec::new();
     notes.extend(driver(report));
     if report.functions.is_empty() && report.off {
@@ -69,6 +73,8 @@ pub(super) fn notes(report: &Report, labels: &Labels) -> Vec<String> {
         ));
     }
     notes.extend(full_streams(report));
+    notes.extend(pools(report));
+    notes.extend(memory(report));
     notes.extend(cost_notes::notes(report));
     notes
 }
@@ -205,6 +211,43 @@ fn full_streams(report: &Report) -> Option<String> {
             Time(ns)
         )
     })
+}
+
+fn pools(report: &Report) -> Option<String> {
+    report.functions.iter().find(|row| row.host_parts.is_some_and(|parts| parts.pools_sampled))?;
+    let note = "Calls to memory pools were so many that only some were timed, so `allocating` and `own` are \
+                estimates (~). GPUTIME_MEMORY=on times them all.";
+    Some(note.to_owned())
+}
+
+fn memory(report: &Report) -> Vec<String> {
+    let mut missed = BTreeMap::new();
+    for (why, count) in report.memory.iter().flat_map(|memory| &memory.missed) {
+        add(missed.entry(*why).or_default(), *count);
+    }
+    let lack = |(why, count): (Blind, u64)| {
+        let allocations = counted(count, "allocation");
+        let what = match why {
+            Blind::Earlier => "whatever was allocated before gputime was set up".to_owned(),
+            Blind::Stopped => "all that was allocated and freed after CUPTI stopped".to_owned(),
+            Blind::Graph => format!("{allocations} in graphs, which hold memory only as they run"),
+            Blind::Indirect => format!("{allocations} of managed memory, arrays or mapped memory"),
+            Blind::Overflow => format!("{allocations} that came while too many were live"),
+            _ => format!("{allocations} (`{why}`, which a newer gputime can explain)"),
+        };
+        format!("Memory marked ≥ lacks {what}.")
+    };
+    let mut notes = Vec::from_iter(missed.into_iter().map(lack));
+    if report.sample > 1 && !report.memory.is_empty() {
+        let note = "The memory of a call that the sample left out counts for its outermost function alone.";
+        notes.push(note.to_owned());
+    }
+    let failures = total(report.memory.iter().map(|memory| memory.failures));
+    if failures > 0 {
+        notes
+            .push(format!("{} failed for want of device memory.", counted(failures, "allocation")));
+    }
+    notes
 }
 
 #[cfg(test)]

@@ -6,9 +6,8 @@ use scoped_tls::ScopedKey;
 use tracing::field::{Field, Visit};
 
 use super::column::{Column, FieldRule, Text, schema};
-use super::{Loss, Losses, MARKER, OpKind, Quality, Scalar, Schema};
-use crate::base::text::printable;
-use crate::base::units::{Time, counted};
+use super::words::counts;
+use super::{Blind, Loss, MARKER, OpKind, Quality, Scalar, Schema};
 
 schema! {
     /// One call of a timed function, sent when its work has finished.
@@ -21,6 +20,22 @@ schema! {
         host_ns: u64 as needed,
         /// The part of `host_ns` spent blocked on the GPU.
         wait_ns: u64,
+        /// The part of `host_ns` in which no timed callee was under way.
+        host_self_ns: Option<u64>,
+        /// The part of `host_ns` in the driver's launch calls. Only the CUPTI engine has this and the next five.
+        launching_ns: Option<u64>,
+        /// The part of `host_ns` in allocating and freeing.
+        allocating_ns: Option<u64>,
+        /// The part of `host_ns` in copies and fills, but for their waits for earlier work.
+        copying_ns: Option<u64>,
+        /// `wait_ns`, less the time in which a blocking copy itself ran.
+        waiting_ns: Option<u64>,
+        /// How many allocations its thread made.
+        allocations: Option<u64>,
+        /// Only some calls to memory pools are timed, so `allocating_ns` and `allocations` are estimates.
+        pools_sampled: bool,
+        /// How many kernels and graphs it launched.
+        launches: Option<u64>,
         /// The summed duration of the call's own operations.
         gpu_self_ns: Option<u64>,
         /// The union of the operations' intervals.
@@ -121,16 +136,24 @@ schema! {
         grid: Text,
         /// A kernel's block, as `XxYxZ`.
         block: Text,
+        /// It is a kernel with blocks for at most half of the device's multiprocessors.
+        underfilled: bool,
+        /// It is a copy to or from pageable memory.
+        pageable: bool,
         /// The device's ordinal.
         device: u64,
         /// The device's name.
         device_name: Text,
+        /// The peak bandwidth of the device's memory, in bytes a second.
+        peak_bandwidth: Option<u64>,
         /// The stream's id, which unlike its handle is not reused.
         stream: u64 as id,
         /// The id of the call that owns it.
         call_id: Option<u64> as id,
         /// The owner's path. Work outside any timed function has none.
         path: Text,
+        /// The owner's group.
+        group: Text,
         /// It is a node of a replay, and no timed call is known to have captured it.
         unowned: bool,
         /// The thread that enqueued it.
@@ -232,6 +255,48 @@ schema! {
     }
 }
 
+schema! {
+    /// The memory of one device that one call path has allocated itself, since the process began.
+    HeldEvent = "held" {
+        /// All of it.
+        allocated_bytes: u64 as needed,
+        /// How much has not been freed.
+        live_bytes: u64 as needed,
+        /// How much was live at the device's peak.
+        peak_bytes: u64 as needed,
+        /// How many allocations have failed for want of memory.
+        failures: Option<u64>,
+        /// How many allocations the figures lack, by reason.
+        missed: Text,
+        /// The device's ordinal.
+        device: u64,
+        /// Allocations outside any timed function have none.
+        path: Text,
+    }
+}
+
+schema! {
+    /// How much memory the process had on a device, in about a millisecond in which that changed.
+    MemoryEvent = "memory" {
+        /// When it last changed, since the Unix epoch.
+        time_ns: u64 as needed,
+        /// What was live then.
+        live_bytes: u64 as needed,
+        /// When it was highest, since the Unix epoch.
+        high_ns: u64,
+        /// What was live then.
+        high_bytes: u64,
+        /// The device's ordinal.
+        device: u64,
+    }
+}
+
+impl HeldEvent {
+    pub(crate) fn missed(&self) -> impl Iterator<Item = (Blind, u64)> {
+        counts(&self.missed, Blind::parse)
+    }
+}
+
 impl CallEvent {
     /// The parts of `gpu_ns`, in the order of [`OpKind`].
     pub(crate) fn by_kind(&self) -> [Option<u64>; OpKind::ALL.len()] {
@@ -252,7 +317,7 @@ impl CallEvent {
 
     /// The `losses` field, parsed.
     pub fn own_losses(&self) -> impl Iterator<Item = (Loss, u32)> {
-        (!self.losses.is_empty()).then(|| Losses::parse(&self.losses)).into_iter().flatten()
+        (!self.losses.is_empty()).then(|| counts(&self.losses, Loss::parse)).into_iter().flatten()
     }
 }
 
@@ -271,70 +336,6 @@ impl DroppedEvent {
     }
 }
 
-fn write_gpu(f: &mut fmt::Formatter<'_>, gpu_ns: u64, doubt_ns: Option<u64>) -> fmt::Result {
-    let bound = Quality::is_bound(gpu_ns, doubt_ns.unwrap_or(0));
-    write!(f, "gpu {}{}", if bound { "≤" } else { "" }, Time(gpu_ns))
-}
-
-impl fmt::Display for CallEvent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.gpu_ns {
-            Some(gpu_ns) => write_gpu(f, gpu_ns, self.doubt_ns)?,
-            None => f.write_str("gpu -")?,
-        }
-        write!(f, ", total {}, host {}", Time(self.total_ns), Time(self.host_ns))?;
-        if self.wait_ns > 0 {
-            write!(f, ", wait {}", Time(self.wait_ns))?;
-        }
-        if self.lost > 0 {
-            write!(f, ", {} lost", self.lost)?;
-        }
-        match self.captured {
-            Some(captured) => write!(f, ", {captured} captured"),
-            None => Ok(()),
-        }
-    }
-}
-
-impl fmt::Display for OpEvent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: ", printable(&self.name))?;
-        write_gpu(f, self.gpu_ns, self.doubt_ns)
-    }
-}
-
-impl fmt::Display for DroppedEvent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (calls, name) = (counted(self.calls, "call"), printable(&self.name));
-        let why = if self.loss.is_empty() { "too many were pending" } else { &self.loss };
-        write!(f, "{calls} of {name} not timed: {}", printable(why))
-    }
-}
-
-impl fmt::Display for SkippedEvent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (calls, name) = (counted(self.calls, "call"), printable(&self.name));
-        write!(f, "{calls} of {name} left out of the sample, host {}", Time(self.host_ns))
-    }
-}
-
-impl fmt::Display for CostEvent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let host_ns = self.host_ns.saturating_add(self.off_ns);
-        write!(f, "timing cost {} on the host, {} on the GPU", Time(host_ns), Time(self.device_ns))
-    }
-}
-
-impl fmt::Display for WindowEvent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (length, [before, after]) = (
-            Time(self.end_ns.saturating_sub(self.start_ns)),
-            [self.attach_ns, self.detach_ns].map(Time),
-        );
-        write!(f, "a window of {length}, with pauses of {before} before and {after} after")
-    }
-}
-
 /// Any of the events.
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
@@ -350,6 +351,10 @@ pub enum Event<'a> {
     Cost(&'a CostEvent),
     /// A window that has ended.
     Window(&'a WindowEvent),
+    /// The memory that a call path has allocated.
+    Held(&'a HeldEvent),
+    /// A device's memory at one time.
+    Memory(&'a MemoryEvent),
 }
 
 impl Event<'_> {
@@ -373,6 +378,8 @@ impl Event<'_> {
             SkippedEvent::NAME => read_as(event, |skipped| visit(Event::Skipped(skipped))),
             CostEvent::NAME => read_as(event, |cost| visit(Event::Cost(cost))),
             WindowEvent::NAME => read_as(event, |window| visit(Event::Window(window))),
+            HeldEvent::NAME => read_as(event, |held| visit(Event::Held(held))),
+            MemoryEvent::NAME => read_as(event, |memory| visit(Event::Memory(memory))),
             _ => {}
         }
     }

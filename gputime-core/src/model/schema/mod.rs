@@ -3,16 +3,18 @@
 mod callsite;
 mod column;
 mod events;
+mod messages;
 mod unknown;
 mod words;
 
 pub(crate) use self::callsite::EventSite;
 pub use self::column::{FieldRule, Scalar, Schema};
 pub use self::events::{
-    CallEvent, CostEvent, DroppedEvent, Event, OpEvent, SkippedEvent, WindowEvent,
+    CallEvent, CostEvent, DroppedEvent, Event, HeldEvent, MemoryEvent, OpEvent, SkippedEvent,
+    WindowEvent,
 };
 pub(crate) use self::words::Losses;
-pub use self::words::{DriverStatus, Loss, OpKind, Quality};
+pub use self::words::{Blind, DriverStatus, Loss, OpKind, Quality};
 
 /// The field that marks a span or an event as gputime's.
 pub const MARKER: &str = "gputime";

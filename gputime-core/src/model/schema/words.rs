@@ -101,6 +101,10 @@ words! {
 }
 
 impl OpKind {
+    pub(crate) fn is_copy(self) -> bool {
+        matches!(self, Self::H2d | Self::D2h | Self::D2d)
+    }
+
     /// Its entry in an array that is in the order of [`Self::ALL`].
     pub(crate) fn among<T>(self, entries: &mut [T; Self::ALL.len()]) -> Option<&mut T> {
         entries.get_mut(self as usize)
@@ -181,6 +185,31 @@ words! {
     }
 }
 
+words! {
+    /// Why device memory is in no figure.
+    Blind {
+        /// It may have been allocated before gputime was set up. This counts once.
+        Earlier = "earlier",
+        /// It belongs to a graph, and exists only as the graph runs.
+        Graph = "graph",
+        /// It is managed, an array or mapped by hand, so its call does not say what the device holds.
+        Indirect = "indirect",
+        /// Too many allocations were live to keep its address. It counts only as allocated.
+        Overflow = "overflow",
+        /// CUPTI has stopped, and nothing since is known. This counts once.
+        Stopped = "stopped",
+    }
+}
+
+/// Reads text such as `graph:2,overflow:1`, in which a later release may have put other words.
+pub(super) fn counts<W, N: std::str::FromStr>(
+    text: &str,
+    word: fn(&str) -> W,
+) -> impl Iterator<Item = (W, N)> {
+    let items = text.split(',').filter_map(|item| item.split_once(':'));
+    items.filter_map(move |(name, count)| Some((word(name), count.parse().ok()?)))
+}
+
 /// A count for each [`Loss`] that this release knows. As text, `unknown_stream:2,backlog:1`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Losses([u32; Loss::ALL.len()]);
@@ -203,12 +232,6 @@ impl Losses {
 
     pub(crate) fn total(&self) -> u64 {
         self.0.iter().copied().map(u64::from).sum()
-    }
-
-    /// Reads the text, in which a later release may have put other words.
-    pub(crate) fn parse(text: &str) -> impl Iterator<Item = (Loss, u32)> {
-        let items = text.split(',').filter_map(|item| item.split_once(':'));
-        items.filter_map(|(word, count)| Some((Loss::parse(word), count.parse().ok()?)))
     }
 }
 

@@ -58,7 +58,7 @@ extern "C" fn cuCtxCreate_v4(
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxDestroy_v2(context: Handle) -> Status {
-    call!(cuCtxDestroy_v2, |sim| sim.destroy_context(context))
+    call!(cuCtxDestroy_v2, shows = [context, Handle::NULL], |sim| sim.destroy_context(context))
 }
 
 #[unsafe(no_mangle)]

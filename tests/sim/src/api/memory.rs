@@ -5,6 +5,11 @@ use crate::model::{Address, DEVICE_MEMORY, Place, Route, Transfer};
 use crate::status::Status;
 use crate::table::Handle;
 
+/// A size or an address, as CUPTI's callbacks see it.
+fn word(value: usize) -> Handle {
+    Handle(value as u64)
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn cuMemGetInfo_v2(free: Out<usize>, total: Out<usize>) -> Status {
     call!(cuMemGetInfo_v2, |sim| {
@@ -14,29 +19,33 @@ extern "C" fn cuMemGetInfo_v2(free: Out<usize>, total: Out<usize>) -> Status {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuMemAlloc_v2(address: Out<Address>, len: usize) -> Status {
-    call!(cuMemAlloc_v2, |sim| address.set(sim.allocate(Place::Device, len)?))
+extern "C" fn cuMemAlloc_v2(mut address: Out<Address>, len: usize) -> Status {
+    call!(cuMemAlloc_v2, shows = [address.address(), word(len)], |sim| address
+        .set(sim.allocate(Place::Device, len)?))
 }
 
 /// Device memory is host memory here, so the host can reach all of it.
 #[unsafe(no_mangle)]
-extern "C" fn cuMemAllocManaged(address: Out<Address>, len: usize, _flags: u32) -> Status {
-    call!(cuMemAllocManaged, |sim| address.set(sim.allocate_managed(len)?))
+extern "C" fn cuMemAllocManaged(mut address: Out<Address>, len: usize, _flags: u32) -> Status {
+    call!(cuMemAllocManaged, shows = [address.address(), word(len)], |sim| address
+        .set(sim.allocate_managed(len)?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuMemFree_v2(address: Address) -> Status {
-    call!(cuMemFree_v2, |sim| sim.free(Place::Device, address))
+    call!(cuMemFree_v2, shows = [word(address), Handle::NULL], |sim| sim
+        .free(Place::Device, address))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuMemAllocAsync(address: Out<Address>, len: usize, stream: Handle) -> Status {
-    call!(cuMemAllocAsync, |sim| address.set(sim.allocate_async(len, stream)?))
+extern "C" fn cuMemAllocAsync(mut address: Out<Address>, len: usize, stream: Handle) -> Status {
+    call!(cuMemAllocAsync, shows = [address.address(), word(len)], |sim| address
+        .set(sim.allocate_async(len, stream)?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuMemFreeAsync(address: Address, stream: Handle) -> Status {
-    call!(cuMemFreeAsync, |sim| sim.free_async(address, stream))
+    call!(cuMemFreeAsync, shows = [word(address), stream], |sim| sim.free_async(address, stream))
 }
 
 #[unsafe(no_mangle)]

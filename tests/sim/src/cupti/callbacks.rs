@@ -16,6 +16,7 @@ use crate::{clock, thread};
 pub(super) const DRIVER_API: u32 = 1;
 pub(super) const RESOURCE: u32 = 3;
 pub(super) const STATE: u32 = 6;
+const CONTEXT_DESTROY_STARTING: u32 = 2;
 const MODULE_UNLOAD_STARTING: u32 = 7;
 const GRAPH_NODE_CREATED: u32 = 13;
 const GRAPH_NODE_DESTROY_STARTING: u32 = 14;
@@ -128,6 +129,9 @@ pub(crate) fn around<T>(
     tell_site(None);
     if name == "cuModuleUnload" {
         tell(RESOURCE, MODULE_UNLOAD_STARTING, &[0usize; 3]);
+    }
+    if name == "cuCtxDestroy_v2" {
+        tell(RESOURCE, CONTEXT_DESTROY_STARTING, &[shown[0], Handle::NULL, Handle::NULL]);
     }
     if name.starts_with("cuLaunch") || name == "cuGraphLaunch" {
         let toll = lock().tracer.toll();

@@ -18,7 +18,8 @@ pub(crate) enum Subject {
         name: usize,
         shape: Shape,
     },
-    Transfer(Transfer),
+    /// With whether the host's end of it is pageable.
+    Transfer(Transfer, bool),
     Graph,
 }
 
@@ -51,9 +52,9 @@ impl Record {
     pub(super) fn kind(&self) -> u32 {
         match self.subject {
             Subject::Kernel { .. } => CONCURRENT_KERNEL,
-            Subject::Transfer(Transfer { route: Route::Fill(_), .. }) => MEMSET,
-            Subject::Transfer(Transfer { route: Route::Peer(_), .. }) => PEER_MEMCPY,
-            Subject::Transfer(_) => MEMCPY,
+            Subject::Transfer(Transfer { route: Route::Fill(_), .. }, _) => MEMSET,
+            Subject::Transfer(Transfer { route: Route::Peer(_), .. }, _) => PEER_MEMCPY,
+            Subject::Transfer(..) => MEMCPY,
             Subject::Graph => GRAPH_TRACE,
         }
     }
@@ -85,7 +86,7 @@ impl Record {
                 put(144, &self.node.to_ne_bytes());
                 put(156, &self.graph.to_ne_bytes());
             }
-            Subject::Transfer(Transfer { route, len, .. }) => {
+            Subject::Transfer(Transfer { route, len, .. }, is_pageable) => {
                 let direction = match route {
                     Route::Fill(byte) => byte,
                     Route::HostToDevice(_) => 1,
@@ -94,7 +95,14 @@ impl Record {
                     Route::OnHost(_) => 9,
                     Route::Peer(_) => 10,
                 };
-                put(4, &[direction]);
+                // The sorts of memory at each end: pageable, pinned or the device's.
+                let (host, device) = (if is_pageable { 1 } else { 2 }, 3);
+                let [from, to] = match route {
+                    Route::HostToDevice(_) => [host, device],
+                    Route::DeviceToHost(_) => [device, host],
+                    _ => [device, device],
+                };
+                put(4, &[direction, from, to]);
                 put(8, &len.to_ne_bytes());
                 let node = if kind == PEER_MEMCPY { 72 } else { 64 };
                 put(node, &self.node.to_ne_bytes());

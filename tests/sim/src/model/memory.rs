@@ -77,8 +77,20 @@ impl Memory {
         Some(transfer)
     }
 
-    pub(super) fn is_pageable(&mut self, address: Address, len: usize) -> bool {
-        self.holding(address, len).is_none()
+    pub(super) fn is_pageable(&self, address: Address, len: usize) -> bool {
+        let before = self.0.range(..=address).next_back();
+        before.is_none_or(|(start, allocation)| {
+            (address - start).saturating_add(len) > allocation.len
+        })
+    }
+
+    /// Whether it copies to or from pageable memory.
+    pub(super) fn is_staged(&self, Transfer { route, to, len }: Transfer) -> bool {
+        match route {
+            Route::HostToDevice(from) => self.is_pageable(from, len),
+            Route::DeviceToHost(_) => self.is_pageable(to, len),
+            _ => false,
+        }
     }
 
     pub(super) fn free_all(&mut self, context: Handle) {

@@ -100,7 +100,9 @@ impl Sim {
     fn record_of(&self, stream: Handle, work: &Work, start: Nanos) -> Option<Record> {
         let subject = match work.effect {
             Effect::Kernel(Kernel { name, shape, .. }) => Subject::Kernel { name, shape },
-            Effect::Transfer(transfer) => Subject::Transfer(transfer),
+            Effect::Transfer(transfer) => {
+                Subject::Transfer(transfer, self.memory.is_staged(transfer))
+            }
             Effect::None | Effect::Record(_) | Effect::While(_) => return None,
         };
         let end = start.saturating_add(work.duration);

@@ -33,13 +33,14 @@ impl Rig {
         let replay =
             Replay { returned: 150, cost: 0, content: Content::Plain, device: 0, stream: None };
         let replay = (effect == Effect::Replay).then_some(replay);
-        let ticket =
-            Stub { correlation, name: "cu", effect, is_single, began: 100, buffers }.ticket(replay);
+        let ticket = Stub { correlation, name: "cu", effect, is_single, began: 100, buffers }
+            .ticket(replay, 0);
         self.matcher.add(ticket, correlation);
     }
 
     fn record(&mut self, correlation: u32, start: Nanos, duration: Nanos) -> &mut Activity {
         let activity = Activity {
+            is_pageable: false,
             correlation,
             kind: OpKind::Kernel,
             start: (LEAD + start) as u64,

@@ -3,7 +3,7 @@
 use unicode_width::UnicodeWidthStr;
 
 use crate::base::grid::{Column, Ink};
-use crate::model::report::{Marks, Report, Row};
+use crate::model::report::{Marks, Report, Row, UNTIMED};
 
 const BAR_CELLS: u64 = 6;
 
@@ -26,7 +26,7 @@ pub(super) fn gpu_or_reason(row: &Row, report: &Report) -> String {
     match row.gpu_ns {
         None if row.lost > 0 => "lost".to_owned(),
         None if row.captured > 0 => "captured".to_owned(),
-        None if row.calls == 0 => "running".to_owned(),
+        None if row.calls == 0 && row.id != UNTIMED => "running".to_owned(),
         gpu_ns => gpu(row, gpu_ns, report),
     }
 }

@@ -1,11 +1,14 @@
 //! The report as text.
 
 mod cells;
+mod host;
+mod list;
 mod sections;
+mod tree;
 
 use std::fmt;
 
-use super::{Labels, Marks, Report, findings, notes};
+use super::{Labels, Marks, Report, Verdict, findings, notes};
 use crate::base::grid::Ink;
 use crate::base::text::{printable, wrapped};
 use crate::base::units::{percent, time_range};
@@ -15,6 +18,8 @@ const WIDTH: usize = 100;
 /// A report, ready to display within 100 columns.
 pub struct Table<'a> {
     report: &'a Report,
+    /// What the verdict and the findings are drawn from.
+    whole: &'a Report,
     labels: Labels,
     colour: bool,
     most_rows: usize,
@@ -23,7 +28,12 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     /// Without colour, and with long lists cut short.
     pub fn new(report: &'a Report) -> Self {
-        Self { report, labels: Labels::new(report), colour: false, most_rows: 12 }
+        Self { report, whole: report, labels: Labels::new(report), colour: false, most_rows: 12 }
+    }
+
+    /// For a report that has only some of the rows of `whole`.
+    pub fn part_of(self, whole: &'a Report) -> Self {
+        Self { whole, labels: Labels::new(whole), ..self }
     }
 
     /// With ANSI styles, or without.
@@ -31,7 +41,8 @@ impl<'a> Table<'a> {
         Self { colour, ..self }
     }
 
-    /// Lists this many functions, groups and operations. The call tree gets four times as many.
+    /// Lists this many functions, groups and operations. The call tree gets four times as many, and
+    /// if it has more than this, its small rows are folded.
     pub fn with_rows(self, most_rows: usize) -> Self {
         Self { most_rows, ..self }
     }
@@ -94,7 +105,8 @@ impl<'a> Table<'a> {
             }
             self.paragraph(f, Ink::Plain, "", &line)?;
         }
-        Ok(())
+        let verdict = Verdict::of(self.whole).map(|verdict| verdict.to_string());
+        verdict.map_or(Ok(()), |text| self.paragraph(f, Ink::Highlight, "", &text))
     }
 }
 
@@ -114,12 +126,14 @@ impl fmt::Display for Table<'_> {
         self.call_tree(f)?;
         self.ranges(f)?;
         self.latencies(f)?;
+        self.host_time(f)?;
+        self.memory(f)?;
         self.rates(f)?;
         self.groups(f)?;
         self.operations(f)?;
         self.idle(f)?;
-        self.list(f, Ink::Note, "• ", &notes::notes(self.report, &self.labels))?;
-        self.list(f, Ink::Highlight, "→ ", &findings::findings(self.report, &self.labels))
+        self.list(f, Ink::Note, "• ", &notes(self.report, &self.labels))?;
+        self.list(f, Ink::Highlight, "→ ", &findings(self.whole, &self.labels))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Calls as Prometheus counters and histograms.
 
+mod memory;
+
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 
@@ -12,6 +14,7 @@ use tracing::Subscriber;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
+use self::memory::{Holders, MemoryMetrics};
 use crate::base::capped::{Capped, OTHER};
 use crate::base::lock;
 use crate::base::text::printable;
@@ -38,12 +41,13 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     let metrics = Metrics::register(registry.sub_registry_with_prefix("gputime"));
-    watching(Counting { metrics, sets: Mutex::default() })
+    watching(Counting::new(metrics))
 }
 
 struct Counting {
     metrics: Metrics,
     sets: Mutex<LabelSets>,
+    holders: Mutex<Holders>,
 }
 
 impl<S: Subscriber> Layer<S> for Counting {
@@ -53,6 +57,10 @@ impl<S: Subscriber> Layer<S> for Counting {
 }
 
 impl Counting {
+    fn new(metrics: Metrics) -> Self {
+        Self { metrics, sets: Mutex::default(), holders: Mutex::default() }
+    }
+
     fn count(&self, event: Event<'_>) {
         let sets = &mut *lock(&self.sets);
         match event {
@@ -93,7 +101,12 @@ impl Counting {
             Event::Cost(cost) => {
                 _ = self.metrics.cost.inc_by(seconds(cost.host_ns.saturating_add(cost.off_ns)))
             }
-            Event::Op(_) | Event::Window(_) => {}
+            Event::Held(held) => {
+                let function = if held.path.is_empty() { UNTIMED } else { function_of(&held.path) };
+                let labels = sets.of(function, Device::One(held.device));
+                self.metrics.memory.add(labels, held, &mut lock(&self.holders));
+            }
+            Event::Op(_) | Event::Window(_) | Event::Memory(_) => {}
         }
     }
 }
@@ -140,6 +153,7 @@ struct Metrics {
     wait: Seconds,
     call_gpu: Histograms,
     call_latency: Histograms,
+    memory: MemoryMetrics,
 }
 
 impl Metrics {
@@ -198,6 +212,7 @@ impl Metrics {
             wait: sum(registry, "wait", "Host time spent blocked on the GPU"),
             call_gpu: each(registry, "call_gpu", "The GPU-only time of each call"),
             call_latency: each(registry, "call_latency", "The host-inclusive time of each call"),
+            memory: MemoryMetrics::register(registry),
         };
         metrics.sample.set(1);
         metrics
@@ -258,8 +273,7 @@ mod tests {
 
     fn scrape(events: &[Event<'_>]) -> String {
         let (mut registry, mut text) = (Registry::default(), String::new());
-        let counting =
-            Counting { metrics: Metrics::register(&mut registry), sets: Mutex::default() };
+        let counting = Counting::new(Metrics::register(&mut registry));
         events.iter().for_each(|event| counting.count(*event));
         prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
         text

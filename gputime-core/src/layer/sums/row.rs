@@ -1,46 +1,24 @@
-//! The running figures of one row of a report. Its terms are events, or in a merge, other rows.
+//! The figures of a function, a path or a group.
 
-use super::sample::Scales;
-use super::tally::{By, RangeSum, Tally, Weight};
+use super::busy::{Busy, scaled_union};
+use super::host::HostSums;
 use crate::base::intervals::IntervalSet;
 use crate::base::sum::{add, add_some};
-use crate::model::report::{Device, FirstCall, Operation, Recorder, Row};
+use crate::layer::sample::Scales;
+use crate::layer::tally::{By, RangeSum, Tally, Weight};
+use crate::model::report::{FirstCall, Recorder, Row};
 use crate::model::schema::{CallEvent, OpEvent, OpKind, Quality};
 
-/// A union of operations' intervals, some of which may stand for several.
-#[derive(Clone, Default)]
-struct Busy {
-    set: IntervalSet,
-    summed: Tally,
-}
-
-impl Busy {
-    fn add(&mut self, op: &OpEvent, weight: Weight) {
-        self.set.insert(op.start_ns, op.end_ns);
-        self.summed.add(weight, op.end_ns.saturating_sub(op.start_ns));
-    }
-
-    fn length(&self, scales: &Scales) -> Option<u64> {
-        let summed = self.summed.scaled(scales, By::Gpu)?;
-        Some(scaled_union(&self.set, self.summed.timed(), summed, scales))
-    }
-}
-
-/// The calls that were not sampled are taken to overlap as much as those that were.
-fn scaled_union(set: &IntervalSet, timed: u64, all: u64, scales: &Scales) -> u64 {
-    let scaled = u128::from(set.length()) * u128::from(all) / u128::from(timed.max(1));
-    scaled.min(scales.wall_ns.into()) as u64
-}
-
-/// Those of a function, a path or a group.
+/// They make a [`Row`].
 #[derive(Clone, Default)]
 pub struct RowSums {
     /// Its names, and the figures that are never scaled.
-    pub(super) row: Row,
+    pub(in crate::layer) row: Row,
     calls: Tally,
     host: Tally,
     wait: Tally,
     cpu: Tally,
+    on_host: HostSums,
     /// How long the work went on after the return.
     after_return: Tally,
     gpu: Tally,
@@ -81,7 +59,7 @@ impl RowSums {
         Self { row, ..Self::default() }
     }
 
-    pub(super) fn add_call(&mut self, call: &CallEvent, weight: Weight) {
+    pub(in crate::layer) fn add_call(&mut self, call: &CallEvent, weight: Weight) {
         let row = &mut self.row;
         if self.first.is_none() && !call.name.is_empty() && row.id.ends_with(&*call.name) {
             row.name = call.name.to_string();
@@ -90,6 +68,7 @@ impl RowSums {
         row.quality = row.quality.or(call.quality.filter(Quality::is_unknown));
         self.calls.add(weight, 1);
         self.gpu_self.add(weight, call.gpu_self_ns);
+        self.on_host.add_call(call, weight);
         if call.recursive {
             return;
         }
@@ -138,11 +117,16 @@ impl RowSums {
         ] {
             sum.add(Weight::ONE, term);
         }
+        self.on_host.add_row(other);
         let row = &mut self.row;
         add(&mut row.captured, other.captured);
         add(&mut row.lost, other.lost);
         add(&mut row.total_ns, other.total_ns);
         add_some(&mut row.busy_ns, other.busy_ns);
+        add_some(&mut row.allocated_bytes, other.allocated_bytes);
+        add_some(&mut row.live_bytes, other.live_bytes);
+        add_some(&mut row.peak_bytes, other.peak_bytes);
+        add_some(&mut row.missed_allocations, other.missed_allocations);
         add_some(&mut row.unexplained_wait_ns, other.unexplained_wait_ns);
         for (kind, ns) in &other.kinds_ns {
             add(row.kinds_ns.entry(*kind).or_default(), *ns);
@@ -188,12 +172,12 @@ impl RowSums {
     }
 
     /// Counts an operation of the row's calls, or of their callees.
-    pub(super) fn add_busy(&mut self, op: &OpEvent, weight: Weight) {
-        self.busy.add(op, weight);
+    pub(in crate::layer) fn add_busy(&mut self, op: &OpEvent, weight: Weight) {
+        self.busy.add(op.start_ns, op.end_ns, weight);
     }
 
     /// Counts an operation that no call will count.
-    pub(super) fn add_untimed(&mut self, op: &OpEvent, kind: OpKind, weight: Weight) {
+    pub(in crate::layer) fn add_untimed(&mut self, op: &OpEvent, kind: OpKind, weight: Weight) {
         for sum in
             [&mut self.gpu, &mut self.gpu_self].into_iter().chain(kind.among(&mut self.kinds))
         {
@@ -207,7 +191,7 @@ impl RowSums {
         self.to_row(&Scales::NONE)
     }
 
-    pub(super) fn to_row(&self, scales: &Scales) -> Row {
+    pub(in crate::layer) fn to_row(&self, scales: &Scales) -> Row {
         let gpu = |tally: &Tally| tally.scaled(scales, By::Gpu);
         let (gpu_ns, doubt_ns) = (gpu(&self.gpu), self.doubt.sum(scales, By::Gpu));
         let host_ns = self.host.sum(scales, By::Host);
@@ -222,7 +206,7 @@ impl RowSums {
         let calls = self.calls.sum(scales, By::Count);
         let sampled = self.sampled || calls > self.calls.timed() || self.gpu.is_scaled(scales);
         let quality = Quality::of(gpu_ns, doubt_ns, sampled, self.row.lost);
-        Row {
+        let row = Row {
             calls,
             host_ns,
             wait_ns: self.wait.sum(scales, By::Host),
@@ -250,7 +234,8 @@ impl RowSums {
             gpu_per_call: self.gpu_per_call.distribution(),
             least_gpu_per_call: least.and_then(Recorder::distribution),
             ..self.row.clone()
-        }
+        };
+        self.on_host.fill(row, scales)
     }
 
     fn total_ns(&self, host_ns: u64, latency_ns: u64, scales: &Scales) -> u64 {
@@ -261,124 +246,5 @@ impl RowSums {
             return total_ns;
         }
         total_ns.max(if scales.is_whole { host_ns.min(scales.wall_ns) } else { host_ns })
-    }
-}
-
-/// Those of the operations of one name and kind in one function.
-pub struct OpSums {
-    /// Its names, and the figures that are never scaled.
-    operation: Operation,
-    count: Tally,
-    gpu: Tally,
-    doubt: Tally,
-    bytes: Tally,
-    duration: Recorder,
-    /// For merged rows.
-    range: RangeSum,
-}
-
-impl OpSums {
-    /// With no terms.
-    pub fn new(function: &str, name: &str, kind: OpKind) -> Self {
-        let operation = Operation::new(function, name, kind);
-        let [count, gpu, doubt, bytes] = Default::default();
-        let (duration, range) = Default::default();
-        Self { operation, count, gpu, doubt, bytes, duration, range }
-    }
-
-    pub(super) fn add(&mut self, op: &OpEvent, weight: Weight) {
-        self.note(op.calibrated, &op.grid, &op.block);
-        self.count.add(weight, 1);
-        self.gpu.add(weight, op.gpu_ns);
-        self.doubt.add(weight, op.doubt_ns);
-        self.bytes.add(weight, op.bytes);
-        self.duration.record(op.gpu_ns);
-    }
-
-    /// Counts another process's row.
-    pub fn add_operation(&mut self, op: Operation) {
-        self.note(op.calibrated, &op.grid.unwrap_or_default(), &op.block.unwrap_or_default());
-        self.count.add(Weight::ONE, op.count);
-        self.gpu.add(Weight::ONE, op.gpu_ns);
-        self.doubt.add(Weight::ONE, op.doubt_ns);
-        self.bytes.add(Weight::ONE, op.bytes);
-        self.duration.absorb(Some(&op.duration));
-        let sampled = op.quality == Quality::Estimate;
-        self.range.add(Some(op.gpu_ns), op.doubt_ns, op.gpu_range_ns, sampled);
-        // Whether the sum is a bound depends on its own doubt.
-        if sampled || op.quality.is_unknown() {
-            self.operation.quality = self.operation.quality.max(op.quality);
-        }
-    }
-
-    fn note(&mut self, calibrated: bool, grid: &str, block: &str) {
-        self.operation.calibrated |= calibrated;
-        if self.operation.grid.is_none() && !grid.is_empty() {
-            (self.operation.grid, self.operation.block) = (Some(grid.into()), Some(block.into()));
-        }
-    }
-
-    /// The row, where nothing is to be scaled.
-    pub fn whole(&self) -> Operation {
-        self.to_operation(&Scales::NONE)
-    }
-
-    pub(super) fn to_operation(&self, scales: &Scales) -> Operation {
-        let (gpu_ns, doubt_ns) = (self.gpu.sum(scales, By::Gpu), self.doubt.sum(scales, By::Gpu));
-        let count = self.count.sum(scales, By::Count);
-        let gpu_range_ns = self.gpu.range(scales, doubt_ns);
-        let sampled =
-            count > self.count.timed() || gpu_range_ns.is_some_and(|[_, high]| high > gpu_ns);
-        let quality = Quality::of(Some(gpu_ns), doubt_ns, sampled, 0);
-        Operation {
-            count,
-            gpu_ns,
-            gpu_range_ns: gpu_range_ns.filter(|_| sampled).or(self.range.finish()),
-            doubt_ns,
-            bytes: self.bytes.scaled(scales, By::Gpu),
-            quality: quality.map_or(self.operation.quality, |own| own.max(self.operation.quality)),
-            duration: self.duration.distribution().unwrap_or_default(),
-            ..self.operation.clone()
-        }
-    }
-}
-
-#[derive(Default)]
-pub(super) struct DeviceSums {
-    name: String,
-    gpu: Tally,
-    doubt: Tally,
-    busy: Busy,
-}
-
-impl DeviceSums {
-    pub(super) fn add(&mut self, op: &OpEvent, weight: Weight) {
-        if self.name.is_empty() {
-            self.name.push_str(&op.device_name);
-        }
-        self.gpu.add(weight, op.gpu_ns);
-        self.doubt.add(weight, op.doubt_ns);
-        self.busy.add(op, weight);
-    }
-
-    pub(super) fn to_device(&self, index: u64, scales: &Scales) -> Device {
-        let (busy_ns, doubt_ns) =
-            (self.busy.length(scales).unwrap_or(0), self.doubt.sum(scales, By::Gpu));
-        let range = |[low, high]: [u64; 2]| {
-            let timed = self.busy.set.length().saturating_sub(self.doubt.timed());
-            let low = timed.max((low as f64 / scales.lanes) as u64);
-            [low.min(busy_ns), high.min(scales.wall_ns).max(busy_ns)]
-        };
-        Device {
-            index,
-            name: self.name.clone(),
-            gpu_ns: self.gpu.sum(scales, By::Gpu),
-            doubt_ns,
-            busy_ns,
-            busy_range_ns: self
-                .gpu
-                .range(scales, doubt_ns)
-                .map(|ends| range(scales.with_unseen(ends))),
-        }
     }
 }
