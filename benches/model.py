@@ -37,6 +37,7 @@ CORES = sorted(os.sched_getaffinity(0))[4:8] or sorted(os.sched_getaffinity(0))
 # Student's t for 95%, by the degrees of freedom.
 T = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14]
 OFF, CUPTI, SPANS = {"GPUTIME": "off"}, {"GPUTIME_ENGINE": "cupti"}, {"GPUTIME_SPANS": "candle_transformers"}
+MEMORY = {**CUPTI, "GPUTIME_MEMORY": "on"}
 SPLIT, BUDGET = {**SPANS, "GPUTIME_SPLIT_GRAPHS": "on"}, {**SPANS, "GPUTIME_BUDGET": "1%"}
 TRACER = {**OFF, "CUDA_INJECTION64_PATH": args.tracer}
 
@@ -176,6 +177,11 @@ def sums():
     kernels = [op for op in once(SPANS, "--start-up").report["operations"] if op["kind"] == "kernel"]
     print(f"gputime: {sum(op['count'] for op in kernels)} kernels, {sum(op['gpu_ns'] for op in kernels)} ns")
     print(re.search("tracer: .*", once(TRACER).text)[0])
+    process = once(MEMORY, "--start-up")
+    memory, pool = process.report["memory"][0], int(re.search(r"pool: (\d+)", process.text)[1])
+    print(f"The pool's own high-water mark: {pool} bytes")
+    for what, peak in ("The peak", memory["peak_bytes"]), ("Its part from pools", memory["pooled_peak_bytes"]):
+        print(f"{what}: {peak} bytes, {peak / pool - 1:+.3%}")
     plain, replayed = shares(once(SPANS).report), shares(once(SPLIT, "--graph").report)
     for path in sorted(plain.keys() | replayed.keys()):
         print(f"{path:40}{plain.get(path, 0):7.1%} eager {replayed.get(path, 0):7.1%} as a graph")
@@ -188,6 +194,7 @@ def eager():
         "CUPTI, 1 in 64": ({**CUPTI, "GPUTIME_SAMPLE": "64"},),
         "CUPTI, paused": (CUPTI, "--paused"),
         "CUPTI and spans": (SPANS,),
+        "CUPTI and memory": (MEMORY,),
     })
 
 

@@ -1,6 +1,6 @@
-//! The table closes with what the numbers support, and with nothing else.
+//! Programs that are limited in each way get their verdict, and the findings that follow from it.
 
-use cudarc::driver::PushKernelArg;
+use cudarc::driver::{CudaSlice, LaunchConfig, PushKernelArg};
 use gputime::{Report, gpu_timed};
 
 use crate::common::*;
@@ -17,6 +17,15 @@ fn assert_findings(report: &Report, beginnings: &[&str]) {
     let found = findings(report);
     let begin = found.iter().zip(beginnings).all(|(found, beginning)| found.starts_with(beginning));
     tolerance(found.len() == beginnings.len() && begin, report);
+}
+
+/// Enough for any device.
+const FULL: u32 = 256;
+
+#[track_caller]
+fn assert_verdict(report: &Report, beginning: &str) {
+    let table = report.to_string();
+    tolerance(table.lines().nth(2).is_some_and(|line| line.contains(beginning)), table);
 }
 
 #[gpu_timed]
@@ -36,9 +45,10 @@ fn step(start_up: u64) {
 }
 
 #[gpu_timed]
-fn launch_many(gpu: &Gpu, ns: u64, count: u32) {
+fn launch_many(gpu: &Gpu, ns: u64, count: u32, blocks: u32) {
+    let config = LaunchConfig { grid_dim: (blocks, 1, 1), ..ONE_THREAD };
     for _ in 0..count {
-        unsafe { gpu.stream.launch_builder(&gpu.spin).arg(&ns).launch(ONE_THREAD) }.unwrap();
+        unsafe { gpu.stream.launch_builder(&gpu.spin).arg(&ns).launch(config) }.unwrap();
     }
 }
 
@@ -51,22 +61,122 @@ fn upload(gpu: &Gpu, host: &[u8]) {
 }
 
 #[test]
-fn a_gpu_that_is_kept_busy_gives_no_finding() {
+fn a_gpu_that_is_kept_busy_is_the_limit_and_its_sync_is_no_finding() {
     let gpu = gpu();
-    undisturbed(|| assert_findings(&report_of(|| launch_many(&gpu, 300 * US, 150)), &[]));
+    undisturbed(|| {
+        let report = report_of(|| (launch_many(&gpu, 300 * US, 150, FULL), read_back(&gpu)).0);
+        assert_verdict(&report, "Limited by the GPU: kernels ran for ");
+        assert_findings(&report, &[]);
+    });
 }
 
 #[test]
-fn a_wait_is_found_where_the_sync_is() {
+fn kernels_that_leave_most_of_the_device_empty_are_found() {
+    let gpu = gpu();
+    undisturbed(|| {
+        let report = report_of(|| launch_many(&gpu, 300 * US, 150, 4));
+        assert_verdict(&report, "Limited by the GPU");
+        assert_findings(&report, &["Kernels too small to fill the device took "]);
+    });
+}
+
+#[test]
+fn tiny_kernels_are_limited_by_launching_however_many_functions_are_timed() {
     #[gpu_timed]
-    fn infer(gpu: &Gpu) {
-        spin(gpu, &gpu.stream, 20 * MS);
-        read_back(gpu);
+    fn layers(gpu: &Gpu) {
+        (0..500).for_each(|_| launch_many(gpu, 0, 4, 1));
     }
     let gpu = gpu();
     undisturbed(|| {
-        let report = report_of(|| infer(&gpu));
-        assert_findings(&report, &["Waiting on a sync: read_back was blocked on the GPU for "]);
+        for (name, report) in [
+            ("launch_many", report_of(|| launch_many(&gpu, 0, 2000, 1))),
+            ("layers", report_of(|| layers(&gpu))),
+        ] {
+            assert_verdict(&report, "Limited by launching: the GPU awaited the next launch for ");
+            assert_findings(&report, &[&format!("Launch-bound: {name} took ")]);
+        }
+    });
+}
+
+#[test]
+fn host_work_between_syncs_is_the_limit_and_both_are_named() {
+    #[gpu_timed]
+    fn infer(gpu: &Gpu) {
+        spin(gpu, &gpu.stream, 5 * MS);
+        read_back(gpu);
+        set_up(15 * MS);
+    }
+    let gpu = gpu();
+    undisturbed(|| {
+        let report = report_of(|| (0..3).for_each(|_| infer(&gpu)));
+        assert_verdict(&report, "imited by other host work");
+        assert_findings(
+            &report,
+            &["Host work: ", "Waiting on a sync: read_back was blocked on the GPU for "],
+        );
+        tolerance(findings(&report).first().is_some_and(|text| text.contains("set_up")), &report);
+    });
+}
+
+#[test]
+fn copies_are_the_limit_and_only_pageable_ones_are_called_so() {
+    #[gpu_timed]
+    fn shuffle(gpu: &Gpu, from: &CudaSlice<u8>, to: &mut CudaSlice<u8>) {
+        for _ in 0..50 {
+            gpu.stream.memcpy_dtod(from, to).unwrap();
+        }
+    }
+    let (gpu, host) = (gpu(), vec![1; 1 << 20]);
+    let [from, mut to] = [(); 2].map(|()| gpu.stream.alloc_zeros(256 << 20).unwrap());
+    undisturbed(|| {
+        let report = report_of(|| shuffle(&gpu, &from, &mut to));
+        assert_verdict(&report, "Limited by copies");
+        assert_findings(&report, &["Copies dominate"]);
+        let report = report_of(|| upload(&gpu, &host));
+        let is_found =
+            |text: &String| text.starts_with("Pageable copies") && text.contains("upload");
+        tolerance(findings(&report).iter().any(is_found), &report);
+        assert_verdict(&report, "Limited by copies");
+    });
+}
+
+#[test]
+fn allocation_in_a_hot_loop_is_found_by_the_engine_that_sees_it() {
+    #[gpu_timed]
+    fn churn(gpu: &Gpu) {
+        (0..40).for_each(|_| drop(unsafe { gpu.stream.alloc::<u8>(4096) }.unwrap()));
+    }
+    #[gpu_timed]
+    fn serve(gpu: &Gpu) {
+        (0..100).for_each(|_| (churn(gpu), launch_many(gpu, 0, 1, 1)).0);
+    }
+    own_process(&[("GPUTIME_ENGINE", "cupti"), ("GPUTIME_MEMORY", "on")], || {
+        let gpu = gpu();
+        undisturbed(|| {
+            let report = report_of(|| serve(&gpu));
+            let is_found = |text: &String| {
+                text.starts_with("Allocation in a hot loop: 4000 allocations")
+                    && text.contains("in churn")
+            };
+            tolerance(findings(&report).iter().any(is_found), &report);
+        });
+    });
+}
+
+#[test]
+fn a_region_that_keeps_pace_with_the_host_has_no_verdict_but_one_that_outlasts_it_has() {
+    #[gpu_timed(stream = gpu.stream)]
+    fn library(gpu: &Gpu, ns: u64, count: u32) {
+        (0..count).for_each(|_| spin_untimed(gpu, &gpu.stream, ns));
+    }
+    let gpu = gpu();
+    undisturbed(|| {
+        assert_verdict(&report_of(|| library(&gpu, 2 * MS, 10)), "Limited by the GPU");
+        let report = report_of(|| library(&gpu, 0, 3000));
+        assert_verdict(
+            &report,
+            if is_cupti(&report) { "Limited by launching" } else { "No verdict: events" },
+        );
     });
 }
 
@@ -77,73 +187,6 @@ fn a_slow_first_call_is_traced_to_the_callee() {
         let report = report_of(|| [50 * MS, 0, 0, 0, 0].into_iter().for_each(step));
         assert_findings(&report, &["A slow first call: set_up took 5"]);
     });
-}
-
-#[test]
-fn copies_that_dominate_are_found() {
-    let (gpu, host) = (gpu(), vec![1; 1 << 20]);
-    undisturbed(|| {
-        let report = report_of(|| upload(&gpu, &host));
-        tolerance(
-            findings(&report).iter().any(|text| text.starts_with("Copies dominate")),
-            &report,
-        );
-    });
-}
-
-/// Real launches of an unoptimised build cost what the machine decides, so the figures are set.
-fn tiny_kernels(gpu: &Gpu, host_ns: u64) -> Report {
-    let mut report = report_of(|| launch_many(gpu, 0, 1000));
-    report.wall_ns = host_ns;
-    let row = report.functions.iter_mut().find(|row| row.name == "launch_many").unwrap();
-    (row.host_ns, row.gpu_ns, row.gpu_self_ns) = (host_ns, Some(2 * MS), Some(2 * MS));
-    (row.wait_ns, row.doubt_ns, row.quality) = (0, 0, Some(gputime::report::Quality::Measured));
-    report
-}
-
-#[test]
-fn tiny_kernels_are_launch_bound_only_if_launching_is_what_takes_the_time() {
-    let gpu = gpu();
-    let expected = "Launch-bound: launch_many took 8.000 µs of host time for each of 1000 launches, \
-                    and gave the GPU 2.000 µs";
-    assert_findings(&tiny_kernels(&gpu, 8 * MS), &[expected]);
-    assert_findings(&tiny_kernels(&gpu, 900 * MS), &[]);
-}
-
-#[test]
-fn a_finding_carries_the_marks_of_its_figures() {
-    let mut report = tiny_kernels(&gpu(), 8 * MS);
-    report.sample = 8;
-    report.functions.iter_mut().for_each(|row| row.doubt_ns = MS);
-    let expected = "Launch-bound: launch_many took ~8.000 µs of host time for each of ~1000 launches, \
-                    and gave the GPU ~≤2.000 µs";
-    assert_findings(&report, &[expected]);
-}
-
-#[test]
-fn only_the_three_largest_are_given() {
-    let gpu = gpu();
-    let mut report = report_of(|| {
-        launch_many(&gpu, 0, 1000);
-        upload(&gpu, &[0; 8]);
-        read_back(&gpu);
-        (0..5).for_each(|_| set_up(0));
-    });
-    (report.wall_ns, report.gpu_ns) = (20 * MS, Some(11 * MS));
-    for row in report.functions.iter_mut().chain(&mut report.paths) {
-        row.wait_ns = 0;
-        match row.name.as_str() {
-            "launch_many" => {
-                (row.host_ns, row.gpu_ns, row.gpu_self_ns) = (8 * MS, Some(0), Some(0))
-            }
-            "read_back" => (row.host_ns, row.wait_ns) = (5 * MS, 5 * MS),
-            "set_up" => row.first.as_mut().unwrap().total_ns = 100 * MS,
-            _ => {}
-        }
-    }
-    let mut operations = report.operations.iter_mut().flatten();
-    operations.find(|op| op.kind == gputime::report::OpKind::H2d).unwrap().gpu_ns = 9 * MS;
-    assert_findings(&report, &["A slow first call", "Copies dominate", "Launch-bound"]);
 }
 
 #[test]

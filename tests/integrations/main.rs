@@ -9,6 +9,7 @@
 mod common;
 mod support;
 
+mod breakdown;
 mod filters;
 mod findings;
 #[cfg(feature = "nvtx")]

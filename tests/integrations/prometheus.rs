@@ -148,3 +148,23 @@ fn under_a_budget_the_counters_stand_for_the_calls_between_windows_too() {
         assert!(cost > 0 && cost <= report.overhead.host_ns + US, "{cost} ns in\n{report}");
     });
 }
+
+#[test]
+fn the_memory_of_a_function_is_that_of_all_its_paths() {
+    #[gpu_timed]
+    fn outer(gpu: &Gpu) -> impl Sized + use<> {
+        hold(gpu)
+    }
+    own_process(MEMORY, || {
+        let (gpu, mut kept) = (gpu(), None);
+        let (text, _) = scrape(|| {
+            let first = hold(&gpu);
+            assert!(gputime::flush(LONG).complete);
+            kept = Some(outer(&gpu));
+            drop(first);
+        });
+        let found = ["allocated_bytes_total", "live_bytes", "peak_bytes"]
+            .map(|name| sum(&text, &format!("memory_{name}"), r#"hold",device="0""#));
+        assert_eq!(found, [10_000.0, 1000.0, 6000.0], "{text}");
+    });
+}

@@ -25,6 +25,16 @@ pub fn layers(gpu: &Gpu) {
     tracing::trace_span!(target: "model", "attn").in_scope(|| spin_untimed(gpu, &gpu.stream, MS));
 }
 
+/// The variables that follow memory.
+pub const MEMORY: &[(&str, &str)] = &[("GPUTIME_MEMORY", "on"), ("GPUTIME_ENGINE", "")];
+
+/// Takes 5,000 bytes, and keeps 1,000.
+#[gpu_timed]
+pub fn hold(gpu: &Gpu) -> cudarc::driver::CudaSlice<u8> {
+    let [kept, _scratch] = [1000, 4000].map(|bytes| gpu.stream.alloc_zeros(bytes).unwrap());
+    kept
+}
+
 /// Whether `text` is free of control characters, but for the ends of its lines.
 pub fn is_plain(text: &str) -> bool {
     !text.chars().any(|c| c.is_control() && c != '\n')

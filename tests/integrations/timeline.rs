@@ -295,3 +295,20 @@ fn chosen_spans_have_slices_and_a_replay_has_only_its_kernels() {
         assert_eq!(select(&records, "X", "kernel").len(), 2);
     });
 }
+
+#[test]
+fn memory_has_a_counter_that_misses_no_peak() {
+    own_process(MEMORY, || {
+        let gpu = gpu();
+        let records = trace_of(|| {
+            spin(&gpu, &gpu.stream, US);
+            assert!(gputime::flush(LONG).complete);
+            drop(hold(&gpu));
+        });
+        let points = Vec::from_iter(records.iter().filter(|record| record["ph"] == "C"));
+        let bytes =
+            Vec::from_iter(points.iter().map(|point| point["args"]["bytes"].as_u64().unwrap()));
+        assert_eq!((bytes.iter().max(), bytes.last()), (Some(&5000), Some(&0)));
+        assert_eq!(points[0]["pid"], select(&records, "X", "kernel")[0]["pid"]);
+    });
+}

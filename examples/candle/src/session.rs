@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use candle_core::cuda::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
+use candle_core::cuda::cudarc::driver::sys::{self, CUgraphInstantiate_flags, CUstreamCaptureMode};
 use candle_core::cuda::cudarc::driver::{CudaGraph, CudaStream};
 use candle_core::{D, Device, Error, Result, Tensor};
 use candle_transformers::models::llama::{Cache, Llama};
@@ -49,6 +49,20 @@ impl Session {
 
     pub fn gpu_name(&self) -> Result<String> {
         self.stream.context().name().map_err(Error::wrap)
+    }
+
+    /// The most that has been in use of the device's pool, by the driver's own count.
+    pub fn pool_high_water(&self) -> Result<u64> {
+        let (mut pool, mut bytes) = (std::ptr::null_mut(), 0u64);
+        let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_HIGH;
+        // SAFETY: the first call writes a handle, and the second a `u64`.
+        unsafe {
+            let device = self.stream.context().cu_device();
+            sys::cuDeviceGetMemPool(&mut pool, device).result().map_err(Error::wrap)?;
+            let place = (&raw mut bytes).cast();
+            sys::cuMemPoolGetAttribute(pool, attribute, place).result().map_err(Error::wrap)?;
+        }
+        Ok(bytes)
     }
 
     /// Begins anew, and returns the first token.

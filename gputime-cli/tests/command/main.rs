@@ -3,6 +3,7 @@
 mod common;
 mod live;
 
+mod breakdown;
 mod diff;
 mod doctor;
 mod formats;
@@ -10,4 +11,5 @@ mod input;
 mod marks;
 mod merge;
 mod rebuild;
+mod verdict;
 mod words;

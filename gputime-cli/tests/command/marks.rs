@@ -43,7 +43,7 @@ fn estimates_are_marked_and_have_ranges_in_lists() {
     assert_eq!(line(&markdown, "`f`").matches('~').count(), 8, "{markdown}");
     assert_has(line(&markdown, "`f`"), &["| 2.000 µs to "]);
     let csv = report(sampled(), "-f csv").ok();
-    assert_has(&csv, &[",marks,gpu_low_ns,gpu_high_ns\n", ",~,2000,"]);
+    assert_has(&csv, &[",marks,gpu_low_ns,gpu_high_ns,", ",~,2000,"]);
     assert_has(line(&report(sampled(), "-b operation").ok(), "kernel  "), &["~9 ", "≥1.000 µs"]);
 }
 

@@ -8,10 +8,12 @@ use crate::queue::SubscriberId;
 /// Only a program that keeps making subscribers has more. The oldest then hears no more.
 const MOST: usize = 64;
 
-/// Those that have had an event of ours. It keeps none of them alive.
+/// Those that have had an event of ours. It keeps none of them alive, unless it is asked to.
 #[derive(Default)]
 pub(super) struct Audience {
     members: Vec<(SubscriberId, WeakDispatch)>,
+    /// Those that are kept until they have been told of the memory that their calls allocated.
+    owed: Vec<Dispatch>,
     /// How many there have ever been.
     pub(super) joined: u64,
 }
@@ -29,6 +31,17 @@ impl Audience {
             self.members.remove(0);
         }
         self.members.push((id, dispatch.downgrade()));
+    }
+
+    pub(super) fn keep(&mut self, dispatch: &Dispatch) {
+        let is_kept = |kept| SubscriberId::of(kept) == SubscriberId::of(dispatch);
+        if self.owed.len() < MOST && !self.owed.iter().any(is_kept) {
+            self.owed.push(dispatch.clone());
+        }
+    }
+
+    pub(super) fn let_go(&mut self) -> Vec<Dispatch> {
+        std::mem::take(&mut self.owed)
     }
 
     /// With the global subscriber, which must be this thread's default.

@@ -51,14 +51,13 @@ impl Emitter {
     pub(super) fn call(&mut self, call: &CallRecord, span: HeldSpan, sums: &Sums) {
         let (owner, is_call) = (&call.owner, call.is_call());
         self.count(owner.weight);
-        let pools_sampled =
-            !call.replayed && self.runtime.engines.has_sampled_pools_since(call.start);
+        let lacks_pools = !call.replayed && self.runtime.engines.lacks_pools(owner.sight);
         self.under(&owner.dispatch, || {
             if is_call {
                 let at = owner.path.span;
                 let site = owner.path.site.calls.describe(at.target(), *at.level(), Some(at));
                 site.send(&owner.dispatch, owner.span.clone(), || {
-                    call_event(call, sums, pools_sampled)
+                    call_event(call, sums, lacks_pools)
                 });
             }
             spans::close(span, call.parent_span.as_ref(), &owner.dispatch);
@@ -145,6 +144,8 @@ impl Emitter {
 
     pub(super) fn holders(&mut self, events: &[HeldEvent]) {
         self.tell_all(HOLDERS.describe("gputime::memory", Level::DEBUG, None), events);
+        // This may drop a layer, whose panic must not end timing.
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(self.audience.let_go())));
     }
 
     pub(super) fn levels(&mut self, events: &[MemoryEvent]) {
@@ -193,6 +194,9 @@ impl Emitter {
         }
         if wanted.is_none() || wanted != self.current {
             self.audience.add(dispatch);
+            if self.runtime.engines.follows_memory() {
+                self.audience.keep(dispatch);
+            }
         }
         self.current = wanted;
         // A layer's panic is reported by the panic hook, and must not end timing for the others.

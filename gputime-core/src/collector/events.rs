@@ -32,6 +32,7 @@ pub(super) fn op_event(
         block,
         underfilled: (1..=reading.card.multiprocessors / 2).contains(&op.blocks),
         pageable: op.is_pageable,
+        staging_ns: nonzero(unsigned(op.blocking.staging)).filter(|_| op.is_pageable),
         call_id: owner.map(|owner| owner.call),
         path: owner.map_or("", |owner| &owner.path.text).into(),
         group: owner.and_then(|owner| owner.group).unwrap_or_default().into(),
@@ -56,7 +57,7 @@ pub(super) fn op_event(
     }
 }
 
-pub(super) fn call_event(call: &CallRecord, sums: &Sums, pools_sampled: bool) -> CallEvent {
+pub(super) fn call_event(call: &CallRecord, sums: &Sums, lacks_pools: bool) -> CallEvent {
     let owner = &call.owner;
     let [kernel_ns, h2d_ns, d2h_ns, d2d_ns, memset_ns, graph_ns, region_ns] = sums.by_kind;
     let gpu_ns = sums.gpu;
@@ -78,7 +79,7 @@ pub(super) fn call_event(call: &CallRecord, sums: &Sums, pools_sampled: bool) ->
         copying_ns: part(unsigned(in_driver.copying) + blocking_ns).and_then(nonzero),
         waiting_ns: part(wait_ns - blocking_ns).and_then(nonzero),
         allocations: part(unsigned(in_driver.allocations)).and_then(nonzero),
-        pools_sampled,
+        lacks_pools,
         launches: nonzero(sums.launches),
         gpu_self_ns: gpu_ns.map(|_| sums.own_time),
         busy_ns: gpu_ns.map(|_| busy),

@@ -22,7 +22,7 @@ pub(super) struct Sums {
     /// The lowest and highest ordinal.
     pub(super) devices: Option<(u32, u32)>,
     pub(super) launches: u64,
-    /// For how long its copies ran while its thread was blocked in them.
+    /// The part of its wait that went on its own copies.
     pub(super) blocking: u64,
     /// When its direct callees were under way, but for those of its visitors.
     pub(super) callees: IntervalSet,
@@ -56,7 +56,7 @@ impl Sums {
         self.running.insert(unsigned(reading.start), end);
         self.outstanding.insert(unsigned(reading.enqueued.min(reading.start)), end);
         self.add_devices((reading.device, reading.device));
-        self.blocking += unsigned(blocking);
+        self.blocking += unsigned(blocking.copying);
         self.own_time += time;
         self.own_ops += 1;
     }

@@ -14,7 +14,6 @@ mod reader;
 mod state;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub use self::calibration::{CalibrateError, Calibration};
@@ -68,9 +67,9 @@ impl Engines {
         [is_late.then_some(Blind::Earlier), self.cupti.has_stopped().then_some(Blind::Stopped)]
     }
 
-    /// Whether some calls to memory pools have gone unseen, or stood for others, since `time`.
-    pub(crate) fn has_sampled_pools_since(&self, time: Nanos) -> bool {
-        self.cupti.pools_sampled.load(Relaxed) > time
+    /// Whether the engine with this sight sees driver calls, but not those to memory pools.
+    pub(crate) fn lacks_pools(&self, sight: &Sight) -> bool {
+        sight.sees_all && !self.cupti.sees_pools()
     }
 
     /// Whether the work in a graph can be traced to the calls that captured it.

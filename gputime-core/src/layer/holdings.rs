@@ -79,6 +79,7 @@ impl Holding {
         add(&mut memory.allocated_bytes, self.allocated_bytes());
         add(&mut memory.live_bytes, held.live_bytes);
         add(&mut memory.peak_bytes, held.peak_bytes);
+        add(&mut memory.pooled_peak_bytes, held.pooled_peak_bytes);
         add(&mut memory.failures, held.failures.unwrap_or(0).saturating_sub(self.before[1]));
         held.missed().for_each(|(why, count)| add(memory.missed.entry(why).or_default(), count));
     }

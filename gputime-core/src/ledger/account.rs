@@ -1,6 +1,7 @@
 //! One device's memory, by holder and over time.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use rustc_hash::FxHashMap;
 
@@ -15,20 +16,33 @@ const MOST_HOLDERS: usize = 4096;
 /// While a subscriber holds the collector up, the last level takes in all that come after so many.
 const MOST_LEVELS: usize = 4096;
 
+/// A live allocation.
+pub(super) struct Block {
+    pub(super) bytes: u64,
+    pub(super) device: u32,
+    /// Its place in the device's account.
+    pub(super) holder: u32,
+    pub(super) made: Nanos,
+    /// The handle of the context that it ends with. Memory from a pool has none.
+    pub(super) context: Option<NonZeroUsize>,
+}
+
 /// A call path, with what it has allocated itself.
 #[derive(Default)]
 pub(super) struct Holder {
     pub(super) path: &'static str,
     pub(super) live: u64,
+    /// The part of `live` that came from pools.
+    pooled: u64,
     allocated: u64,
     failures: u64,
     pub(super) missed: BTreeMap<Blind, u64>,
     /// What it held at the peak with this serial. It is noted only at its next change after a peak, so a new
     /// peak costs nothing for each holder.
-    at_peak: (u64, u64),
+    at_peak: (u64, [u64; 2]),
     /// Since it was last told of.
     has_changed: bool,
-    told_at_peak: u64,
+    told_at_peak: [u64; 2],
 }
 
 /// A stretch in which memory changed: when it began, and its highest and last times and amounts.
@@ -52,8 +66,9 @@ pub(super) struct Account {
 }
 
 impl Holder {
-    fn at_peak(&self, serial: u64) -> u64 {
-        if self.at_peak.0 == serial { self.at_peak.1 } else { self.live }
+    /// In all, and from pools.
+    fn at_peak(&self, serial: u64) -> [u64; 2] {
+        if self.at_peak.0 == serial { self.at_peak.1 } else { [self.live, self.pooled] }
     }
 }
 
@@ -70,8 +85,9 @@ impl Account {
         })
     }
 
-    pub(super) fn add(&mut self, holder: u32, bytes: u64, now: Nanos) {
+    pub(super) fn add(&mut self, &Block { holder, bytes, context, .. }: &Block, now: Nanos) {
         let holder = self.change(holder);
+        add(&mut holder.pooled, if context.is_none() { bytes } else { 0 });
         add(&mut holder.allocated, bytes);
         add(&mut holder.live, bytes);
         add(&mut self.live, bytes);
@@ -81,8 +97,9 @@ impl Account {
         self.note_level(now);
     }
 
-    pub(super) fn remove(&mut self, holder: u32, bytes: u64, now: Nanos) {
+    pub(super) fn remove(&mut self, &Block { holder, bytes, context, .. }: &Block, now: Nanos) {
         let holder = self.change(holder);
+        holder.pooled = holder.pooled.saturating_sub(if context.is_none() { bytes } else { 0 });
         holder.live = holder.live.saturating_sub(bytes);
         self.live = self.live.saturating_sub(bytes);
         self.note_level(now);
@@ -123,14 +140,15 @@ impl Account {
             }
         }
         let event = |holder: &mut Holder| {
-            let peak_bytes = holder.at_peak(self.serial);
-            let is_news = all || holder.has_changed || peak_bytes != holder.told_at_peak;
-            (holder.has_changed, holder.told_at_peak) = (false, peak_bytes);
+            let at_peak @ [peak_bytes, pooled_peak_bytes] = holder.at_peak(self.serial);
+            let is_news = all || holder.has_changed || at_peak != holder.told_at_peak;
+            (holder.has_changed, holder.told_at_peak) = (false, at_peak);
             let missed = holder.missed.iter().map(|(why, count)| format!("{why}:{count}"));
             is_news.then(|| HeldEvent {
                 allocated_bytes: holder.allocated.min(i64::MAX.unsigned_abs()),
                 live_bytes: holder.live,
                 peak_bytes,
+                pooled_peak_bytes,
                 failures: Some(holder.failures).filter(|count| *count > 0),
                 missed: Vec::from_iter(missed).join(",").into(),
                 device: device.into(),

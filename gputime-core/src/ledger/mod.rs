@@ -11,12 +11,13 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
+use std::num::NonZeroUsize;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use rustc_hash::FxHashMap;
 
-use self::account::Account;
+use self::account::{Account, Block};
 use self::failure::Failures;
 use crate::base::{Nanos, lock, warn};
 use crate::model::allocation::Answer;
@@ -25,17 +26,6 @@ use crate::sys;
 
 /// How many live allocations are followed. They take 21 MB.
 const MOST_BLOCKS: usize = 400_000;
-
-/// A live allocation.
-struct Block {
-    bytes: u64,
-    device: u32,
-    /// Its place in the device's account.
-    holder: u32,
-    made: Nanos,
-    /// The handle of the context that it ends with, or 0.
-    context: usize,
-}
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -69,11 +59,10 @@ impl Ledger {
                     account.miss(holder, Blind::Overflow, bytes);
                 }
                 Answer::Given { address, context } => {
-                    account.add(holder, bytes, now);
-                    let context = context.unwrap_or(0);
-                    books
-                        .blocks
-                        .insert(address, Block { bytes, device, holder, made: now, context });
+                    let context = context.and_then(NonZeroUsize::new);
+                    let block = Block { bytes, device, holder, made: now, context };
+                    account.add(&block, now);
+                    books.blocks.insert(address, block);
                 }
                 Answer::Hidden(why) => account.miss(holder, why, 0),
                 Answer::Refused => {
@@ -93,8 +82,10 @@ impl Ledger {
 
     pub(crate) fn end_context(&self, context: usize) {
         self.change(|Books { blocks, accounts, .. }, now| {
-            for (_, block) in blocks.extract_if(|_, block| block.context == context) {
-                accounts.entry(block.device).or_default().remove(block.holder, block.bytes, now);
+            for (_, block) in
+                blocks.extract_if(|_, block| block.context.is_some_and(|it| it.get() == context))
+            {
+                accounts.entry(block.device).or_default().remove(&block, now);
             }
         });
     }
@@ -134,8 +125,8 @@ impl Books {
         if let Entry::Occupied(entry) = self.blocks.entry(address)
             && entry.get().made <= began
         {
-            let Block { bytes, device, holder, .. } = entry.remove();
-            self.accounts.entry(device).or_default().remove(holder, bytes, now);
+            let block = entry.remove();
+            self.accounts.entry(block.device).or_default().remove(&block, now);
         }
     }
 }

@@ -41,6 +41,15 @@ pub(crate) struct Reading {
     pub(crate) stream: u64,
 }
 
+/// What a copy did while its thread was blocked in its call.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Blocking {
+    /// All that time, but for the wait for earlier work.
+    pub(crate) copying: Nanos,
+    /// The part of it in which the device was not yet, or no longer, at work on it.
+    pub(crate) staging: Nanos,
+}
+
 /// An operation that has run.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Finished {
@@ -55,8 +64,7 @@ pub(crate) struct Finished {
     pub(crate) blocks: u32,
     /// It is a copy to or from pageable memory.
     pub(crate) is_pageable: bool,
-    /// For how much of its duration it was a copy whose call had not returned.
-    pub(crate) blocking: Nanos,
+    pub(crate) blocking: Blocking,
     /// Its id as a node of a graph that was replayed, or 0.
     pub(crate) node: u64,
     pub(crate) reading: Reading,

@@ -56,5 +56,6 @@ fn main() -> Result<()> {
         }
         println!("{}", instants.join(" "));
     }
+    eprintln!("pool: {} bytes", session.pool_high_water()?);
     Ok(())
 }

@@ -18,7 +18,7 @@ const OUT_OF_MEMORY: u32 = 2;
 /// The call that a thread is in.
 #[derive(Clone, Copy)]
 struct Dealing {
-    /// Callbacks can be switched during a call, so an exit may be that of another.
+    /// CUPTI can be attached and detached during a call, so an exit may be that of another.
     correlation: u32,
     began: Nanos,
     /// It has made a node of a graph instead.
@@ -46,10 +46,8 @@ pub(super) unsafe fn cross(cupti: &Cupti, deal: Deal, waits: bool, data: &Callba
     let Some(dealing) = DEALING.take().filter(|dealing| dealing.correlation == correlation) else {
         return;
     };
-    let weight = if deal.is_with_pool() { cupti.pools.count() } else { 1 };
-    let allocating = if waits { 0 } else { weight * (now - dealing.began) };
-    let allocations =
-        if matches!(deal, Deal::Frees { .. } | Deal::Rearranges) { 0 } else { weight };
+    let allocating = if waits { 0 } else { now - dealing.began };
+    let allocations = i64::from(!matches!(deal, Deal::Frees { .. } | Deal::Rearranges));
     cupti.listener.spent(DriverTime { allocating, allocations, ..DriverTime::default() });
     if cupti.listener.follows_memory()
         // SAFETY: the caller vouches for the data, which is of an exit.

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::api::{Callback, DRIVER_API, Error, FATAL_ERROR, Pointer, RESOURCE, STATE, Symbols};
 use super::calls::{Function, Role};
+use super::deal::Deal;
 use super::find::{self, Found};
 use super::graphs::{Graphs, Tracing};
 use super::leak::LeakWatch;
@@ -107,7 +108,7 @@ impl Cupti {
                         state: DETACHED.into(),
                         subscriber: Default::default(),
                         gate: Default::default(),
-                        pools: Default::default(),
+                        sees_pools: false.into(),
                         tariff: Default::default(),
                         in_trial: Default::default(),
                     });
@@ -146,9 +147,14 @@ impl Cupti {
         // SAFETY: the caller vouches for the subscriber.
         let enable =
             |domain, id| unsafe { symbols.cuptiEnableCallback(ON, subscriber, domain, id) };
+        // These cannot be sampled. A thread that is in a call as its callback goes off loses the work of its
+        // later launches.
+        let wants_pools = self.listener.wants_pools();
+        self.sees_pools.store(wants_pools, SeqCst);
         for (id, function) in (0..).zip(&self.functions) {
             // CUPTI may be newer than the driver, and then refuses the functions it lacks.
-            if let Some(Function { name, role, .. }) = function
+            if let Some(Function { name, role, deal, .. }) = function
+                && (wants_pools || !deal.is_some_and(Deal::is_with_pool))
                 && !matches!(role, Role::Trivial)
                 && let Err(error) = enable(DRIVER_API, id)
                 && load::function(name).is_some()

@@ -16,7 +16,6 @@ mod leak;
 mod lending;
 mod nodes;
 mod passage;
-mod pools;
 mod recording;
 mod records;
 mod replays;

@@ -9,11 +9,9 @@ use std::sync::{Mutex, OnceLock};
 use super::api::{Callback, DRIVER_API, Error, Symbols};
 use super::buffers::Buffers;
 use super::calls::{ApiCall, Function, Role};
-use super::deal::Deal;
 use super::gate::Gate;
 use super::graphs::Graphs;
 use super::leak::LeakWatch;
-use super::pools::Pools;
 use super::tariff::Tariff;
 use crate::base::{Nanos, lock, warn_once};
 use crate::model::allocation::MemoryNews;
@@ -39,6 +37,8 @@ pub(crate) trait Listener: Sync {
     fn takes(&self, launch: &ApiCall<'_>) -> bool;
     /// The thread has spent this in a call that allocates or frees. It must not panic.
     fn spent(&self, time: DriverTime);
+    /// Whether calls to memory pools are worth their callbacks. It is asked as CUPTI is attached.
+    fn wants_pools(&self) -> bool;
     /// Whether it wants [`Self::memory`].
     fn follows_memory(&self) -> bool;
     /// On the thread that it comes from.
@@ -74,7 +74,7 @@ pub(crate) struct Cupti {
     pub(super) state: AtomicU8,
     pub(super) subscriber: AtomicPtr<std::ffi::c_void>,
     pub(super) gate: Gate,
-    pub(super) pools: Pools,
+    pub(super) sees_pools: AtomicBool,
     /// `None` inside if it could not be measured.
     pub(super) tariff: OnceLock<Option<Tariff>>,
     /// Held by the thread that measures it, so that CUPTI is not detached meanwhile.
@@ -139,27 +139,9 @@ impl Cupti {
         Ok(result)
     }
 
-    /// How many calls to memory pools have been seen.
-    pub(crate) fn pool_calls(&self) -> u64 {
-        self.pools.seen()
-    }
-
-    /// Has each call to a memory pool stand for `weight`, or with 0, go unseen. False if it is not the time.
-    pub(crate) fn weigh_pool_calls(&self, weight: u32) -> bool {
-        // No two threads may switch callbacks at once.
-        let (Ok(_no_trial), true) = (self.in_trial.try_lock(), self.may_be_called()) else {
-            return false;
-        };
-        self.pools.set_weight(weight);
-        let (subscriber, is_on) = (self.subscriber.load(SeqCst), u32::from(weight > 0));
-        for (id, function) in (0..).zip(&self.functions) {
-            if function.is_some_and(|it| it.deal.is_some_and(Deal::is_with_pool)) {
-                // SAFETY: the subscriber is ours. It refuses only the functions that the driver lacks.
-                let _ =
-                    unsafe { self.symbols.cuptiEnableCallback(is_on, subscriber, DRIVER_API, id) };
-            }
-        }
-        true
+    /// Whether the calls to memory pools have had their callbacks since it was last attached.
+    pub(crate) fn sees_pools(&self) -> bool {
+        self.sees_pools.load(Relaxed)
     }
 
     /// Records cannot be switched on.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::blocking;
 use super::overlap::{MOST_STREAMS, Overlaps};
 use super::place::place;
 use super::replay;
@@ -15,7 +16,7 @@ use crate::cuda::cupti::{
 use crate::engine::calibration::FLOOR;
 use crate::engine::names::Names;
 use crate::model::cost::Meter;
-use crate::model::reading::{Card, Finished, Outcome, Reading};
+use crate::model::reading::{Blocking, Card, Finished, Outcome, Reading};
 use crate::model::schema::{Loss, OpKind};
 use crate::model::sight::Sight;
 
@@ -77,6 +78,8 @@ struct Record {
     activity: Activity,
     lead: Nanos,
     overlap: Nanos,
+    /// When the work before it on its stream ended, on its own clock.
+    free: u64,
 }
 
 type Records = SmallVec<[Record; 1]>;
@@ -95,6 +98,8 @@ pub(crate) struct Matcher<T> {
     young_count: usize,
     young_since: Nanos,
     overlaps: Overlaps,
+    /// By device and stream, when the last record ended.
+    last_ends: FxHashMap<(Option<u32>, u32), u64>,
     /// By device and stream, when the last replay of a graph of unknown content was enqueued, and
     /// when it ended.
     last_replays: FxHashMap<(u32, Option<u32>), (Nanos, Nanos)>,
@@ -112,6 +117,7 @@ impl<T> Matcher<T> {
             young_count: 0,
             young_since: 0,
             overlaps: Overlaps::default(),
+            last_ends: FxHashMap::default(),
             last_replays: FxHashMap::default(),
             cards: FxHashMap::default(),
         }
@@ -193,6 +199,9 @@ impl<T> Matcher<T> {
             self.orphans[0].clear();
             (self.young_count, self.young_since) = (0, pass.now);
         }
+        if self.last_ends.len() > MOST_STREAMS {
+            self.last_ends.clear();
+        }
         activities.sort_unstable_by_key(|activity| activity.start);
         for activity in activities.drain(..) {
             let records = self.records.get_mut(&activity.correlation).unwrap_or_else(|| {
@@ -203,6 +212,10 @@ impl<T> Matcher<T> {
                 activity,
                 lead: pass.lead,
                 overlap: self.overlaps.of(&activity),
+                free: self
+                    .last_ends
+                    .insert((activity.device, activity.stream), activity.end)
+                    .unwrap_or(0),
             });
         }
     }
@@ -264,7 +277,7 @@ impl<T> Matcher<T> {
         record: &Record,
         pass: &Pass<'_>,
     ) -> Result<Finished, Loss> {
-        let Record { activity, lead, overlap } = *record;
+        let Record { activity, lead, overlap, free } = *record;
         let (start, end) = place(&activity, lead, ticket.stub.began, pass.now)?;
         let device = activity.device.or(ticket.replay.map(|replay| replay.device));
         let device = device.ok_or(Loss::BadReading)?;
@@ -292,7 +305,13 @@ impl<T> Matcher<T> {
             launch,
             blocks: launch.map_or(0, |[grid, _]| grid.into_iter().fold(1, u32::saturating_mul)),
             is_pageable,
-            blocking: (end.min(ticket.stub.began + ticket.blocked) - start).max(0),
+            blocking: match (ticket.stub.began, ticket.blocked) {
+                (_, 0) => Blocking::default(),
+                (began, took) => {
+                    let free = (free as Nanos).saturating_sub(lead);
+                    blocking::divide([began, began + took], [start, end], free, bytes.unwrap_or(0))
+                }
+            },
             node,
             reading,
         })

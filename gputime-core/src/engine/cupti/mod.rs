@@ -1,7 +1,7 @@
 //! The CUPTI engine: the device's own records, matched to driver calls by correlation id.
 
+mod blocking;
 mod calibrate;
-mod duty;
 mod matcher;
 mod overlap;
 mod place;
@@ -49,8 +49,6 @@ pub(super) struct Shared {
     fault_seen: AtomicI64,
     /// Set if memory is followed.
     pub(super) memory: OnceLock<Start>,
-    /// When calls to memory pools were last not all being seen.
-    pub(super) pools_sampled: AtomicI64,
     pub(super) calibrator: calibrate::Calibrator,
 }
 
@@ -77,6 +75,10 @@ impl Shared {
             );
         }
         stopped.is_some()
+    }
+
+    pub(super) fn sees_pools(&self) -> bool {
+        self.cupti.get().is_some_and(|cupti| cupti.sees_pools())
     }
 
     pub(super) fn is_for_window(&self) -> bool {

@@ -2,7 +2,6 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::duty::Duty;
 use super::matcher::{Matcher, Pass, Ticket};
 use crate::base::{MILLISECOND, Nanos, lock, warn_once};
 use crate::cuda::cupti::{Cupti, Delivery, Detaching};
@@ -27,7 +26,6 @@ pub(crate) struct Reader<T> {
     engines: &'static Engines,
     matcher: Matcher<T>,
     delivery: Delivery,
-    duty: Duty,
     flushed: Nanos,
     /// How far the records' clock was ahead of the host's when that was last asked.
     lead: Nanos,
@@ -41,7 +39,6 @@ impl<T> Reader<T> {
             engines,
             matcher: Matcher::new(),
             delivery: Delivery::default(),
-            duty: Duty::default(),
             flushed: 0,
             lead: 0,
             oldest_since: (None, 0),
@@ -83,7 +80,6 @@ impl<T> Reader<T> {
         let is_due = sys::now() - self.flushed >= period
             && (oldest.is_some() || !self.delivery.outstanding.is_empty());
         sys::unless_exiting(|| {
-            self.thin_pool_calls(cupti);
             if is_due {
                 cupti.flush(oldest.is_some_and(|oldest| oldest < fault_seen));
                 self.flushed = sys::now();
@@ -127,24 +123,6 @@ impl<T> Reader<T> {
         if let Some(cupti) = self.engines.cupti.attached() {
             self.matcher.shrink();
             self.delivery.shrink(&cupti.buffers);
-        }
-    }
-
-    /// A window is short, and a budget pays for all of it.
-    fn thin_pool_calls(&mut self, cupti: &Cupti) {
-        let Engines { cupti: shared, .. } = self.engines;
-        if shared.memory.get().is_some() || !self.engines.sees_all_always() {
-            return;
-        }
-        let next = self.duty.next(sys::now(), cupti.pool_calls());
-        let weights = [self.duty.weight(), next.weight()];
-        if weights[0] == weights[1] || cupti.weigh_pool_calls(weights[1]) {
-            self.duty = next;
-        }
-        if weights != [1, 1] {
-            shared
-                .pools_sampled
-                .store(if self.duty.weight() == 1 { sys::now() } else { Nanos::MAX }, Relaxed);
         }
     }
 

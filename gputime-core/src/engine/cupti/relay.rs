@@ -149,6 +149,11 @@ impl<O: Observer> Listener for Relay<O> {
         self.observer.spent(time);
     }
 
+    /// They add a quarter to what CUPTI costs a real model. A window is short, and a budget pays for it.
+    fn wants_pools(&self) -> bool {
+        self.follows_memory() || self.engines.cupti.is_for_window()
+    }
+
     fn follows_memory(&self) -> bool {
         self.engines.follows_memory()
     }

@@ -78,7 +78,7 @@ mod tests {
         let node = |&(start, end)| Finished {
             blocks: 0,
             is_pageable: false,
-            blocking: 0,
+            blocking: Default::default(),
             sight: Sight::OF_RECORDS,
             name: "",
             kind,

@@ -14,7 +14,9 @@ pub(in crate::layer) struct DeviceSums {
     busy: Busy,
     /// Without the copies.
     computing: Busy,
-    /// With each operation begun earlier by the time that launching it may take.
+    /// With the staging of copies.
+    staged: Busy,
+    /// With each of those begun earlier by the time that launching it may take.
     fed: Busy,
     peak_bandwidth: Option<u64>,
 }
@@ -28,7 +30,12 @@ impl DeviceSums {
         self.doubt.add(weight, op.doubt_ns);
         self.peak_bandwidth = self.peak_bandwidth.or(op.peak_bandwidth);
         self.busy.add(op.start_ns, op.end_ns, weight);
-        self.fed.add(op.start_ns.saturating_sub(LAUNCH_GAP_NS), op.end_ns, weight);
+        let (start, end) = match (op.staging_ns.unwrap_or(0), op.kind) {
+            (staging_ns, Some(OpKind::D2h)) => (op.start_ns, op.end_ns.saturating_add(staging_ns)),
+            (staging_ns, _) => (op.start_ns.saturating_sub(staging_ns), op.end_ns),
+        };
+        self.staged.add(start, end, weight);
+        self.fed.add(start.saturating_sub(LAUNCH_GAP_NS), end, weight);
         if !op.kind.is_some_and(OpKind::is_copy) {
             self.computing.add(op.start_ns, op.end_ns, weight);
         }
@@ -42,6 +49,8 @@ impl DeviceSums {
             let low = timed.max((low as f64 / scales.lanes) as u64);
             [low.min(busy_ns), high.min(scales.wall_ns).max(busy_ns)]
         };
+        let [computing_ns, staged_ns, fed_ns] =
+            [&self.computing, &self.staged, &self.fed].map(|set| set.length(scales).unwrap_or(0));
         Device {
             index,
             name: self.name.clone(),
@@ -52,8 +61,9 @@ impl DeviceSums {
                 .gpu
                 .range(scales, doubt_ns)
                 .map(|ends| range(scales.with_unseen(ends))),
-            copying_ns: Some(busy_ns.saturating_sub(self.computing.length(scales).unwrap_or(0))),
-            launch_gaps_ns: self.fed.length(scales).map(|fed_ns| fed_ns.saturating_sub(busy_ns)),
+            computing_ns: Some(computing_ns.min(busy_ns)),
+            copying_ns: Some(staged_ns.saturating_sub(computing_ns)),
+            launch_gaps_ns: Some(fed_ns.saturating_sub(staged_ns)),
             peak_bandwidth: self.peak_bandwidth,
         }
     }

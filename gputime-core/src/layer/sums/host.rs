@@ -13,7 +13,7 @@ pub(super) struct HostSums {
     /// Launching, allocating, copying, waiting, and the host time that they are parts of.
     parts: [Tally; 5],
     allocations: Tally,
-    pools_sampled: bool,
+    lacks_pools: bool,
     lacks_own_time: bool,
     lacks_launches: bool,
     lacks_parts: bool,
@@ -32,7 +32,7 @@ impl HostSums {
             let [allocating_ns, copying_ns, waiting_ns, allocations] =
                 [call.allocating_ns, call.copying_ns, call.waiting_ns, call.allocations]
                     .map(Option::unwrap_or_default);
-            let pools_sampled = call.pools_sampled;
+            let lacks_pools = call.lacks_pools;
             HostParts {
                 launching_ns,
                 allocating_ns,
@@ -40,7 +40,7 @@ impl HostSums {
                 waiting_ns,
                 own_ns: 0,
                 allocations,
-                pools_sampled,
+                lacks_pools,
             }
         });
         self.add_parts(parts, call.host_ns, weight);
@@ -63,7 +63,7 @@ impl HostSums {
             [parts.launching_ns, parts.allocating_ns, parts.copying_ns, parts.waiting_ns, host_ns];
         self.parts.iter_mut().zip(times).for_each(|(sum, time)| sum.add(weight, time));
         self.allocations.add(weight, parts.allocations);
-        self.pools_sampled |= parts.pools_sampled;
+        self.lacks_pools |= parts.lacks_pools;
     }
 
     /// `row`, with these figures.
@@ -74,9 +74,8 @@ impl HostSums {
             let rest_ns = [launching_ns, copying_ns, waiting_ns]
                 .into_iter()
                 .fold(host_ns, u64::saturating_sub);
-            // An estimate can exceed what is left.
             let allocating_ns = allocating_ns.min(rest_ns);
-            let (own_ns, pools_sampled) = (rest_ns - allocating_ns, self.pools_sampled);
+            let (own_ns, lacks_pools) = (rest_ns - allocating_ns, self.lacks_pools);
             HostParts {
                 launching_ns,
                 allocating_ns,
@@ -84,7 +83,7 @@ impl HostSums {
                 waiting_ns,
                 own_ns,
                 allocations,
-                pools_sampled,
+                lacks_pools,
             }
         });
         Row {

@@ -62,7 +62,10 @@ impl OpSums {
         self.doubt.add(weight, op.doubt_ns);
         self.bytes.add(weight, op.bytes);
         self.underfilled.add(weight, op.underfilled.then_some(op.gpu_ns));
-        self.pageable.add(weight, op.pageable.then_some(op.gpu_ns));
+        self.pageable.add(
+            weight,
+            op.pageable.then_some(op.gpu_ns.saturating_add(op.staging_ns.unwrap_or(0))),
+        );
         if !op.grid.is_empty() {
             self.add_shape([&op.grid, &op.block], weight, 1, op.gpu_ns);
         }

@@ -66,8 +66,8 @@ fn launch_bound(report: &Report, labels: &Labels, idle_ns: u64) -> Option<Findin
         let text = format!(
             "Launch-bound: {who} took {} of host time for each of {}{count} launches, and gave the GPU {} \
              of work with each. Fuse the kernels, or replay them as a graph.",
-            marks.on_host().time(host_ns / count),
-            marks.on_host(),
+            marks.on_latency().time(host_ns / count),
+            marks.on_latency(),
             marks.time(gpu_ns / count),
         );
         (in_all(idle_ns, report), text)

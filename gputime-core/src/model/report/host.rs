@@ -13,14 +13,13 @@ pub struct HostParts {
     pub allocating_ns: u64,
     /// In copies and fills, but for the time that they waited for earlier work.
     pub copying_ns: u64,
-    /// Blocked on the GPU: `wait_ns`, less the time in which a blocking copy itself ran.
+    /// Blocked on the GPU: `wait_ns`, less what blocking copies took for themselves.
     pub waiting_ns: u64,
     /// The rest: the program's own code, and other driver calls.
     pub own_ns: u64,
     /// How many allocations it made.
     pub allocations: u64,
-    /// Calls to memory pools were so many that only some were timed. `allocating_ns`, `allocations`
-    /// and `own_ns` are then estimates.
+    /// Calls to memory pools were not seen. They are in `own_ns`, and not in `allocating_ns` or `allocations`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub pools_sampled: bool,
+    pub lacks_pools: bool,
 }

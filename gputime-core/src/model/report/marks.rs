@@ -90,10 +90,15 @@ impl Marks {
         Self { bound, floor: report.has_gaps(), ..Self::of_report(report) }
     }
 
-    /// For a row's allocations, their time, and the host time that is left as its own.
+    /// For a row's allocations, and their time.
     pub fn of_allocating(row: &Row, report: &Report) -> Self {
-        let is_sampled = row.host_parts.is_some_and(|parts| parts.pools_sampled);
-        Self { estimate: is_sampled || Self::of_row(row, report).estimate, ..Self::default() }
+        let floor = row.host_parts.is_some_and(|parts| parts.lacks_pools);
+        Self { floor, ..Self::of_row(row, report).on_host() }
+    }
+
+    /// For the host time that is left as the program's own.
+    pub fn of_own_time(row: &Row, report: &Report) -> Self {
+        Self::default().over(Self::of_allocating(row, report))
     }
 
     /// For a row's launches, which lack those that were lost.

@@ -19,6 +19,8 @@ pub struct Memory {
     pub live_bytes: u64,
     /// The most that has been live at once.
     pub peak_bytes: u64,
+    /// The part of `peak_bytes` that came from pools.
+    pub pooled_peak_bytes: u64,
     /// How many allocations have failed for want of memory.
     pub failures: u64,
     /// How many allocations the figures lack, by reason. With any, the figures are lower bounds.

@@ -318,7 +318,10 @@ pub struct Device {
     /// Under sampling, the least and the most that `busy_ns` can be.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub busy_range_ns: Option<[u64; 2]>,
-    /// The part of `busy_ns` in which only copies ran.
+    /// The part of `busy_ns` in which something other than a copy ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub computing_ns: Option<u64>,
+    /// The time besides that in which a copy ran, or was being staged by the host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copying_ns: Option<u64>,
     /// The time between its operations that launching explains: up to 25 µs of each gap.

@@ -214,9 +214,8 @@ fn full_streams(report: &Report) -> Option<String> {
 }
 
 fn pools(report: &Report) -> Option<String> {
-    report.functions.iter().find(|row| row.host_parts.is_some_and(|parts| parts.pools_sampled))?;
-    let note = "Calls to memory pools were so many that only some were timed, so `allocating` and `own` are \
-                estimates (~). GPUTIME_MEMORY=on times them all.";
+    report.functions.iter().find(|row| row.host_parts.is_some_and(|parts| parts.lacks_pools))?;
+    let note = "`own` host time holds the calls to memory pools. GPUTIME_MEMORY=on counts them as allocating.";
     Some(note.to_owned())
 }
 

@@ -46,7 +46,7 @@ pub struct Operation {
     /// The part of `gpu_ns` in launches with blocks for at most half of the device's multiprocessors.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub underfilled_ns: Option<u64>,
-    /// The part of `gpu_ns` in copies to or from pageable memory.
+    /// The time of those that copied to or from pageable memory, with the host's in staging them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pageable_ns: Option<u64>,
     /// The duration of each.

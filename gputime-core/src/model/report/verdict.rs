@@ -12,8 +12,8 @@ use crate::model::schema::OpKind;
 /// So much of a gap is put down to launching the operation that ends it. On a real model, with one thread or
 /// four, this holds 97% of the idle time. A framework that takes twice as long for each is doing other work.
 pub(crate) const LAUNCH_GAP_NS: u64 = 25_000;
-/// The least that a pair of events adds to an operation until it is calibrated.
-const BIAS_NS: u64 = 4_000;
+/// The least and the most that a pair of events adds to an operation until it is calibrated.
+const BIAS_NS: [u64; 2] = [4_000, 7_000];
 
 /// What a run can be limited by.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +33,7 @@ pub enum Limit {
 pub struct Shares {
     /// Running kernels, fills and graphs.
     pub kernels_ns: u64,
-    /// Only copying.
+    /// Only copying, or waiting for the host to stage a copy.
     pub copies_ns: u64,
     /// Waiting for the next launch.
     pub launching_ns: u64,
@@ -50,7 +50,7 @@ pub struct Verdict {
     pub heading: String,
     /// The evidence and the most that a fix could gain, or else why there is no verdict.
     pub reason: String,
-    /// The figures as they read.
+    /// The figures as they read, but for the bias of events.
     pub shares: Shares,
     /// Those of `shares`.
     pub marks: Marks,
@@ -58,16 +58,21 @@ pub struct Verdict {
 
 impl Shares {
     fn of(device: &Device, report: &Report) -> Self {
-        let busy_ns = device.busy_ns.min(report.wall_ns);
-        let idle_ns = report.wall_ns - busy_ns;
-        // Earlier releases kept neither figure.
-        let copies =
-            || on_device(device, report, |op| if op.kind.is_copy() { op.gpu_ns } else { 0 });
-        let gaps = || on_device(device, report, |op| op.count.saturating_mul(LAUNCH_GAP_NS));
-        let copies_ns = device.copying_ns.unwrap_or_else(copies).min(busy_ns);
-        let launching_ns = device.launch_gaps_ns.unwrap_or_else(gaps).min(idle_ns);
-        let other_ns = idle_ns - launching_ns;
-        Self { kernels_ns: busy_ns - copies_ns, copies_ns, launching_ns, other_ns }
+        // Earlier releases kept none of these figures.
+        let copies = on_device(device, report, |op| if op.kind.is_copy() { op.gpu_ns } else { 0 });
+        let gaps = on_device(device, report, |op| op.count.saturating_mul(LAUNCH_GAP_NS));
+        let mut other_ns = report.wall_ns;
+        let [kernels_ns, copies_ns, launching_ns] = [
+            device.computing_ns.unwrap_or(device.busy_ns.saturating_sub(copies)),
+            device.copying_ns.unwrap_or(copies),
+            device.launch_gaps_ns.unwrap_or(gaps),
+        ]
+        .map(|ns| {
+            let ns = ns.min(other_ns);
+            other_ns -= ns;
+            ns
+        });
+        Self { kernels_ns, copies_ns, launching_ns, other_ns }
     }
 
     /// With the part of each operation that is `not_work` counted as launching.
@@ -149,19 +154,24 @@ impl Verdict {
     pub fn of(report: &Report) -> Option<Self> {
         let device = report.devices.iter().max_by_key(|device| device.busy_ns)?;
         (report.wall_ns > 0 && report.operations.is_some()).then_some(())?;
-        let is_biased = |op: &Operation| report.is_by_events() && !op.calibrated;
-        let bias =
-            |op: &Operation| if is_biased(op) { op.count.saturating_mul(BIAS_NS) } else { 0 };
-        let shares = Shares::of(device, report).without(device, report, bias);
+        let bias = |op: &Operation, each: u64| match report.is_by_events() && !op.calibrated {
+            true => op.count.saturating_mul(each),
+            false => 0,
+        };
+        let as_read = Shares::of(device, report);
+        let shares = as_read.without(device, report, |op| bias(op, BIAS_NS[0]));
 
         let (working_ns, is_always_at_work) = at_work(report);
         let limit_of = |shares: Shares| shares.limit(is_always_at_work && report.sight().sees_all);
         // A region runs dry only while the host is at work in it. Other doubt that outlasts a launch is
-        // a wait for other work, and the device was busy with that.
+        // a wait for other work, and the device was busy with that. That of a pageable copy is its staging.
         let gaps = |op: &Operation| match op.kind {
+            _ if op.pageable_ns.is_some() => 0,
             OpKind::Region => op.doubt_ns.min(working_ns),
             _ => op.doubt_ns.min(op.count.saturating_mul(LAUNCH_GAP_NS)),
         };
+        let emptiest =
+            as_read.without(device, report, |op| gaps(op).saturating_add(bias(op, BIAS_NS[1])));
         let unexplained = total(report.outermost().filter_map(|row| row.unexplained_wait_ns));
         let limit = limit_of(shares);
         let differs = |other: Shares| limit_of(other) != limit;
@@ -171,7 +181,7 @@ impl Verdict {
             Some("the work that was lost may have filled the gaps.")
         } else if differs(shares.with(unexplained)) {
             Some("unseen work filled the gaps. GPUTIME_ENGINE=cupti sees it.")
-        } else if differs(shares.without(device, report, gaps)) {
+        } else if differs(emptiest) {
             Some(match report.is_by_events() {
                 true => "events cannot tell this work from its gaps. GPUTIME_ENGINE=cupti can.",
                 false => "too much of the GPU time is in doubt.",
@@ -179,7 +189,10 @@ impl Verdict {
         } else {
             None
         };
-        let marks = Marks::of_device(device, report);
+        let mut marks = Marks::of_device(device, report);
+        if shares.launching_ns - as_read.launching_ns > report.wall_ns / 100 {
+            (marks.bound, marks.floor) = (true, true);
+        }
         if let Some(reason) = obstacle {
             let (heading, reason) = ("No verdict".to_owned(), reason.to_owned());
             return Some(Self { limit: None, heading, reason, shares, marks });
@@ -190,32 +203,38 @@ impl Verdict {
                 Limit::Launching => device.launch_gaps_ns.is_some(),
                 Limit::Host => report.sight().sees_all,
             };
-        let (cause, reason) = explain(limit, &shares, marks, report);
+        let (cause, reason) = explain(limit, [shares, emptiest], marks, report);
         let heading =
             format!("{} by {cause}", if is_sure { "Limited" } else { "Probably limited" });
         Some(Self { limit: Some(limit), heading, reason, shares, marks })
     }
 }
 
-fn explain(limit: Limit, shares: &Shares, busy: Marks, report: &Report) -> (&'static str, String) {
+/// `emptiest` is the reading with the longest gaps, which leaves the most to gain from closing them.
+fn explain(
+    limit: Limit,
+    [shares, emptiest]: [Shares; 2],
+    busy: Marks,
+    report: &Report,
+) -> (&'static str, String) {
     let wall_ns = shares.wall_ns();
     // Gaps are longer by whatever is in doubt.
     let idle = Marks { bound: busy.floor, floor: busy.bound, ..busy };
     let gpu = if report.devices.len() > 1 { "the busiest GPU" } else { "the GPU" };
-    let gain =
-        |ns: u64, marks: Marks| format!("{} ({})", marks.time(ns), marks.percent(ns, wall_ns));
-    let feeding = format!("Keeping it fed would save at most {}.", gain(shares.idle_ns(), idle));
+    let most = busy.on_latency();
+    let gain = |ns: u64| format!("{} ({})", most.time(ns), most.percent(ns, wall_ns));
+    let feeding = format!("Keeping it fed would save at most {}.", gain(emptiest.idle_ns()));
     match limit {
         Limit::Gpu => {
             let share = busy.percent(shares.kernels_ns, wall_ns);
-            let rest = gain(wall_ns - shares.kernels_ns, idle);
+            let rest = gain(wall_ns - emptiest.kernels_ns);
             let text = format!("Only faster kernels can save more than {rest}.");
             ("the GPU", format!("kernels ran for {share} of the time. {text}"))
         }
         Limit::Copies => {
             let share = busy.percent(shares.copies_ns, wall_ns);
-            let text = format!("Hiding them would save at most {}.", gain(shares.copies_ns, busy));
-            ("copies", format!("{gpu} only copied for {share} of the time. {text}"))
+            let text = format!("Hiding them would save at most {}.", gain(shares.copies_ns));
+            ("copies", format!("they alone occupied {gpu} for {share} of the time. {text}"))
         }
         Limit::Launching => {
             let share = idle.percent(shares.launching_ns, wall_ns);

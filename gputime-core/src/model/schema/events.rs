@@ -28,12 +28,12 @@ schema! {
         allocating_ns: Option<u64>,
         /// The part of `host_ns` in copies and fills, but for their waits for earlier work.
         copying_ns: Option<u64>,
-        /// `wait_ns`, less the time in which a blocking copy itself ran.
+        /// `wait_ns`, less what blocking copies took for themselves.
         waiting_ns: Option<u64>,
         /// How many allocations its thread made.
         allocations: Option<u64>,
-        /// Only some calls to memory pools are timed, so `allocating_ns` and `allocations` are estimates.
-        pools_sampled: bool,
+        /// Calls to memory pools were not seen, so `allocating_ns` and `allocations` lack them.
+        lacks_pools: bool,
         /// How many kernels and graphs it launched.
         launches: Option<u64>,
         /// The summed duration of the call's own operations.
@@ -140,6 +140,8 @@ schema! {
         underfilled: bool,
         /// It is a copy to or from pageable memory.
         pageable: bool,
+        /// The host's time in staging such a copy, where that is not in `gpu_ns`.
+        staging_ns: Option<u64>,
         /// The device's ordinal.
         device: u64,
         /// The device's name.
@@ -264,6 +266,8 @@ schema! {
         live_bytes: u64 as needed,
         /// How much was live at the device's peak.
         peak_bytes: u64 as needed,
+        /// The part of `peak_bytes` that came from pools.
+        pooled_peak_bytes: u64,
         /// How many allocations have failed for want of memory.
         failures: Option<u64>,
         /// How many allocations the figures lack, by reason.

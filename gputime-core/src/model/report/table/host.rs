@@ -17,7 +17,6 @@ impl Table<'_> {
         all.sort_by_key(|row| Reverse(row.host_self_ns));
         let list = Listed::new(self.most_rows, all);
         let on_host = |row: &Row| self.marks(row).on_host();
-        let with_pools = |row: &Row| Marks::of_allocating(row, self.report);
         let part = |heading, marks: &dyn Fn(&Row) -> Marks, pick: fn(HostParts) -> u64| {
             list.figures(heading, |row| match row.host_parts.map(pick) {
                 Some(ns @ 1..) => marks(row).percent(ns, row.host_ns),
@@ -32,10 +31,12 @@ impl Table<'_> {
                 row.launches_per_call().map_or("-".to_owned(), |count| format!("{marks}{count}"))
             }),
             part("launching", &on_host, |parts| parts.launching_ns),
-            part("allocating", &with_pools, |parts| parts.allocating_ns),
+            part("allocating", &|row| Marks::of_allocating(row, self.report), |parts| {
+                parts.allocating_ns
+            }),
             part("copying", &on_host, |parts| parts.copying_ns),
             part("waiting", &on_host, |parts| parts.waiting_ns),
-            part("own", &with_pools, |parts| parts.own_ns),
+            part("own", &|row| Marks::of_own_time(row, self.report), |parts| parts.own_ns),
         ];
         let names = list.names("host time in", |row| self.label(row));
         self.section(f, &list, [names].into_iter().chain(unless_blank(figures)))
@@ -68,9 +69,14 @@ impl Table<'_> {
         ];
         self.section(f, &list, columns)?;
         for memory in report.memory.iter().take(self.most_rows) {
+            let pools = match memory.pooled_peak_bytes {
+                0 => String::new(),
+                bytes => format!(" ({} from pools)", Marks::of_memory(memory).bytes(bytes)),
+            };
             let [peak, live] =
                 [memory.peak_bytes, memory.live_bytes].map(|it| Marks::of_memory(memory).bytes(it));
-            let line = format!("GPU {} held {peak} at the peak, and holds {live}", memory.device);
+            let line =
+                format!("GPU {} held {peak} at the peak{pools}, and holds {live}", memory.device);
             self.paragraph(f, Ink::Plain, "", &line)?;
         }
         Ok(())

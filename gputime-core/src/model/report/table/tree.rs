@@ -7,7 +7,8 @@ use super::list::Listed;
 use super::{Table, cells};
 use crate::base::grid::Ink;
 use crate::base::sum::{add, add_some};
-use crate::model::report::{Report, Row};
+use crate::model::report::{Report, Row, UNTIMED};
+use crate::model::schema::Quality;
 
 const LEGEND: &str =
     "gpu: GPU-only · self: without callees · total: host-inclusive · wait: host blocked on the GPU";
@@ -17,10 +18,12 @@ impl Table<'_> {
     pub(super) fn call_tree(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let all =
             if self.report.paths.is_empty() { &self.report.functions } else { &self.report.paths };
-        let all = match all.len() > self.most_rows {
+        let mut all = match all.len() > self.most_rows {
             true => folded(all, self.report),
             false => all.iter().map(Cow::Borrowed).collect(),
         };
+        // It has only memory.
+        all.retain(|row| row.id != UNTIMED || row.gpu_ns.is_some() || row.lost > 0);
         let list = Listed::new(self.most_rows.saturating_mul(4), all.iter().map(|row| &**row));
         let mut branches = branches(&list.rows).into_iter();
         let names =
@@ -81,7 +84,7 @@ fn together(families: &[&[Row]]) -> Row {
         add(&mut sum.wait_ns, row.wait_ns);
     }
     // The sum's own doubt says whether it is a bound.
-    sum.quality.take_if(|quality| *quality == crate::model::schema::Quality::Bound);
+    sum.quality.take_if(|quality| *quality == Quality::Bound);
     sum
 }
 

@@ -1,0 +1,140 @@
+//! The verdict of runs whose every figure is set.
+
+use serde_json::{Value, json};
+
+use crate::common::{assert_has, overlay, report};
+
+const US: u64 = 1000;
+
+/// A call of `app::step` with so many operations, which each run for `ns` and are followed by a `gap`.
+fn run(count: u64, ns: u64, gap: u64, op: Value, call: Value) -> String {
+    let (start, host_ns) = (1_000_000_000, count * (ns + gap));
+    let both =
+        json!({ "path": "app::step", "engine": call.get("engine").unwrap_or(&json!("cupti")) });
+    let ops = (0..count).map(|place| start + place * (ns + gap)).map(|at| {
+        let times = json!({ "gputime": "op", "name": "k", "kind": "kernel", "start_ns": at, "end_ns": at + ns, "gpu_ns": ns });
+        overlay(times, &op)
+    });
+    let sums = json!({
+        "gputime": "call", "start_ns": start, "host_ns": host_ns, "total_ns": host_ns, "ops": count,
+        "gpu_ns": count * ns, "gpu_self_ns": count * ns, "launches": count, "host_self_ns": host_ns,
+    });
+    let events = ops.chain([overlay(sums, &call)]);
+    events.map(|event| format!("{}\n", json!({ "fields": overlay(event, &both) }))).collect()
+}
+
+/// On one line.
+fn table(log: &str, options: &str) -> String {
+    Vec::from_iter(report(log, options).ok().split_whitespace()).join(" ")
+}
+
+#[track_caller]
+fn assert_says(log: String, parts: &[&str]) {
+    assert_has(&table(&log, ""), parts);
+}
+
+#[test]
+fn each_limit_has_its_evidence_and_the_most_that_a_fix_could_gain() {
+    let plain = |ns, gap| run(1000, ns * US, gap * US, json!({}), json!({}));
+    assert_says(
+        plain(98, 2),
+        &[
+            "Limited by the GPU: kernels ran for 98% of the time. Only faster kernels can save more than 2.000 ms (2.0%).",
+        ],
+    );
+    assert_says(
+        plain(4, 6),
+        &[
+            "Limited by launching: the GPU awaited the next launch for 60% of the time. Keeping it fed would save at most 6.000 ms (60%).",
+            "Launch-bound: step took 10.00 µs of host time for each of 1000 launches, and gave the GPU 4.000 µs",
+        ],
+    );
+    assert_says(
+        plain(100, 900),
+        &["Limited by other host work: the GPU had no work for 88% of the time", "900.0 ms (90%)"],
+    );
+    let copies = run(1000, 90 * US, 10 * US, json!({ "kind": "h2d" }), json!({}));
+    assert_says(
+        copies,
+        &[
+            "Limited by copies: they alone occupied the GPU for 90% of the time. Hiding them would save at most 90.00 ms",
+        ],
+    );
+}
+
+#[test]
+fn the_staging_of_pageable_copies_is_not_other_host_work() {
+    for kind in ["h2d", "d2h"] {
+        let op = json!({ "kind": kind, "pageable": true, "staging_ns": 70 * US, "bytes": 1 << 20 });
+        assert_says(
+            run(1000, 20 * US, 80 * US, op, json!({})),
+            &["Limited by copies", "for 90%", "Pageable copies took 90.00 ms"],
+        );
+    }
+}
+
+#[test]
+fn a_busy_gpu_is_the_limit_only_if_the_host_waits_for_it() {
+    let mostly_busy = |call| run(100, 700 * US, 300 * US, json!({}), call);
+    assert_says(mostly_busy(json!({ "wait_ns": 70_000 * US })), &["Limited by the GPU"]);
+    assert_says(mostly_busy(json!({ "launching_ns": 70_000 * US })), &["Limited by the GPU"]);
+    assert_says(mostly_busy(json!({})), &["Limited by other host work"]);
+}
+
+#[test]
+fn the_bias_of_events_is_not_taken_for_work() {
+    let tiny = |op| run(1000, 6 * US, US / 2, op, json!({ "engine": "events" }));
+    assert_says(
+        tiny(json!({})),
+        &["Limited by launching: the GPU awaited the next launch for ≈69%"],
+    );
+    assert_says(tiny(json!({ "calibrated": true })), &["Limited by the GPU"]);
+    assert_says(
+        tiny(json!({ "calibrated": true, "doubt_ns": 5 * US })),
+        &["No verdict: events cannot tell"],
+    );
+}
+
+#[test]
+fn lost_work_takes_away_only_a_verdict_that_it_could_change() {
+    let lossy = |ns, gap| {
+        run(1000, ns * US, gap * US, json!({}), json!({ "lost": 1, "losses": "no_record:1" }))
+    };
+    assert_says(lossy(100, 900), &["No verdict: the work that was lost"]);
+    assert_says(lossy(4, 6), &["Limited by launching: the GPU awaited the next launch for *60%"]);
+}
+
+#[test]
+fn a_verdict_from_a_sample_is_hedged_and_its_findings_are_marked() {
+    let weight = json!({ "weight": 2 });
+    let skipped = json!({ "fields": {
+        "gputime": "skipped", "path": "app::step", "calls": 1, "sample": 2, "start_ns": 1_010_000_000,
+        "end_ns": 1_020_000_000, "host_ns": 10_000_000, "max_host_ns": 10_000_000,
+    } });
+    let log = format!("{}{skipped}\n", run(1000, 4 * US, 6 * US, weight.clone(), weight));
+    assert_says(
+        log,
+        &[
+            "Probably limited by launching: the GPU awaited the next launch for ~60%",
+            "step took ~10.00 µs of host time for each of ~2000 launches",
+        ],
+    );
+}
+
+#[test]
+fn only_the_three_largest_findings_are_given() {
+    let op = json!({ "kind": "h2d", "pageable": true, "bytes": 1 << 20 });
+    let call = json!({ "wait_ns": 1500 * US, "waiting_ns": 1500 * US, "launching_ns": 1, "allocating_ns": 4000 * US, "allocations": 500 });
+    let text = table(&run(1000, 3 * US, 7 * US, op, call), "");
+    let found = Vec::from_iter(text.split("→ ").skip(1).map(|finding| &finding[..8]));
+    assert_eq!(found, ["Launch-b", "Allocati", "Pageable"]);
+}
+
+#[test]
+fn a_filter_does_not_change_it() {
+    let other = run(1, US, 0, json!({}), json!({})).replace("app::step", "app::tiny");
+    let log = run(100, 700 * US, 300 * US, json!({}), json!({})) + &other;
+    for options in ["--filter tiny", "--filter tiny --by path"] {
+        assert_has(&table(&log, options), &["Limited by other host work"]);
+    }
+}
