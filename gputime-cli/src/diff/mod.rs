@@ -2,6 +2,7 @@
 
 mod conditions;
 mod median;
+mod page;
 mod subjects;
 mod verdict;
 
@@ -13,6 +14,7 @@ use clap::ValueEnum;
 use gputime_core::Report;
 use gputime_core::internal::{Marks, counted};
 
+use self::page::Page;
 use self::subjects::Subject;
 use self::verdict::{Comparison, Metric, Side, Verdict};
 use crate::input::{self, Reader};
@@ -26,6 +28,9 @@ enum Format {
     Table,
     #[value(alias = "md")]
     Markdown,
+    /// One page for a browser, which works offline
+    #[value(alias = "htm")]
+    Html,
 }
 
 #[derive(clap::Args)]
@@ -85,24 +90,34 @@ impl Diff {
         let count = |verdict| comparisons.iter().filter(|(_, c)| c.verdict == verdict).count();
         let (slower, unclear) = (count(Verdict::Slower), count(Verdict::Unclear));
 
-        let sheet = Sheet::new(comparisons.iter().map(|(it, c)| self.cells(it.label.clone(), c)));
-        let legend = sheet.legend();
-        let mut page = vec![Block::Heading(self.summary(compared, slower, unclear))];
-        page.push(Block::Sheet(sheet));
-        page.extend(legend);
-        page.push(Block::Sheet(self.only_in("added", (&after, &new), &before)));
-        page.push(Block::Sheet(self.only_in("removed", (&before, &old), &after)));
+        let summary = self.summary(compared, slower, unclear);
+        let cells = comparisons.iter().map(|(it, c)| self.cells(it.label.clone(), c));
+        let added = self.only_in("added", (&after, &new), &before);
+        let removed = self.only_in("removed", (&before, &old), &after);
+        let warnings = conditions::warnings(&old, &new);
+        warnings.iter().for_each(|warning| warn(warning));
 
         let named = || Format::from_str(self.destination.extension()?, true).ok();
-        let is_markdown = self.format.or_else(named) == Some(Format::Markdown);
-        for warning in conditions::warnings(&old, &new) {
-            warn(&warning);
-            // The readers of a pull request do not see standard error.
-            page.extend(is_markdown.then(|| Block::Note(format!("Warning: {warning}."))));
-        }
-        let colour = self.destination.has_colour();
-        let style = if is_markdown { Style::Markdown } else { Style::Text { colour } };
-        self.destination.write(&style.render(&page))?;
+        let format = self.format.or_else(named).unwrap_or(Format::Table);
+        let text = if format == Format::Html {
+            let threshold = self.fail_above / 100.0;
+            let page = Page { summary: &summary, warnings: &warnings, threshold };
+            page.render(comparisons.iter().zip(cells).collect(), [added, removed])
+        } else {
+            let sheet = Sheet::new(cells);
+            let legend = sheet.legend();
+            let mut blocks = vec![Block::Heading(summary), Block::Sheet(sheet)];
+            blocks.extend(legend);
+            blocks.extend([added, removed].map(Block::Sheet));
+            if format == Format::Markdown {
+                // The readers of a pull request do not see standard error.
+                blocks.extend(warnings.iter().map(|it| Block::Note(format!("Warning: {it}."))));
+                Style::Markdown.render(&blocks)
+            } else {
+                Style::Text { colour: self.destination.has_colour() }.render(&blocks)
+            }
+        };
+        self.destination.write(&text)?;
         let failed = slower > 0 || self.strict && (unclear > 0 || compared == 0);
         Ok(ExitCode::from(u8::from(failed)))
     }
@@ -149,14 +164,7 @@ impl Diff {
         let range = comparison.change_range();
         let range = range.map(|range| format!("{} to {}", percent(range.low), percent(range.high)));
         let figure = |text| Cell::figure(text, Marks::default());
-        let mut words = match verdict {
-            Verdict::Slower => "slower",
-            Verdict::Unclear => "unclear",
-            Verdict::Faster => "faster",
-            Verdict::Within => "ok",
-            Verdict::NoFigure => "no figure",
-        }
-        .to_owned();
+        let mut words = verdict.word().to_owned();
         if !caveats.is_empty() {
             words += &format!(" ({})", caveats.join("; "));
         }

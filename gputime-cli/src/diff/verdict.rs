@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use gputime_core::internal::Marks;
-use gputime_core::{OpKind, Report, Row};
+use gputime_core::{Distribution, OpKind, Report, Row};
 
 use super::median::{FEWEST_SAMPLES, Range, Typical};
 
@@ -29,9 +29,22 @@ pub(super) enum Verdict {
     NoFigure,
 }
 
+impl Verdict {
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Slower => "slower",
+            Self::Unclear => "unclear",
+            Self::Faster => "faster",
+            Self::Within => "ok",
+            Self::NoFigure => "no figure",
+        }
+    }
+}
+
 /// One function in one run.
 pub(super) struct Side {
     pub(super) typical: Option<Typical>,
+    pub(super) distribution: Option<Distribution>,
     pub(super) marks: Marks,
     /// The share of the typical call that may not be its work.
     doubt: f64,
@@ -60,7 +73,8 @@ impl Side {
             // The report does not say how much.
             _ => 1.0,
         };
-        Self { typical, marks, doubt: doubt.clamp(0.0, 1.0) }
+        let distribution = metric.distribution(row).cloned();
+        Self { typical, distribution, marks, doubt: doubt.clamp(0.0, 1.0) }
     }
 }
 
@@ -75,8 +89,12 @@ pub(super) struct Comparison {
 }
 
 impl Metric {
+    fn distribution(self, row: &Row) -> Option<&Distribution> {
+        if self == Self::Gpu { &row.gpu_per_call } else { &row.latency }.as_ref()
+    }
+
     fn median(self, row: &Row) -> Option<Typical> {
-        Typical::median(if self == Self::Gpu { &row.gpu_per_call } else { &row.latency }.as_ref()?)
+        Typical::median(self.distribution(row)?)
     }
 
     fn mean(self, row: &Row, report: &Report) -> Option<Typical> {

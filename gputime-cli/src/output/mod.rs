@@ -2,6 +2,7 @@
 
 mod destination;
 mod folded;
+pub mod page;
 mod rows;
 mod select;
 mod sheet;
@@ -15,7 +16,7 @@ use gputime_core::internal::{Labels, Table, Verdict, counted, headline, unseen_w
 pub use self::destination::{Destination, print};
 pub use self::select::{By, prepare};
 use self::select::{Sort, Within};
-pub use self::sheet::{Block, Cell, Sheet, Style};
+pub use self::sheet::{Block, Cell, Entry, Sheet, Style};
 use crate::message::{Result, warn};
 
 /// A merged report lists every process's devices, which would bury the table.
@@ -30,6 +31,9 @@ enum Format {
     Json,
     /// Folded stacks of GPU nanoseconds, for a flame graph
     Folded,
+    /// One page for a browser, which works offline
+    #[value(alias = "htm")]
+    Html,
 }
 
 /// What to show of a report, and how.
@@ -63,11 +67,17 @@ impl View {
     pub fn write(&self, mut report: Report, appendix: &[Block]) -> Result<()> {
         let named = || Format::from_str(self.destination.extension()?, true).ok();
         let format = self.format.or_else(named).unwrap_or(Format::Table);
+        let is_cut = self.by.is_some() || self.within.is_some() || self.top.is_some();
+        if format == Format::Html && is_cut {
+            return Err("a page has every list in full: leave out --by, --within and --top, and \
+                        narrow it with --filter"
+                .to_owned());
+        }
         if self.within.is_some() && self.by.is_some_and(|by| by != By::Operation) {
             return Err("--within lists operations: leave out --by".to_owned());
         }
         let by = self.by.or(self.within.map(|_| By::Operation)).or(match format {
-            Format::Table | Format::Json => None,
+            Format::Table | Format::Json | Format::Html => None,
             Format::Markdown | Format::Csv => Some(By::Function),
             Format::Folded => Some(By::Path),
         });
@@ -92,6 +102,10 @@ impl View {
             _ => Style::Text { colour: self.destination.has_colour() },
         };
         let mut text = match (format, by) {
+            (Format::Html, _) => {
+                let page = page::of_report(&report, &whole, &self.filter, appendix);
+                return self.destination.write(&page);
+            }
             (Format::Json, _) => json(&report, by),
             (_, None) => self.whole_table(report, &whole),
             (Format::Csv, Some(by)) => rows::sheet(&report, by, None).csv(),

@@ -1,6 +1,7 @@
-//! Cells under headings, as aligned text, Markdown or CSV. In each of them a name stays text.
+//! Cells under headings, as aligned text, Markdown, HTML or CSV. In each of them a name stays text.
 
 use gputime_core::internal::{Column, Grid, Ink, Marks, printable};
+use maud::{Markup, html};
 
 pub enum Cell {
     /// Text from the input, which may hold anything.
@@ -33,7 +34,7 @@ impl Cell {
         matches!(self, Self::Figure(..) | Self::Count(..) | Self::Time(..))
     }
 
-    fn text(&self) -> String {
+    pub(super) fn text(&self) -> String {
         match self {
             Self::Name(name) => printable(name),
             Self::Words(text) | Self::Alarm(text) => text.clone(),
@@ -107,6 +108,10 @@ impl Sheet {
         Self { rows: Vec::new(), ..self }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
     /// Explains the marks that are in the sheet, if there are any.
     pub fn legend(&self) -> Option<Block> {
         let marks = self.rows.iter().flatten().filter_map(|cell| match cell {
@@ -145,6 +150,30 @@ impl Sheet {
         let head = [self.headings(), (0..self.columns.len()).map(rule).collect()];
         let body = self.rows.iter().map(|row| row.iter().map(Cell::markdown).collect());
         head.into_iter().chain(body).map(line).collect()
+    }
+
+    pub(super) fn html(&self) -> Markup {
+        let class = |column| (!self.holds_figures(column)).then_some("name");
+        html! {
+            @if !self.is_empty() {
+                div.scroll tabindex="0" role="group" aria-label=(self.columns[0]) {
+                    table {
+                        thead { tr {
+                            @for (column, heading) in self.headings().iter().enumerate() {
+                                th class=[class(column)] { (heading) }
+                            }
+                        } }
+                        @for row in &self.rows {
+                            tr {
+                                @for (column, cell) in row.iter().enumerate() {
+                                    td class=[class(column)] { (cell.text()) }
+                                }
+                            }
+                        }
+                    }
+                }
+            }
+        }
     }
 
     fn aligned(&self, colour: bool) -> String {

@@ -10,6 +10,7 @@ mod formats;
 mod input;
 mod marks;
 mod merge;
+mod page;
 mod rebuild;
 mod verdict;
 mod words;
