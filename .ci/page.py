@@ -248,6 +248,16 @@ def check_4096_rows():
         expect(names(calls).nth(drawn)).to_have_text(f"layer_{4095 - drawn}")
         calls.locator(ROWS).first.press("End")
         expect(page.locator(":focus td").first).to_have_text("layer_0")
+        page.keyboard.press("Enter")
+        expect(calls.locator("h3")).to_have_text("layer_0")
+        assert names(calls).count() < 500, "it drew every row on the way"
+        for _ in range(12):
+            page.keyboard.press("PageUp")
+        expect(page.locator(":focus td").first).to_have_text("layer_120")
+        expect(page.locator(":focus")).to_be_in_viewport()
+        page.keyboard.press("Home")
+        page.keyboard.press("ArrowLeft")
+        expect(names(calls)).to_have_text(["all"])
         calls.locator("[type=search]").fill("layer_2048")
         expect(names(calls)).to_have_text(["all", "layer_2048"])
 

@@ -24,6 +24,7 @@ const SCRIPT: &str = concat!(
     include_str!("script/elements.js"),
     include_str!("script/detail.js"),
     include_str!("script/rows.js"),
+    include_str!("script/cells.js"),
     include_str!("script/table.js"),
     include_str!("script/frames.js"),
     include_str!("script/flame.js"),

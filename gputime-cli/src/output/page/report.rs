@@ -6,7 +6,7 @@ use maud::html;
 
 use super::document::{Document, blocks};
 use super::flame::Flame;
-use super::summary::summary;
+use super::summary::{prose, summary};
 use super::{calls, memory, operations};
 use crate::output::sheet::Block;
 
@@ -34,7 +34,7 @@ pub fn of_report(shown: &Report, whole: &Report, filters: &[String], appendix: &
     let holders = page.table([memory::holders(&shown.functions, whole, labels)]);
     let memory = html! { (memory::devices(whole)) (holders.unwrap_or_default()) };
     let notes = notes(whole, labels);
-    let listed = html! { ul.notes { @for note in &notes { li { (printable(note)) } } } };
+    let listed = html! { ul.notes { @for note in &notes { li { (prose(note)) } } } };
     let sections = [
         ("Flame graph", flames),
         ("Calls", calls),

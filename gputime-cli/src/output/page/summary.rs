@@ -13,7 +13,7 @@ pub(super) fn summary(report: &Report, labels: &Labels) -> Markup {
             div {
                 @if let Some(verdict) = &verdict {
                     h1 { (verdict.heading) }
-                    p.reason { (capitalised(&verdict.reason)) }
+                    p.reason { (prose(&capitalised(&verdict.reason))) }
                     // With no verdict, the shares are what cannot be trusted.
                     @if verdict.limit.is_some() { (shares(verdict, report)) }
                 } @else {
@@ -24,8 +24,18 @@ pub(super) fn summary(report: &Report, labels: &Labels) -> Markup {
         }
         @if !findings.is_empty() {
             ul.findings aria-label="Findings" {
-                @for finding in &findings { li { (printable(finding)) } }
+                @for finding in &findings { li { (prose(finding)) } }
             }
+        }
+    }
+}
+
+/// A browser would break a line between the mark `?` and its figure.
+pub(super) fn prose(text: &str) -> Markup {
+    let is_marked = |word: &str| word.len() < 16 && word.trim_start_matches('(').starts_with('?');
+    html! {
+        @for word in printable(text).split_inclusive(' ') {
+            @if is_marked(word) { span.unbroken { (word) } } @else { (word) }
         }
     }
 }
@@ -72,7 +82,7 @@ fn device(device: &Device, report: &Report) -> Markup {
             b { (Marks { floor: device.busy_ns >= report.wall_ns, ..marks }.time(device.busy_ns)) }
         } @else {
             b { (marks.time(device.busy_ns)) } ", "
-            (marks.percent(device.busy_ns, report.wall_ns)) " of the wall time"
+            b { (marks.percent(device.busy_ns, report.wall_ns)) } " of the wall time"
         }
         @if let Some([low, high]) = device.busy_range_ns {
             " (" (percent(low, report.wall_ns)) " to " (percent(high, report.wall_ns)) ")"

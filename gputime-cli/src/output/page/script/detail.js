@@ -22,7 +22,7 @@ function histogram({ title, ends, bars, width, figures }) {
     const level = free < 0 ? lastOnLevel.length : free;
     lastOnLevel[level] = left;
     const label = element('span', {}, at > 1 ? `${name} →` : at < 0 ? `← ${name}` : name);
-    label.style.translate = `${left < 0.04 ? 0 : left > 0.96 ? -100 : -50}%`;
+    label.style.translate = `${left < 0.02 ? 0 : left > 0.98 ? -100 : -50}%`;
     label.style.setProperty('--level', level);
     plot.append(placed(label, left));
     if (at === left) plot.append(placed(element('b'), left));

@@ -1,27 +1,8 @@
 // A table of one list at a time, to sort, search, fold and select from.
 
-/** A browser takes seconds to lay out thousands of rows, so they are added as they are reached. */
+/** A browser takes seconds to lay out thousands of rows, so only a run of them is drawn, which grows. */
 const ROWS_AT_ONCE = 100;
 const TEXT_KINDS = ['name', 'word', 'flag', 'verdict'];
-
-function shiftBar({ to, noise, threshold }) {
-  const at = (value) => (clamp(value, -1, 1) + 1) / 2;
-  const span = (kind, a, b) =>
-    placed(element('i', { class: kind }), at(Math.min(a, b)), Math.abs(at(a) - at(b)));
-  const bar = span(to > 1 ? 'bar beyond' : 'bar', 0, to);
-  const parts = [span('threshold', -threshold, threshold), bar, span('zero', 0, 0)];
-  if (noise && noise[0] < 1) parts.push(span(noise[1] > 1 ? 'noise beyond' : 'noise', ...noise));
-  return element('div', { 'aria-hidden': true }, parts);
-}
-
-function tableCell(field, kind) {
-  if (!field) return element('td', { class: `${kind ?? ''} none` }, kind === 'flag' ? '' : '–');
-  if (field.shift) return element('td', { class: kind }, shiftBar(field.shift));
-  const title = kind === 'name' ? field.text : undefined;
-  const cell = element('td', { class: kind, title }, element('span', {}, field.text));
-  if (kind === 'share') cell.style.setProperty('--share', clamp(field.value, 0, 1));
-  return cell;
-}
 
 class Table {
   constructor(holder, lists) {
@@ -43,12 +24,13 @@ class Table {
     this.query.addEventListener('input', () => this.find());
     this.box.addEventListener('scroll', () => {
       const { scrollTop, clientHeight, scrollHeight } = this.box;
-      if (scrollTop + 2 * clientHeight > scrollHeight) this.extend(this.body.rows.length);
+      if (scrollTop + 2 * clientHeight > scrollHeight) this.growDown();
+      if (scrollTop < clientHeight) this.growUp();
     });
     this.body.addEventListener('focusin', ({ target }) => rove(this.body, target));
     this.body.addEventListener('keydown', (event) => this.press(event));
     this.body.addEventListener('click', ({ target }) => {
-      const node = this.shown[target.closest('tr')?.sectionRowIndex];
+      const node = this.shown[this.first + target.closest('tr')?.sectionRowIndex];
       if (node && target.matches('.twist') && node.children.length) this.fold(node, !node.open);
       else if (node) this.select(node === this.selected ? undefined : node);
     });
@@ -95,19 +77,18 @@ class Table {
   sort(column) {
     const isText = TEXT_KINDS.includes(this.samples[column].kind);
     this.order = { column, isText, rising: this.order?.column === column ? !this.order.rising : isText };
-    this.box.scrollTop = 0;
-    this.draw();
+    this.draw(0);
   }
 
   find() {
     const [found, all] = [search(this.forest, this.query.value), this.forest.nodes.length];
     const rows = all === 1 ? '1 row' : `${all} rows`;
     this.status.textContent = this.query.value.trim() ? `Found in ${found} of ${rows}.` : `${rows}.`;
-    this.box.scrollTop = 0;
-    this.draw();
+    this.draw(0);
   }
 
-  draw() {
+  /** From the row at `start`, or else as it is scrolled now. */
+  draw(start) {
     this.columns.forEach((column, index) => {
       const way = this.order?.rising ? 'ascending' : 'descending';
       this.head.cells[index].ariaSort = this.order?.column === column ? way : null;
@@ -115,18 +96,35 @@ class Table {
     this.shown = visible(this.forest, this.order);
     this.grid.ariaRowCount = this.shown.length + 1;
     this.folder.textContent = this.isAllOpen() ? 'Collapse all' : 'Expand all';
-    const [top, rows] = [this.box.scrollTop, this.body.rows.length];
-    this.body.replaceChildren();
-    this.extend(top > 0 ? rows - ROWS_AT_ONCE : 0);
-    this.box.scrollTop = top;
+    if (start !== undefined) this.drawRun(start, ROWS_AT_ONCE, 0);
+    else this.drawRun(this.first, Math.max(this.body.rows.length, ROWS_AT_ONCE), this.box.scrollTop);
+  }
+
+  drawRun(first, count, scrollTop) {
+    this.first = Math.max(0, Math.min(first, this.shown.length - ROWS_AT_ONCE));
+    this.body.replaceChildren(...this.rows(this.first, this.first + count));
+    this.box.scrollTop = scrollTop;
     rove(this.body, this.body.rows[0]);
   }
 
-  /** Draws the rows up to this one, and some more. */
-  extend(index) {
-    const drawn = this.body.rows.length;
-    const more = this.shown.slice(drawn, index + ROWS_AT_ONCE);
-    this.body.append(...more.map((node, offset) => this.row(node, drawn + offset)));
+  growDown() {
+    const end = this.first + this.body.rows.length;
+    this.body.append(...this.rows(end, end + ROWS_AT_ONCE));
+  }
+
+  growUp() {
+    const [end, height] = [this.first, this.box.scrollHeight];
+    this.first = Math.max(0, end - ROWS_AT_ONCE);
+    this.body.prepend(...this.rows(this.first, end));
+    if (end > 0) this.box.scrollTop += this.box.scrollHeight - height;
+  }
+
+  rows(start, end) {
+    return this.shown.slice(start, end).map((node, offset) => this.row(node, start + offset));
+  }
+
+  rowAt(index) {
+    return this.body.rows[index - this.first];
   }
 
   row(node, index) {
@@ -145,8 +143,8 @@ class Table {
 
   focus(index) {
     const within = clamp(index, 0, this.shown.length - 1);
-    if (within >= this.body.rows.length) this.extend(within);
-    this.body.rows[within].focus();
+    if (!this.rowAt(within)) this.drawRun(within - ROWS_AT_ONCE / 2, ROWS_AT_ONCE, 0);
+    this.rowAt(within).focus();
   }
 
   isAllOpen() {
@@ -167,18 +165,19 @@ class Table {
 
   select(node) {
     this.selected = node;
-    for (const row of this.body.rows) row.ariaSelected = this.shown[row.sectionRowIndex] === node;
+    const chosen = this.rowAt(this.shown.indexOf(node));
+    for (const row of this.body.rows) row.ariaSelected = row === chosen;
     showDetail(this.detail, this.forest.list, node?.line);
     // Show as much of it as leaves the row in sight.
     if (node) {
-      const row = this.body.rows[this.shown.indexOf(node)].getBoundingClientRect();
+      const row = chosen.getBoundingClientRect();
       const below = this.detail.getBoundingClientRect().bottom - innerHeight + row.height;
       scrollBy(0, Math.max(0, Math.min(below, row.top - 2 * row.height)));
     }
   }
 
   press(event) {
-    const index = event.target.sectionRowIndex;
+    const index = this.first + event.target.sectionRowIndex;
     const node = this.shown[index];
     const hasChildren = node.children.length > 0;
     const toggle = () => this.select(node === this.selected ? undefined : node);
