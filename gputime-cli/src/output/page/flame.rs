@@ -100,7 +100,7 @@ impl Flame {
         let caption = match operations.is_empty() {
             true => "Width is GPU-only time. Each function is above its callees.",
             false => {
-                "Width is GPU-only time. Each function is above its callees, kernels and copies."
+                "Width is GPU-only time. Functions are blue, copies purple, and other work green."
             }
         };
         Self::new("GPU", caption, frames, "No call path has any GPU time.")
