@@ -88,7 +88,7 @@ def marked(sample):
         row(["lossy"], 30 * MS, quality="partial", lost=3, missed_allocations=2),
         row(["later"], 11 * MS, quality="from-the-future"),
     ]
-    paths[0]["host_parts"]["pools_sampled"] = True
+    paths[0]["host_parts"]["lacks_pools"] = True
     for each in paths if sample > 1 else []:
         each["gpu_range_ns"] = [each["gpu_ns"] - MS, each["gpu_ns"] + MS]
     operations = [operation(each, each["id"] + "_op", kind="d2d", bytes=MIB) for each in paths]

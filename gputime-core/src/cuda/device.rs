@@ -26,6 +26,12 @@ impl Driver {
         self.attribute(device, MULTIPROCESSOR_COUNT).map(|count| count.max(1))
     }
 
+    /// A call that takes next to no time, and needs a context.
+    pub(crate) fn do_little(&self) -> Result<(), CudaError> {
+        // SAFETY: it writes one integer.
+        unsafe { self.symbols.cuCtxGetCacheConfig(&mut 0) }
+    }
+
     pub(crate) fn card(&self, device: u32) -> Result<Card, CudaError> {
         const MEMORY_CLOCK_KHZ: u32 = 36;
         const BUS_BITS: u32 = 37;

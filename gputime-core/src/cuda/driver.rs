@@ -22,6 +22,7 @@ symbols! {
     cuDeviceGetAttribute(value: &mut c_int, attribute: c_uint, device: c_int);
     cuDeviceGetPCIBusId(id: *mut c_char, length: c_int, device: c_int);
     cuCtxGetCurrent(context: &mut Pointer);
+    cuCtxGetCacheConfig(config: &mut u32);
     cuCtxPushCurrent_v2(context: ContextHandle);
     cuCtxPopCurrent_v2(context: &mut Pointer);
     cuCtxGetId(context: ContextHandle, id: &mut u64);

@@ -1,6 +1,6 @@
 //! Finding CUPTI and attaching to it, or falling back to events.
 
-use super::{CUPTI, SIMULATED};
+use super::{CUPTI, LATE, SIMULATED, attach};
 use crate::common::*;
 
 fn falls_back() {
@@ -99,5 +99,28 @@ fn records_on_the_clock_of_wsl_are_put_in_their_place() {
         let report = report_of(|| (0..10).for_each(|_| spin(&gpu, &gpu.stream, 10 * MS)));
         assert_not_short(row(&report, "spin").total_ns, 100 * MS);
         assert_not_short(report.devices[0].busy_ns, 100 * MS);
+    });
+}
+
+#[test]
+fn threads_that_call_the_driver_while_cuptis_cost_is_measured_lose_no_work() {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+    own_process(LATE, || {
+        let (turn, is_attached) = (gpu(), AtomicBool::new(false));
+        let (gpu, timing) = (&*turn, std::sync::OnceLock::<Timing>::new());
+        let keep_calling = || {
+            while !is_attached.load(Relaxed) {
+                gpu.context.bind_to_thread().unwrap();
+            }
+            timing.wait().run(|| (0..20).for_each(|_| spin(gpu, &gpu.stream, US)));
+        };
+        std::thread::scope(|scope| {
+            (0..3).for_each(|_| _ = scope.spawn(keep_calling));
+            attach();
+            is_attached.store(true, Relaxed);
+            timing.get_or_init(Timing::new);
+        });
+        let report = timing.wait().report();
+        assert_eq!((report.lost, row(&report, "spin").launches), (0, Some(60)), "{report}");
     });
 }

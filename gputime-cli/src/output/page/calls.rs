@@ -131,7 +131,10 @@ fn host(row: &Row, report: &Report) -> Entries {
         (column("allocating", "Allocating and freeing"), part(|it| it.allocating_ns, pools)),
         (column("copying", "In copies and fills"), part(|it| it.copying_ns, on_host)),
         (column("waiting", "Blocked on the GPU"), part(|it| it.waiting_ns, on_host)),
-        (column("own", "The program's code, and other driver calls"), part(|it| it.own_ns, pools)),
+        (
+            column("own", "The program's code, and other driver calls"),
+            part(|it| it.own_ns, Marks::of_own_time(row, report)),
+        ),
     ]
 }
 

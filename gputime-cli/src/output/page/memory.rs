@@ -49,7 +49,11 @@ pub(super) fn devices(report: &Report) -> Markup {
                 @let marks = Marks::of_memory(memory);
                 li {
                     "GPU " (memory.device) " held " b { (marks.bytes(memory.peak_bytes)) }
-                    " at the peak, and holds " b { (marks.bytes(memory.live_bytes)) }
+                    " at the peak"
+                    @if memory.pooled_peak_bytes > 0 {
+                        " (" (marks.bytes(memory.pooled_peak_bytes)) " from pools)"
+                    }
+                    ", and holds " b { (marks.bytes(memory.live_bytes)) }
                 }
             }
         }

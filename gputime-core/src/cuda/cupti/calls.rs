@@ -10,6 +10,11 @@ use super::kinds::Peers;
 use crate::base::Nanos;
 use crate::cuda::CudaError;
 
+/// The two trivial functions. The first needs no context. Programs seldom call the second, so its callback
+/// can be switched off again: a thread that is in a function just then loses the work of its later launches.
+pub(super) const ANYWHERE: &str = "cuCtxGetCurrent";
+pub(super) const SELDOM: &str = "cuCtxGetCacheConfig";
+
 /// What a driver call does, as far as timing goes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Effect {
@@ -78,7 +83,7 @@ impl Role {
             Effect::Sync
         } else if is("cuStreamQuery") || is("cuEventQuery") {
             Effect::Query
-        } else if function == "cuCtxGetCurrent" {
+        } else if [ANYWHERE, SELDOM].contains(&function) {
             return Some(Self::Trivial);
         } else {
             let makes = ["cuGraphCreate", "cuStreamBeginCapture", "cuGraphUpload"];

@@ -14,6 +14,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
+use super::calls::ANYWHERE;
 use super::session::{ATTACHED, Cupti, DETACHED, OWN, Own, STUCK};
 use crate::base::{lock, warn_once};
 use crate::cuda;
@@ -56,7 +57,7 @@ impl Cupti {
         // NVIDIA's way is to do it as a driver call returns, so we make one.
         let _watch = watch();
         OWN.set(Own::Detaching);
-        let _ = self.with_trivial_callback(cuda::is_initialised);
+        let _ = self.with_trivial_callback(ANYWHERE, cuda::is_initialised);
         if OWN.get() == Own::Detaching && !cuda::is_initialised() {
             self.finalize();
         }

@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock};
 
 use super::api::{Callback, DRIVER_API, Error, Symbols};
 use super::buffers::Buffers;
-use super::calls::{ApiCall, Function, Role};
+use super::calls::{ApiCall, Function};
 use super::gate::Gate;
 use super::graphs::Graphs;
 use super::leak::LeakWatch;
@@ -123,9 +123,13 @@ impl Cupti {
         matches!(self.tariff.get(), Some(None))
     }
 
-    /// Runs `work` with a callback on `cuCtxGetCurrent`.
-    pub(super) fn with_trivial_callback<T>(&self, work: impl FnOnce() -> T) -> Result<T, Error> {
-        let is_trivial = |it: &Option<_>| matches!(it, Some(Function { role: Role::Trivial, .. }));
+    /// Runs `work` with a callback on one of the trivial functions.
+    pub(super) fn with_trivial_callback<T>(
+        &self,
+        name: &str,
+        work: impl FnOnce() -> T,
+    ) -> Result<T, Error> {
+        let is_trivial = |it: &Option<Function>| it.is_some_and(|it| it.name == name);
         let id = self.functions.iter().position(is_trivial).unwrap_or(0) as u32;
         let subscriber = self.subscriber.load(SeqCst);
         // SAFETY: the subscriber is ours, and is not used once CUPTI has been detached.

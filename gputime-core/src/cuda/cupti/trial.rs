@@ -9,6 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::api::Error;
+use super::calls::SELDOM;
 use super::graphs::Tracing;
 use super::records::GRAPH_TRACE;
 use super::session::{Cupti, OWN, Own};
@@ -125,10 +126,10 @@ impl Cupti {
         let rounds: Vec<_> = (0..ROUNDS).map(round).collect::<Option<_>>()?;
         let [launch, idle, record] = parts(&before, &rounds);
         let trivial = || {
-            let row = |_| row_of(|| driver.current_context().map(drop));
+            let row = |_| row_of(|| driver.do_little().ok());
             (0..ROUNDS).filter_map(row).map(|row| mean(&row)).min()
         };
-        let callbacks = (self.with_trivial_callback(trivial).ok()?? - trivial()?).max(0);
+        let callbacks = (self.with_trivial_callback(SELDOM, trivial).ok()?? - trivial()?).max(0);
         // The time in a call is taken between its callbacks.
         let launch = launch - callbacks;
         Some(Tariff { callbacks, idle, record, launch })

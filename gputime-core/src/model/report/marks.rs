@@ -54,7 +54,8 @@ impl Marks {
 
     /// For the GPU figures of an operation.
     pub fn of_operation(op: &Operation, report: &Report) -> Self {
-        let owner = report.functions.iter().find(|row| report.lost > 0 && row.id == op.function);
+        let rows = if report.lost > 0 { &report.functions[..] } else { &[] };
+        let owner = rows.iter().find(|row| row.id == op.function);
         let lost = owner.map_or(0, |row| row.lost);
         Self::of(Some(op.gpu_ns), op.doubt_ns, Some(op.quality)).in_function(
             &op.function,

@@ -66,6 +66,11 @@ extern "C" fn cuCtxGetCurrent(context: Out<Handle>) -> Status {
     call!(cuCtxGetCurrent, |_| context.set(thread::current_context().unwrap_or(Handle::NULL)))
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn cuCtxGetCacheConfig(config: Out<u32>) -> Status {
+    call!(cuCtxGetCacheConfig, |sim| sim.healthy_context().and_then(|_| config.set(0)))
+}
+
 /// Replaces the top of the thread's stack; null pops it.
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxSetCurrent(context: Handle) -> Status {

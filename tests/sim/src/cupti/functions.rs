@@ -9,6 +9,7 @@ const FUNCTIONS: &[&CStr] = &[
     TOO_NEW,
     c"cuCtxCreate_v2",
     c"cuCtxDestroy_v2",
+    c"cuCtxGetCacheConfig",
     c"cuCtxGetCurrent",
     c"cuCtxSynchronize",
     c"cuCtxSynchronize_v2",
