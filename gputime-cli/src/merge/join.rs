@@ -84,6 +84,7 @@ impl Merger {
             (totals.engine, totals.driver) = (report.engine.clone(), report.driver);
             (totals.off, totals.unmatched_group_by) = (true, report.unmatched_group_by.clone());
             totals.unmatched_spans.clone_from(&report.unmatched_spans);
+            totals.any_busy_ns = report.any_busy_ns;
         }
         totals.unmatched_spans.take_if(|_| report.unmatched_spans.is_none());
         let threads = totals.untimed_threads.iter().chain(&report.untimed_threads);
@@ -113,7 +114,10 @@ impl Merger {
         totals.wall_ns = totals.wall_ns.max(report.wall_ns);
         totals.sample = totals.sample.max(report.sample);
         let room = MOST_DEVICES - totals.devices.len();
-        totals.devices.extend(report.devices.iter().take(room).cloned());
+        for mut device in report.devices.iter().take(room).cloned() {
+            device.wall_ns = device.wall_ns.or(Some(report.wall_ns));
+            totals.devices.push(device);
+        }
         totals
             .memory
             .extend(report.memory.iter().take(MOST_DEVICES - totals.memory.len()).cloned());
@@ -167,7 +171,11 @@ impl Merger {
     fn finish(self) -> Report {
         let mut report = self.totals;
         report.version = VERSION;
-        report.processes.take_if(|count| *count == 1);
+        if report.processes.take_if(|count| *count == 1).is_some() {
+            report.devices.iter_mut().for_each(|device| device.wall_ns = None);
+        } else {
+            report.any_busy_ns = None;
+        }
         report.gpu_range_ns = self.range.finish();
         report.skipped.take_if(|_| self.lacks_skipped);
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::common::{assert_has, overlay, report};
+use crate::common::{Folder, assert_has, overlay, report};
 
 const US: u64 = 1000;
 
@@ -74,11 +74,82 @@ fn the_staging_of_pageable_copies_is_not_other_host_work() {
 }
 
 #[test]
-fn a_busy_gpu_is_the_limit_only_if_the_host_waits_for_it() {
-    let mostly_busy = |call| run(100, 700 * US, 300 * US, json!({}), call);
-    assert_says(mostly_busy(json!({ "wait_ns": 70_000 * US })), &["Limited by the GPU"]);
-    assert_says(mostly_busy(json!({ "launching_ns": 70_000 * US })), &["Limited by the GPU"]);
-    assert_says(mostly_busy(json!({})), &["Limited by other host work"]);
+fn timing_more_functions_does_not_change_it() {
+    let steps = run(100, 700 * US, 300 * US, json!({}), json!({ "wait_ns": 70_000 * US }));
+    let loader =
+        run(0, 0, 0, json!({}), json!({ "host_ns": 100_000 * US })).replace("step", "load");
+    for log in [steps.clone(), steps + &loader.repeat(4)] {
+        assert_says(log, &["Limited by the GPU: kernels ran for 70%"]);
+    }
+}
+
+#[test]
+fn several_gpus_have_a_verdict_on_the_host_only_if_they_are_idle_together() {
+    let on = |device: u64, late: u64| {
+        let start = 1_000_000_000 + late * device * 10_000 * US;
+        let op = json!({ "device": device, "start_ns": start, "end_ns": start + 10_000 * US });
+        run(1, 10_000 * US, 30_000 * US, op, json!({}))
+    };
+    let four = |late| String::from_iter((0..4).map(|device| on(device, late)));
+    assert_says(four(1), &["No verdict: the GPUs take turns"]);
+    assert_says(
+        four(0),
+        &["Limited by other host work", "the 4 GPUs were idle for 120.0 ms in all"],
+    );
+}
+
+#[test]
+fn a_merge_has_one_only_if_its_processes_ran_for_as_long() {
+    let [short, long] = [
+        run(100, 990 * US, 10 * US, json!({}), json!({})),
+        run(1, US, 300_000 * US, json!({}), json!({})),
+    ];
+    let folder = Folder::new().with("short", short).with("long", long);
+    assert_has(&folder.run("merge short short").ok(), &["Limited by the GPU"]);
+    assert_has(
+        &folder.run("merge short long").ok(),
+        &["No verdict: the processes ran for different"],
+    );
+}
+
+#[test]
+fn gaps_that_pending_work_may_fill_are_marked() {
+    let mut saved = report(run(10, US, 999 * US, json!({}), json!({})), "-f json").parsed();
+    saved.pending = 1;
+    assert_says(
+        saved.to_json(),
+        &["Probably limited by other host work: the GPU had no work for ≤"],
+    );
+}
+
+#[test]
+fn untimed_launches_are_not_put_down_to_a_function() {
+    let untimed = run(1000, 4 * US, 6 * US, json!({}), json!({})).replace("app::step", "");
+    let ops = String::from_iter(untimed.split_inclusive('\n').take(1000));
+    assert_says(ops + &run(100, 4 * US, 0, json!({}), json!({})), &["Launch-bound: the run took"]);
+}
+
+#[test]
+fn only_a_functions_own_lasting_memory_clears_it_of_allocating_in_a_loop() {
+    let call = json!({ "launching_ns": 1, "allocating_ns": 4000 * US, "allocations": 500 });
+    let is_found = |holder: &str| {
+        let held = json!({ "gputime": "held", "path": holder, "allocated_bytes": 99, "live_bytes": 99, "peak_bytes": 99 });
+        let log = format!(
+            "{}{}\n",
+            run(1000, 3 * US, 7 * US, json!({}), call.clone()),
+            json!({ "fields": held })
+        );
+        table(&log, "").contains("Allocation in a hot loop")
+    };
+    assert_eq!(["app::load", "app::step"].map(is_found), [true, false]);
+}
+
+#[test]
+fn a_little_pageable_copying_does_not_hide_the_rest() {
+    let copies = run(1000, 90 * US, 10 * US, json!({ "kind": "d2d" }), json!({}));
+    let one =
+        run(1, 10 * US, 0, json!({ "kind": "h2d", "pageable": true, "bytes": 1 << 20 }), json!({}));
+    assert_says(copies + &one, &["Copies dominate"]);
 }
 
 #[test]

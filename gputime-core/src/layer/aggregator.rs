@@ -7,7 +7,7 @@ use super::holdings::Holdings;
 use super::idle::IdleSums;
 use super::rows::{Rows, row_for};
 use super::sample::Sample;
-use super::sums::DeviceSums;
+use super::sums::{Busy, DeviceSums};
 use super::tally::{By, Tally, Weight};
 use super::threads::Threads;
 use super::waits::Waits;
@@ -24,6 +24,8 @@ const MOST_DEVICES: usize = 1024;
 pub struct Aggregator {
     rows: Rows,
     devices: BTreeMap<u64, DeviceSums>,
+    /// On any of them, once there are two.
+    any_busy: Option<Busy>,
     holdings: Holdings,
     idle: IdleSums,
     waits: Waits,
@@ -129,6 +131,13 @@ impl Aggregator {
         self.note(&op.engine, op.start_ns, op.end_ns);
         self.sample.add_op(op);
         self.doubt_in_ops.add(weight, op.doubt_ns);
+        if let Some((_, first)) = self.devices.first_key_value().filter(|(it, _)| **it != op.device)
+        {
+            self.any_busy.get_or_insert_with(|| first.busy.clone());
+        }
+        if let Some(any_busy) = &mut self.any_busy {
+            any_busy.add(op.start_ns, op.end_ns, weight);
+        }
         if self.devices.len() < MOST_DEVICES {
             self.devices.entry(op.device).or_default().add(op, weight);
         }
@@ -238,6 +247,7 @@ impl Aggregator {
                 .iter()
                 .map(|(index, sums)| sums.to_device(*index, scales))
                 .collect(),
+            any_busy_ns: self.any_busy.as_ref().and_then(|busy| busy.length(scales)),
             functions: self.rows.function_rows(scales, &unexplained),
             paths: self.rows.path_rows(scales, &unexplained),
             groups: self.rows.group_rows(scales),

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::rows::Rows;
+use crate::base::capped::OTHER;
 use crate::base::sum::{add, add_some, total};
 use crate::model::report::{Memory, Report, Row};
-use crate::model::schema::HeldEvent;
+use crate::model::schema::{Blind, HeldEvent};
 
-/// Twice as many as a process tells of.
-const MOST_HOLDERS: usize = 8192;
+/// As many as a process tells of on 16 devices.
+const MOST_HOLDERS: usize = 65_536;
+const MOST_DEVICES: usize = 1024;
 
 #[derive(Clone, Default)]
 struct Holding {
@@ -39,6 +41,11 @@ impl Holdings {
         if self.0.len() < MOST_HOLDERS || self.0.contains_key(&key) {
             let holding = self.0.entry(key).or_default();
             (holding.row, holding.latest) = (rows.path_or_untimed(&held.path), held.clone());
+        } else if self.0.len() < MOST_HOLDERS + MOST_DEVICES {
+            let (path, missed) = (OTHER.into(), format!("{}:1", Blind::Overflow).into());
+            let latest = HeldEvent { device: held.device, path, missed, ..HeldEvent::default() };
+            let mark = Holding { latest, row: rows.path(OTHER), before: [0; 2] };
+            self.0.entry((held.device, OTHER.to_owned())).or_insert(mark);
         }
     }
 

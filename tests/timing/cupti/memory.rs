@@ -215,8 +215,26 @@ fn under_sampling_the_outermost_function_is_exact_and_its_callees_are_marked() {
         assert_eq!(bytes(&report, "step"), [64 * (MIB + 1024), 0, MIB + 1024]);
         let table = report.to_string();
         let lines = table.split_once("\nmemory of").unwrap().1.lines().skip(1).take(2);
-        lines
-            .for_each(|line| assert_eq!(line.contains('≥'), line.starts_with("attend"), "{table}"));
+        lines.for_each(|line| {
+            assert_eq!(
+                [line.contains('≥'), line.contains('≤')],
+                [line.starts_with("attend"), line.starts_with("step")],
+                "{table}"
+            )
+        });
+    });
+}
+
+#[test]
+fn once_cupti_has_stopped_no_figure_passes_for_exact() {
+    own_process(&[super::SIMULATED, &[MEMORY]].concat(), || {
+        let (timing, gpu) = early();
+        let weights = timing.run(|| load(&gpu));
+        sim::fail_cupti();
+        drop(weights);
+        let table = timing.report().to_string();
+        let line = table.lines().rfind(|line| line.starts_with("load")).unwrap();
+        assert!(line.matches('≈').count() == 5 && table.contains("holds ≈64.00 MiB"), "{table}");
     });
 }
 

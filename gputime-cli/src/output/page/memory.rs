@@ -28,10 +28,9 @@ pub(super) fn holders(functions: &[Row], report: &Report, labels: &Labels) -> Li
     let mut rows = Vec::from_iter(functions.iter().filter(|row| row.peak_bytes.is_some()));
     rows.sort_by_key(|row| Reverse((held(row), row.allocated_bytes)));
     let peak = report.memory.iter().map(|memory| memory.peak_bytes).reduce(u64::saturating_add);
-    let floor = report.memory.iter().any(|memory| Marks::of_memory(memory).floor);
     let line = |row: &Row| {
-        let marks = Marks::of_held(row, report);
-        let share = Field::share(held(row), peak, marks.over(Marks { floor, ..Marks::default() }));
+        let [marks, of_share] = Marks::of_held_itself(row, report);
+        let share = Field::share(held(row), peak, of_share);
         let own = [
             (Column::new("function", ""), Field::name(&labels.of(&row.id))),
             (Column::new("self", "At the peak, without callees"), Field::bytes(held(row), marks)),

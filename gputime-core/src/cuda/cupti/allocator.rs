@@ -104,6 +104,8 @@ unsafe fn news(
         let answer = match deal {
             _ if !succeeded => Answer::Refused,
             _ if dealing.is_captured => Answer::Hidden(Blind::Graph),
+            // Nothing says which device it is on.
+            _ if data.context.is_null() => Answer::Hidden(Blind::Indirect),
             Deal::Reserves => Answer::Hidden(Blind::Indirect),
             Deal::Makes(why) => Answer::Hidden(why),
             _ => Answer::Given {

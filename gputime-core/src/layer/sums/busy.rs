@@ -6,18 +6,18 @@ use crate::layer::tally::{By, Tally, Weight};
 
 /// A union of operations' intervals, some of which may stand for several.
 #[derive(Clone, Default)]
-pub(super) struct Busy {
+pub(in crate::layer) struct Busy {
     pub(super) set: IntervalSet,
     summed: Tally,
 }
 
 impl Busy {
-    pub(super) fn add(&mut self, start: u64, end: u64, weight: Weight) {
+    pub(in crate::layer) fn add(&mut self, start: u64, end: u64, weight: Weight) {
         self.set.insert(start, end);
         self.summed.add(weight, end.saturating_sub(start));
     }
 
-    pub(super) fn length(&self, scales: &Scales) -> Option<u64> {
+    pub(in crate::layer) fn length(&self, scales: &Scales) -> Option<u64> {
         let summed = self.summed.scaled(scales, By::Gpu)?;
         Some(scaled_union(&self.set, self.summed.timed(), summed, scales))
     }

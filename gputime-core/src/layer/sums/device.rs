@@ -11,7 +11,7 @@ pub(in crate::layer) struct DeviceSums {
     name: String,
     gpu: Tally,
     doubt: Tally,
-    busy: Busy,
+    pub(in crate::layer) busy: Busy,
     /// Without the copies.
     computing: Busy,
     /// With the staging of copies.
@@ -64,6 +64,7 @@ impl DeviceSums {
             computing_ns: Some(computing_ns.min(busy_ns)),
             copying_ns: Some(staged_ns.saturating_sub(computing_ns)),
             launch_gaps_ns: Some(fed_ns.saturating_sub(staged_ns)),
+            wall_ns: None,
             peak_bandwidth: self.peak_bandwidth,
         }
     }

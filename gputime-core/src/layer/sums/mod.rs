@@ -6,6 +6,7 @@ mod host;
 mod operation;
 mod row;
 
+pub(super) use self::busy::Busy;
 pub(super) use self::device::DeviceSums;
 pub use self::operation::OpSums;
 pub use self::row::RowSums;

@@ -21,9 +21,12 @@ type Finding = (u64, String);
 pub fn findings(report: &Report, labels: &Labels) -> Vec<String> {
     let verdict = Verdict::of(report);
     let idle_ns = verdict.as_ref().map_or(0, |verdict| verdict.shares.idle_ns());
+    let least = in_all(LEAST_NS.max(report.wall_ns / 10), report);
     let mut all = match verdict.and_then(|verdict| verdict.limit) {
         Some(Limit::Gpu) => vec![underfilled(report, labels), pageable(report, labels)],
-        Some(Limit::Copies) => vec![pageable(report, labels).or_else(|| copies(report))],
+        Some(Limit::Copies) => {
+            vec![pageable(report, labels).filter(|(ns, _)| *ns >= least).or_else(|| copies(report))]
+        }
         Some(limit) => vec![
             match limit {
                 Limit::Launching => launch_bound(report, labels, idle_ns),
@@ -36,7 +39,6 @@ pub fn findings(report: &Report, labels: &Labels) -> Vec<String> {
         None => vec![kept_up(report, labels), copies(report)],
     };
     all.push(slow_first_call(report, labels));
-    let least = LEAST_NS.max(report.wall_ns / 10).saturating_mul(report.processes.unwrap_or(1));
     let mut found: Vec<_> = all.into_iter().flatten().filter(|(ns, _)| *ns >= least).collect();
     found.sort_by_key(|(ns, _)| Reverse(*ns));
     found.into_iter().take(MOST_FINDINGS).map(|(_, text)| text).collect()
@@ -51,15 +53,15 @@ fn in_all(ns: u64, report: &Report) -> u64 {
 fn launch_bound(report: &Report, labels: &Labels, idle_ns: u64) -> Option<Finding> {
     let row = report.outermost().max_by_key(|row| (row.launches, row.host_ns))?;
     let kernels = report.operations.iter().flatten().filter(|op| op.kind == OpKind::Kernel);
-    let (who, marks, count, host_ns, gpu_ns) = match row.launches.filter(|_| row.id != UNTIMED) {
+    let all = total(kernels.map(|op| op.count));
+    let (who, marks, count, host_ns, gpu_ns) = match row.launches.filter(|count| *count > all / 2) {
         Some(count) => {
             let host_ns = row.host_ns.saturating_sub(row.wait_ns);
             (labels.of(&row.id), Marks::of_row(row, report), count, host_ns, row.gpu_ns?)
         }
         None => {
-            let (count, wall_ns) =
-                (total(kernels.map(|op| op.count)), in_all(report.wall_ns, report));
-            ("the run".to_owned(), Marks::of_report(report), count, wall_ns, report.gpu_ns?)
+            let wall_ns = in_all(report.wall_ns, report);
+            ("the run".to_owned(), Marks::of_report(report), all, wall_ns, report.gpu_ns?)
         }
     };
     (count >= MANY).then(|| {
@@ -83,8 +85,15 @@ fn host_work(report: &Report, labels: &Labels) -> Option<Finding> {
             id => format!("in {}", labels.of(id)),
         };
         let time = Marks { bound: report.pending > 0, ..Marks::default() }.time(idle.idle_ns);
-        let text = format!("Host work: the GPU was idle for {time} while the host was {place}.");
-        return Some((idle.idle_ns, format!("{text} {REMEDY}")));
+        let (gpus, each_ns) = match report.devices.len() as u64 {
+            ..2 => (format!("the GPU was idle for {time}"), idle.idle_ns),
+            count => (
+                format!("the {count} GPUs were idle for {time} in all"),
+                in_all(idle.idle_ns / count, report),
+            ),
+        };
+        let text = format!("Host work: {gpus} while the host was {place}.");
+        return Some((each_ns, format!("{text} {REMEDY}")));
     }
     let waits = report.own(|row| row.wait_ns);
     let own = |row: &Row| Some(row.host_self_ns?.saturating_sub(*waits.get(&*row.id)?));
@@ -98,7 +107,11 @@ fn host_work(report: &Report, labels: &Labels) -> Option<Finding> {
 fn allocating(report: &Report, labels: &Labels) -> Option<Finding> {
     let part = |figure: fn(HostParts) -> u64| move |row: &Row| row.host_parts.map_or(0, figure);
     let (time, count) = (part(|it| it.allocating_ns), part(|it| it.allocations));
-    let is_loop = |row: &&Row| count(row) >= MANY;
+    // Memory that is known to stay is a model being loaded. In an interval, more can be live than is new.
+    let stays = |(live, all): (u64, u64)| (all - all / 10..=all).contains(&live) && all > 0;
+    let is_loop = |row: &&Row| {
+        count(row) >= MANY && !row.live_bytes.zip(row.allocated_bytes).is_some_and(stays)
+    };
     let loops = report.outermost().filter(is_loop);
     let (all_ns, all) = (total(loops.clone().map(time)), total(loops.map(count)));
     let (id, _) = report.own(count).into_iter().max_by_key(|(_, count)| *count)?;
@@ -109,10 +122,7 @@ fn allocating(report: &Report, labels: &Labels) -> Option<Finding> {
         marks.time(all_ns),
         labels.of(id),
     );
-    // Memory that stays is a model being loaded, if that is known.
-    let bytes = |figure: fn(&super::Memory) -> u64| total(report.memory.iter().map(figure));
-    let is_kept = bytes(|it| it.live_bytes) > bytes(|it| it.allocated_bytes) / 10 * 9;
-    (!is_kept).then_some((all_ns, text))
+    Some((all_ns, text))
 }
 
 /// A region cannot count its launches, and holds the gaps between them. But if it ends as soon as the

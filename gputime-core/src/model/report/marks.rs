@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Device, Memory, Operation, Report, Row, UNTIMED};
 use crate::base::units::{Bytes, Time, bandwidth, percent};
-use crate::model::schema::{OpKind, Quality};
+use crate::model::schema::{Blind, OpKind, Quality};
 
 /// What is wrong with a figure. Unlike a [`Quality`], it can be several things at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -109,14 +109,29 @@ impl Marks {
 
     /// For a row's bytes of memory. In a call that a sample leaves out, all is the outermost function's.
     pub fn of_held(row: &Row, report: &Report) -> Self {
-        let is_callee = |path: &Row| path.id == row.id && path.path.len() > 1;
-        let lacks_calls = report.sample > 1 && report.paths.iter().any(is_callee);
-        Self { floor: lacks_calls || row.missed_allocations.is_some(), ..Self::default() }
+        let lacks_calls = report.sample > 1 && Self::has_path(row, report, |depth| depth > 1);
+        let is_stale = report.memory.iter().any(|memory| Self::of_memory(memory).bound);
+        let floor = lacks_calls || is_stale || row.missed_allocations.is_some();
+        Self { floor, bound: is_stale, ..Self::default() }
     }
 
-    /// For a device's bytes of memory.
+    /// For the part of those that is not its callees', and for that part's share of the peak.
+    pub fn of_held_itself(row: &Row, report: &Report) -> [Self; 2] {
+        let mut own = Self::of_held(row, report);
+        own.bound |= report.sample > 1
+            && row.id != UNTIMED
+            && Self::has_path(row, report, |depth| depth == 1);
+        [own, report.memory.iter().map(Self::of_memory).fold(own, Self::over)]
+    }
+
+    fn has_path(row: &Row, report: &Report, has_depth: fn(usize) -> bool) -> bool {
+        report.paths.iter().any(|path| has_depth(path.path.len()) && path.id == row.id)
+    }
+
+    /// For a device's bytes of memory. Once CUPTI has stopped, frees are missed too.
     pub fn of_memory(memory: &Memory) -> Self {
-        Self { floor: !memory.missed.is_empty(), ..Self::default() }
+        let bound = memory.missed.contains_key(&Blind::Stopped);
+        Self { floor: !memory.missed.is_empty(), bound, ..Self::default() }
     }
 
     /// Those that also apply to the same calls' count and host time.

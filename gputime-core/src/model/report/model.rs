@@ -58,6 +58,9 @@ pub struct Report {
     /// The devices that did timed work. Empty without operation events.
     #[serde(default)]
     pub devices: Vec<Device>,
+    /// If one process used several devices, the time in which any of them was busy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub any_busy_ns: Option<u64>,
     /// A row for each function, most GPU time first.
     pub functions: Vec<Row>,
     /// A row for each call path, callers before their callees.
@@ -327,6 +330,9 @@ pub struct Device {
     /// The time between its operations that launching explains: up to 25 µs of each gap.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch_gaps_ns: Option<u64>,
+    /// In a merge, the wall time of its own process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wall_ns: Option<u64>,
     /// The peak bandwidth of its memory, in bytes a second.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_bandwidth: Option<u64>,

@@ -234,7 +234,7 @@ fn memory(report: &Report) -> Vec<String> {
             Blind::Overflow => format!("{allocations} that came while too many were live"),
             _ => format!("{allocations} (`{why}`, which a newer gputime can explain)"),
         };
-        format!("Memory marked ≥ lacks {what}.")
+        format!("Memory marked {} lacks {what}.", if why == Blind::Stopped { "≈" } else { "≥" })
     };
     let mut notes = Vec::from_iter(missed.into_iter().map(lack));
     if report.sample > 1 && !report.memory.is_empty() {

@@ -1,6 +1,6 @@
 //! What limits the run as a whole.
 //!
-//! It goes by the busiest device's time and by the outermost calls, so timing more callees changes nothing.
+//! It goes by the busiest device's time, so timing more functions changes nothing.
 //! Where the figures can be read in several ways, there is a verdict only if they all lead to it.
 
 use std::fmt;
@@ -113,12 +113,10 @@ impl Shares {
         self.kernels_ns + self.copies_ns + self.idle_ns()
     }
 
-    /// A device that is busy for most of the time may still only be keeping up. That shows in a host that
-    /// `never_waits`, or in many short gaps.
-    fn limit(&self, never_waits: bool) -> Limit {
+    /// A device that is busy for most of the time may still only be keeping up. Many short gaps show that.
+    fn limit(&self) -> Limit {
         let share = |ns: u64| ns as f64 / self.wall_ns() as f64;
-        let keeps_up = never_waits || share(self.launching_ns) > 0.25;
-        let is_on_host = share(self.idle_ns()) > if keeps_up { 0.15 } else { 0.5 };
+        let is_on_host = share(self.idle_ns()) > 0.5 || share(self.launching_ns) > 0.25;
         match is_on_host {
             true if self.launching_ns > self.other_ns => Limit::Launching,
             true => Limit::Host,
@@ -135,20 +133,6 @@ fn on_device(device: &Device, report: &Report, figure: impl Fn(&Operation) -> u6
     (sum as f64 * device.busy_ns as f64 / all.max(1) as f64) as u64
 }
 
-/// The time that the outermost calls did not spend blocked, and whether that is nearly all the time.
-fn at_work(report: &Report) -> (u64, bool) {
-    let blocked = |row: &super::Row| {
-        // Launches that are this slow have waited for room in their stream.
-        let usual = row.launches.unwrap_or(0).saturating_mul(2 * LAUNCH_GAP_NS);
-        let slow = row.host_parts.map_or(0, |parts| parts.launching_ns.saturating_sub(usual));
-        row.wait_ns.saturating_add(slow)
-    };
-    let host_ns = total(report.outermost().map(|row| row.host_ns));
-    let working_ns = host_ns.saturating_sub(total(report.outermost().map(blocked)));
-    let all_ns = host_ns.max(report.wall_ns.saturating_mul(report.processes.unwrap_or(1)));
-    (working_ns, working_ns > all_ns - all_ns / 4)
-}
-
 impl Verdict {
     /// `None` if no GPU work is known of.
     pub fn of(report: &Report) -> Option<Self> {
@@ -161,8 +145,8 @@ impl Verdict {
         let as_read = Shares::of(device, report);
         let shares = as_read.without(device, report, |op| bias(op, BIAS_NS[0]));
 
-        let (working_ns, is_always_at_work) = at_work(report);
-        let limit_of = |shares: Shares| shares.limit(is_always_at_work && report.sight().sees_all);
+        let working_ns =
+            total(report.outermost().map(|row| row.host_ns.saturating_sub(row.wait_ns)));
         // A region runs dry only while the host is at work in it. Other doubt that outlasts a launch is
         // a wait for other work, and the device was busy with that. That of a pageable copy is its staging.
         let gaps = |op: &Operation| match op.kind {
@@ -173,10 +157,15 @@ impl Verdict {
         let emptiest =
             as_read.without(device, report, |op| gaps(op).saturating_add(bias(op, BIAS_NS[1])));
         let unexplained = total(report.outermost().filter_map(|row| row.unexplained_wait_ns));
-        let limit = limit_of(shares);
-        let differs = |other: Shares| limit_of(other) != limit;
+        let elsewhere = report.any_busy_ns.unwrap_or(0).saturating_sub(device.busy_ns);
+        let limit = shares.limit();
+        let differs = |other: Shares| other.limit() != limit;
         let obstacle = if report.has_gaps() || Marks::of_wall(report).floor {
             Some("nothing is known of a part of the run.")
+        } else if device.wall_ns.is_some_and(|ns| ns < report.wall_ns - report.wall_ns / 5) {
+            Some("the processes ran for different times. Each has a verdict of its own.")
+        } else if differs(shares.with(elsewhere)) {
+            Some("the GPUs take turns, so each is idle while another works.")
         } else if report.lost > 0 && differs(shares.with(u64::MAX)) {
             Some("the work that was lost may have filled the gaps.")
         } else if differs(shares.with(unexplained)) {
@@ -190,6 +179,8 @@ impl Verdict {
             None
         };
         let mut marks = Marks::of_device(device, report);
+        // Work that is still to be reported looks like a gap.
+        marks.floor |= report.pending > 0;
         if shares.launching_ns - as_read.launching_ns > report.wall_ns / 100 {
             (marks.bound, marks.floor) = (true, true);
         }
@@ -201,7 +192,11 @@ impl Verdict {
             && match limit {
                 Limit::Gpu | Limit::Copies => true,
                 Limit::Launching => device.launch_gaps_ns.is_some(),
-                Limit::Host => report.sight().sees_all,
+                // Or else work that is not in the report may fill the gaps, or be what they wait for.
+                Limit::Host => {
+                    let is_alone = report.devices.len() == 1 || report.any_busy_ns.is_some();
+                    report.sight().sees_all && report.pending == 0 && is_alone
+                }
             };
         let (cause, reason) = explain(limit, [shares, emptiest], marks, report);
         let heading =

@@ -56,15 +56,14 @@ impl Table<'_> {
             list.figures(heading, |row| marks(row).bytes(pick(row).unwrap_or(0)))
         };
         let peak = total(report.memory.iter().map(|memory| memory.peak_bytes));
-        let floor = report.memory.iter().any(|memory| Marks::of_memory(memory).floor);
-        let share =
-            |row: &&Row| (Some(held(row)), marks(row).over(Marks { floor, ..Marks::default() }));
+        let own = |row: &Row| Marks::of_held_itself(row, report);
+        let share = |row: &&Row| (Some(held(row)), own(row)[1]);
         let columns = [
             list.names("memory of", |row| self.label(row)),
             bytes("allocated", &|row| row.allocated_bytes),
             bytes("live", &|row| row.live_bytes),
             bytes("at the peak", &|row| row.peak_bytes),
-            bytes("self", &|row| Some(held(row))),
+            list.figures("self", |row| own(row)[0].bytes(held(row))),
             shares(list.rows.iter().map(share), Some(peak)),
         ];
         self.section(f, &list, columns)?;
