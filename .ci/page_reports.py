@@ -53,7 +53,7 @@ def report(paths, operations, group="prefill", device="Made-up GPU", **more):
     card = dict(index=0, name=device, gpu_ns=gpu_ns, busy_ns=gpu_ns, peak_bandwidth=10**12)
     return dict(
         version=1, engine="cupti", lost=0, pending=0, sample=1, wall_ns=3 * gpu_ns, gpu_ns=gpu_ns,
-        devices=[card | dict(copying_ns=gpu_ns // 10, launch_gaps_ns=3 * gpu_ns // 2)],
+        devices=[card | dict(computing_ns=gpu_ns * 9 // 10, copying_ns=gpu_ns // 10, launch_gaps_ns=3 * gpu_ns // 2)],
         paths=paths, functions=pathless(paths), groups=pathless(paths[:2], group=group),
         path_operations=operations, operations=pathless(operations),
         group_operations=pathless(operations[:2], group=group),

@@ -203,9 +203,10 @@ fn only_the_three_largest_findings_are_given() {
 
 #[test]
 fn a_filter_does_not_change_it() {
-    let other = run(1, US, 0, json!({}), json!({})).replace("app::step", "app::tiny");
-    let log = run(100, 700 * US, 300 * US, json!({}), json!({})) + &other;
-    for options in ["--filter tiny", "--filter tiny --by path"] {
-        assert_has(&table(&log, options), &["Limited by other host work"]);
+    // It takes the bias of all the operations to tell this from a busy GPU.
+    let tiny = |count| run(count, 6 * US, US / 2, json!({}), json!({ "engine": "events" }));
+    let log = tiny(1000) + &tiny(1).replace("app::step", "app::other");
+    for options in ["--filter other", "--filter other --by path"] {
+        assert_has(&table(&log, options), &["Limited by launching"]);
     }
 }
