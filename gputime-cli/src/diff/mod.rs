@@ -81,6 +81,7 @@ impl Diff {
         let [before, after] = subjects::of_runs([&old, &new], self.by);
         let mut comparisons = self.compare([(&before, &old), (&after, &new)]);
         let compared = comparisons.iter().filter(|(_, it)| it.verdict != Verdict::NoFigure).count();
+        let listed = comparisons.len();
         let paths = (self.by == By::Function).then(|| subjects::of_runs([&old, &new], By::Path));
         if let Some([before, after]) = &paths {
             let hidden = hidden(self.compare([(before, &old), (after, &new)]), &comparisons);
@@ -90,7 +91,7 @@ impl Diff {
         let count = |verdict| comparisons.iter().filter(|(_, c)| c.verdict == verdict).count();
         let (slower, unclear) = (count(Verdict::Slower), count(Verdict::Unclear));
 
-        let summary = self.summary(compared, slower, unclear);
+        let summary = self.summary(compared, comparisons.len() > listed, slower, unclear);
         let cells = comparisons.iter().map(|(it, c)| self.cells(it.label.clone(), c));
         let added = self.only_in("added", (&after, &new), &before);
         let removed = self.only_in("removed", (&before, &old), &after);
@@ -140,7 +141,7 @@ impl Diff {
         comparisons.collect()
     }
 
-    fn summary(&self, compared: usize, slower: usize, unclear: usize) -> String {
+    fn summary(&self, compared: usize, has_paths: bool, slower: usize, unclear: usize) -> String {
         let figure = if self.metric == Metric::Gpu { "GPU time" } else { "latency" };
         let noun = self.by.noun();
         let (subjects, limit) = (counted(compared as u64, noun), self.fail_above);
@@ -152,8 +153,9 @@ impl Diff {
             0 => "No regression".to_owned(),
             _ => counted(slower as u64, "regression"),
         };
+        let paths = if has_paths { " and their paths" } else { "" };
         let unclear = if unclear > 0 { format!("; {unclear} unclear") } else { String::new() };
-        format!("{verdict} above {limit}% in {figure} per call, of {subjects}{unclear}")
+        format!("{verdict} above {limit}% in {figure} per call, of {subjects}{paths}{unclear}")
     }
 
     fn cells(&self, label: String, comparison: &Comparison) -> Vec<(&'static str, Cell)> {

@@ -82,7 +82,9 @@ fn needless_callers(paths: &BTreeSet<&[String]>) -> BTreeSet<String> {
         return BTreeSet::new();
     }
     let inner = BTreeSet::from_iter(first.iter().flat_map(|outline| outline.iter().skip(1)));
-    for id in inner.into_iter().filter(|_| paths.len() <= MOST_PATHS) {
+    // Without the direct caller, the one before it would seem to be that.
+    let is_direct = |id: &String| paths.iter().any(|path| path.iter().nth_back(1) == Some(id));
+    for id in inner.into_iter().filter(|id| paths.len() <= MOST_PATHS && !is_direct(id)) {
         if needless.insert((*id).clone()) && outlines(&needless).len() < paths.len() {
             needless.remove(*id);
         }
@@ -149,5 +151,26 @@ fn short(id: &str, name: &str) -> String {
         Some(first) if first.is_uppercase() => format!("{owner}::{name}"),
         _ if name.starts_with('(') => format!("{owner} {name}"),
         _ => name.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::report::Row;
+
+    #[test]
+    fn a_path_keeps_its_first_telling_caller_and_its_direct_one() {
+        let row = |text: &str| Row {
+            id: "f".to_owned(),
+            path: text.split(' ').map(str::to_owned).collect(),
+            ..Row::default()
+        };
+        let paths =
+            ["main a block attn f", "main a block mlp f", "main b block attn f", "main b f"];
+        let report = Report { paths: paths.map(row).into(), ..Report::default() };
+        let labels = Labels::new(&report);
+        let found = Vec::from_iter(report.paths.iter().map(|row| labels.of_path(&row.path)));
+        assert_eq!(found, ["a > attn > f", "a > mlp > f", "b > attn > f", "b > f"]);
     }
 }
