@@ -1,64 +1,81 @@
-//! What did each request to my server cost the GPU?
+//! What did each request to my server cost the GPU, and which were the slow ones?
 //!
-//! Requests are tasks that share threads and streams. There is no gputime layer here, only `fmt`:
-//! each request logs one line when its work has finished, with its own GPU time and span fields.
-//! Each token takes 1 ms of GPU time.
+//! Requests are tasks that move between threads. With no argument there is no gputime layer, only
+//! `fmt`, and each of a few requests logs one line when its work has finished.
+//!
+//! With a number, it serves that many and prints the table. Each takes about 1 ms of GPU time, but for
+//! five whose prompts take 100 ms. This keeps those five in a timeline, and the report for `gputime top`:
+//!
+//! ```sh
+//! GPUTIME_SLOW=50ms GPUTIME_TRACE=slow.json GPUTIME_JSON=run.json cargo run --release --example server 10000
+//! ```
 
 use std::error::Error;
 use std::io::{IsTerminal, stdout};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cudarc::driver::{CudaStream, DriverError, PushKernelArg};
 use gputime::gpu_timed;
 use gputime_testkit::{Gpu, ONE_THREAD};
-use tokio::sync::Mutex;
-use tokio::task::JoinSet;
-use tracing::{Instrument, info_span};
+use tokio::task::{JoinSet, block_in_place, yield_now};
 
-const TOKEN_NS: u64 = 1_000_000;
+const STREAMS: u64 = 3;
+const PROMPT_TOKEN_NS: u64 = 1_000;
+const STEP_NS: u64 = 100_000;
 
-#[gpu_timed(fields(tokens = tokens))]
-async fn generate(
-    gpu: &Gpu,
-    stream: &Mutex<Arc<CudaStream>>,
-    tokens: u64,
-) -> Result<(), DriverError> {
-    for _ in 0..tokens {
-        {
-            // Without the lock, another thread's launch could fall between this one's events.
-            let turn = stream.lock().await;
-            // The attribute knows a stream by its type, and does not see through this guard.
-            let stream: &CudaStream = &turn;
-            // SAFETY: `spin` takes one `u64`, and touches no memory.
-            unsafe { stream.launch_builder(&gpu.spin).arg(&TOKEN_NS).launch(ONE_THREAD) }?;
-        }
+#[gpu_timed(level = "debug")]
+fn prefill(gpu: &Gpu, stream: &CudaStream, prompt: u64) -> Result<(), DriverError> {
+    let ns = prompt * PROMPT_TOKEN_NS;
+    // SAFETY: `spin` takes one `u64`, and touches no memory.
+    unsafe { stream.launch_builder(&gpu.spin).arg(&ns).launch(ONE_THREAD) }.map(drop)
+}
+
+#[gpu_timed(level = "debug")]
+fn decode(gpu: &Gpu, stream: &CudaStream) -> Result<(), DriverError> {
+    // SAFETY: as above.
+    unsafe { stream.launch_builder(&gpu.spin).arg(&STEP_NS).launch(ONE_THREAD) }.map(drop)
+}
+
+#[gpu_timed(fields(id = id, prompt = prompt))]
+async fn request(gpu: &Gpu, stream: &CudaStream, id: u64, prompt: u64) -> Result<(), DriverError> {
+    prefill(gpu, stream, prompt)?;
+    for _ in 0..8 {
+        decode(gpu, stream)?;
         // Other requests run meanwhile, and this one may resume on another thread.
-        tokio::time::sleep(Duration::from_millis(1)).await;
+        yield_now().await;
     }
-    Ok(())
+    block_in_place(|| stream.synchronize())
 }
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> Result<(), Box<dyn Error>> {
+    let count = std::env::args().nth(1).map(|count| count.parse::<u64>()).transpose()?;
+    let _report = count.map(|_| gputime::init());
+    if count.is_none() {
+        tracing_subscriber::fmt().with_ansi(stdout().is_terminal()).init();
+    }
     let gpu = Arc::new(Gpu::new()?);
     println!("{}", gpu.banner());
-    tracing_subscriber::fmt().with_ansi(stdout().is_terminal()).init();
 
-    let streams = (0..3).map(|_| gpu.context.new_stream().map(Mutex::new).map(Arc::new));
-    let streams = streams.collect::<Result<Vec<_>, _>>()?;
-    let users = ["ada", "grace", "edsger", "barbara", "donald", "frances"];
-    let mut requests = JoinSet::new();
-    for ((number, user), stream) in (1..).zip(users).zip(streams.iter().cycle()) {
-        let (gpu, stream) = (Arc::clone(&gpu), Arc::clone(stream));
-        let request = async move { generate(&gpu, &stream, 2 * number).await };
-        requests.spawn(request.instrument(info_span!("request", number, user)));
+    let is_long = move |id| count.is_some_and(|count| (1..=5).any(|n| id == count * n / 6));
+    let (count, began, mut workers) = (count.unwrap_or(6), Instant::now(), JoinSet::new());
+    for first in 0..STREAMS {
+        let (stream, gpu) = (gpu.context.new_stream()?, Arc::clone(&gpu));
+        workers.spawn(async move {
+            for id in (first..count).step_by(STREAMS as usize) {
+                let prompt = if is_long(id) { 100_000 } else { 100 + id * 37 % 200 };
+                request(&gpu, &stream, id, prompt).await?;
+            }
+            Ok::<_, DriverError>(())
+        });
     }
-    for outcome in requests.join_all().await {
+    for outcome in workers.join_all().await {
         outcome?;
     }
+    println!("{count} requests in {:.4} s", began.elapsed().as_secs_f64());
 
-    // The last requests have returned, but their work is still on the GPU.
+    // The last requests have returned, but may not have been logged.
     if !gputime::flush(Duration::from_secs(5)).complete {
         return Err("some requests were not logged in time".into());
     }

@@ -13,6 +13,8 @@ pub use gputime_core::{AsStream, CalibrateError, Calibration, Engine, Flushed, R
 pub use report::Report;
 
 gputime_core::__unless_off!({
+    #[cfg(feature = "metrics")]
+    pub use gputime_core::metrics_layer;
     #[cfg(feature = "nvtx")]
     pub use gputime_core::nvtx_layer;
     #[cfg(feature = "opentelemetry")]
@@ -45,7 +47,12 @@ mod manual {
     struct Budget;
     #[doc = include_str!("../docs/formats.md")]
     struct Formats;
-    #[cfg(all(feature = "nvtx", feature = "opentelemetry", feature = "prometheus"))]
+    #[cfg(all(
+        feature = "metrics",
+        feature = "nvtx",
+        feature = "opentelemetry",
+        feature = "prometheus"
+    ))]
     #[doc = include_str!("../docs/integrations.md")]
     struct Integrations;
 }
@@ -60,9 +67,9 @@ pub mod benchmark {
 /// The data of a [`Report`].
 pub mod report {
     pub use gputime_core::{
-        Blind, Device, Distribution, DriverStatus, FirstCall, HostParts, Idle, Loss, Memory,
-        OpKind, Operation, Overhead, Quality, ReadError, Report, Row, Shape, UntimedThreads,
-        Windows,
+        Blind, CallPart, Device, Distribution, DriverStatus, FirstCall, HostParts, Idle, Loss,
+        Memory, OpKind, Operation, Overhead, Quality, ReadError, Report, Row, Shape, SlowCall,
+        UntimedThreads, Windows,
     };
 }
 

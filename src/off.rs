@@ -53,6 +53,11 @@ inlined! {
 
     pub fn window(_: Duration) {}
 
+    #[cfg(feature = "metrics")]
+    pub fn metrics_layer<S: Subscriber>() -> impl Layer<S> + Send + Sync {
+        NO_LAYER
+    }
+
     #[cfg(feature = "nvtx")]
     pub fn nvtx_layer<S: Subscriber>() -> impl Layer<S> + Send + Sync {
         NO_LAYER
@@ -87,7 +92,7 @@ macro_rules! settings {
 impl Builder {
     settings!(enabled(bool), engine(Engine), split_graphs(bool), sample(u32), detach(bool));
     settings!(max_pending(u32), group_by(impl Into<String>), cupti_path(impl Into<PathBuf>));
-    settings!(json(impl Into<PathBuf>), trace(impl Into<PathBuf>));
+    settings!(json(impl Into<PathBuf>), trace(impl Into<PathBuf>), slow(Duration));
     settings!(spans(impl Into<String>), adopt(bool), memory(bool), budget(f64));
 
     #[inline(always)]

@@ -11,6 +11,7 @@ mod output;
 mod diff;
 mod doctor;
 mod merge;
+mod top;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,7 +20,7 @@ use clap::{Parser, Subcommand};
 
 use crate::message::Result;
 
-/// Prints, merges and compares gputime's saved reports and JSON logs.
+/// Prints, follows, merges and compares gputime's saved reports and JSON logs.
 #[derive(Parser)]
 #[command(name = "gputime", version)]
 struct Arguments {
@@ -42,6 +43,8 @@ enum Command {
     Merge(merge::Merge),
     /// Compare two runs call by call. Exits with 1 on a regression
     Diff(diff::Diff),
+    /// Follow the reports of running programs
+    Top(top::Top),
     /// Say what driver, devices and CUPTI this machine has
     Doctor,
 }
@@ -55,6 +58,7 @@ fn run(command: Command) -> Result<ExitCode> {
         }
         Command::Merge(merge) => merge.run()?,
         Command::Diff(diff) => return diff.run(),
+        Command::Top(top) => top.run()?,
         Command::Doctor => output::print(&doctor::findings())?,
     }
     Ok(ExitCode::SUCCESS)

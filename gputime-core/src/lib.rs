@@ -10,6 +10,8 @@ mod base;
 #[allow(unsafe_code)]
 mod sys;
 
+mod disk;
+
 mod model;
 
 #[allow(unsafe_code)]
@@ -50,8 +52,8 @@ pub use crate::engine::{CalibrateError, Calibration, Engine};
 #[allow(unused_imports, reason = "each exporter is behind a feature")]
 pub use crate::export::*;
 pub use crate::model::report::{
-    Device, Distribution, FirstCall, HostParts, Idle, Memory, Operation, Overhead, ReadError,
-    Report, Row, Shape, UntimedThreads, Windows,
+    CallPart, Device, Distribution, FirstCall, HostParts, Idle, Memory, Operation, Overhead,
+    ReadError, Report, Row, Shape, SlowCall, UntimedThreads, Windows,
 };
 pub use crate::model::schema::{Blind, DriverStatus, Loss, OpKind, Quality};
 pub use crate::process::{Flushed, calibrate, flush, is_enabled, set_enabled, window};
@@ -71,8 +73,8 @@ pub mod internal {
     pub use crate::cuda::{DeviceFacts, Survey};
     pub use crate::layer::{Aggregator, OpSums, RangeSum, RowSums};
     pub use crate::model::report::{
-        Labels, Limit, Marks, Recorder, Shares, Table, UNTIMED, VERSION, Verdict, findings,
-        headline, notes, unseen_work,
+        Labels, Limit, Marks, Recorder, Run, Shares, Table, UNTIMED, VERSION, Verdict, branches,
+        findings, headline, notes, shares, unseen_work,
     };
     pub use crate::model::schema::{CallEvent, DroppedEvent, Event, OpEvent, SkippedEvent};
     pub use crate::model::schema::{CostEvent, HeldEvent, MemoryEvent, WindowEvent};

@@ -8,8 +8,9 @@ use tracing::{Dispatch, Metadata, Subscriber, span};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::call::{Watched, group_among, lap, note_entry, passes_exit};
+use crate::call::{Watched, group_among, is_admitted, lap, note_entry, passes_exit};
 use crate::model::schema::is_ours;
+use crate::model::span_fields::SpanFields;
 use crate::process::runtime;
 use crate::queue::SubscriberId;
 use crate::sys::{Bypass, Sorting};
@@ -72,15 +73,39 @@ impl Watcher {
             watched.begin_visit(metadata, self.dispatch());
             return Some(false);
         }
-        let group = || {
-            grouping_key(metadata)?;
-            Some(context.span(watched.id)?.extensions().get::<Group>()?.0)
+        let noted = |fields: &mut SpanFields| {
+            let span = (!metadata.fields().is_empty()).then(|| context.span(watched.id))??;
+            let extensions = span.extensions();
+            *fields = extensions.get::<SpanFields>().cloned().unwrap_or_default();
+            Some(extensions.get::<Group>()?.0)
         };
         let is_chosen = watched.runtime.times_span(metadata);
         if is_chosen {
-            watched.begin_call(metadata, || self.dispatch(), group);
+            watched.begin_call(metadata, || self.dispatch(), noted);
         }
         Some(is_chosen)
+    }
+
+    /// A chosen span keeps its fields for each entry. They are formatted first, since that runs the
+    /// program's code.
+    fn note_fields<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        id: &span::Id,
+        context: &Context<'_, S>,
+        record: impl FnOnce(&mut dyn Visit),
+    ) -> Option<()> {
+        let span = is_admitted(runtime()).then(|| context.span(id))??;
+        let mut newer = SpanFields::default();
+        record(&mut newer);
+        if !is_ours(span.metadata()) {
+            let mut extensions = span.extensions_mut();
+            match extensions.get_mut::<SpanFields>() {
+                Some(fields) => fields.update(&newer),
+                None => extensions.insert(newer.clone()),
+            }
+        }
+        self.watched(id).update_fields(span.metadata(), &newer);
+        Some(())
     }
 
     fn note_group<S: Subscriber + for<'a> LookupSpan<'a>>(
@@ -114,10 +139,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Watcher {
         if grouping_key(new.metadata()).is_some() {
             self.note_group(id, &context, |visitor| new.record(visitor));
         }
+        if runtime().spans.get().is_some() && !new.is_empty() && !is_ours(new.metadata()) {
+            self.note_fields(id, &context, |visitor| new.record(visitor));
+        }
     }
 
     fn on_record(&self, id: &span::Id, values: &span::Record<'_>, context: Context<'_, S>) {
         self.note_group(id, &context, |visitor| values.record(visitor));
+        self.note_fields(id, &context, |visitor| values.record(visitor));
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {

@@ -23,13 +23,13 @@ pub(crate) fn entry(
         || function.unraw().to_string().into_token_stream(),
         ToTokens::to_token_stream,
     );
-    let (entry, group) = (local("entry"), local("group"));
-    let fields = args.fields.iter().map(|field| self::field(&private, field, &group));
+    let (entry, noted) = (local("entry"), local("noted"));
+    let fields = args.fields.iter().map(|field| self::field(&private, field, &noted));
     let span = span(args, &name, quote!(#(#fields),*));
 
     let has_values = args.fields.iter().any(|field| field.value.is_some());
-    let declare_group = has_values.then(|| quote!(let mut #group = #private::None;));
-    let group = has_values.then(|| quote!(.group(#group)));
+    let declare_noted = has_values.then(|| quote!(let mut #noted = #private::Noted::new();));
+    let noted = has_values.then(|| quote!(.fields(#noted)));
     let lineage = match (args.is_root, is_future) {
         (true, _) => Some(quote!(#private::Lineage::Root)),
         (false, true) => Some(quote!(#private::Lineage::Future)),
@@ -43,14 +43,14 @@ pub(crate) fn entry(
     let flops = args.flops.iter().map(|e| quote_spanned!(e.span()=> .flops(#e)));
     let (setup, stream) = args.stream.as_ref().map(|e| stream(&private, e, lasting)).unzip();
     quote! {{
-        #declare_group
+        #declare_noted
         match #private::entry(
             #private::site!(Function, #name),
             if #private::#wanted { #span } else { #private::tracing::Span::none() },
         ) {
             #private::Some(#entry) => {
                 #setup
-                #private::Some(#entry #lineage #group #cpu #(#bytes)* #(#flops)* #stream)
+                #private::Some(#entry #lineage #noted #cpu #(#bytes)* #(#flops)* #stream)
             }
             #private::None => #private::None,
         }
@@ -102,7 +102,7 @@ fn span(args: &Args, name: &TokenStream, fields: TokenStream) -> TokenStream {
     }
 }
 
-fn field(private: &TokenStream, field: &Field, group: &Ident) -> TokenStream {
+fn field(private: &TokenStream, field: &Field, noted: &Ident) -> TokenStream {
     let key = &field.key;
     let Some((format, value)) = &field.value else {
         return quote!(#key = #private::tracing::field::Empty);
@@ -116,5 +116,5 @@ fn field(private: &TokenStream, field: &Field, group: &Ident) -> TokenStream {
         Format::Debug => shown(quote!(debug)),
     };
     let name = field.name();
-    quote!(#key = #private::field(#name, &#private::value(#value), &mut #group))
+    quote!(#key = #private::field(#name, &#private::value(#value), &mut #noted))
 }

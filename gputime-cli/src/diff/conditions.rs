@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use gputime_core::internal::counted;
 use gputime_core::{OpKind, Report};
 
+use crate::input::CUT_SHORT;
+
 pub(super) fn warnings(old: &Report, new: &Report) -> Vec<String> {
     let mut warnings = Vec::new();
     let mut compare = |what: &str, describe: fn(&Report) -> Option<String>| {
@@ -20,6 +22,9 @@ pub(super) fn warnings(old: &Report, new: &Report) -> Vec<String> {
             warnings.push(format!(
                 "the {which} run has no operation events, so its device and calibration are unknown"
             ));
+        }
+        if report.ended() == Some(false) {
+            warnings.push(format!("the {which} run {CUT_SHORT}"));
         }
         if report.pending > 0 {
             let calls = counted(report.pending, "call");

@@ -99,8 +99,9 @@ impl Metric {
 
     fn mean(self, row: &Row, report: &Report) -> Option<Typical> {
         let sum_ns = match self {
-            Self::Gpu => row.gpu_ns?,
+            Self::Gpu => row.gpu_of_calls()?,
             // `latency_ns` is optional in the format, and never less than `total_ns`.
+            Self::Latency if row.running => row.latency_ns,
             Self::Latency => row.latency_ns.max(row.total_ns),
         };
         Typical::mean(sum_ns, row.calls, row.calls / report.sample.max(1))

@@ -16,6 +16,9 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use self::sniff::Content;
 use crate::message::Result;
 
+/// What is said of a run whose file is not its last save.
+pub const CUT_SHORT: &str = "had not ended when it was saved: it is still running, or was killed";
+
 const STDIN: &str = "-";
 const HEAD_BYTES: usize = 64 << 10;
 /// A report is read whole. Its tables are capped, so a larger file is something else.
@@ -32,6 +35,15 @@ pub struct Reader {
 impl Reader {
     /// Opens a saved report, or rebuilds one from a log. The content decides which.
     pub fn read(&self, path: &Path) -> Result<Report> {
+        Self::read_as(path, Some(self))
+    }
+
+    /// For a file that is read again and again, which a log is too long for.
+    pub fn read_saved(path: &Path) -> Result<Report> {
+        Self::read_as(path, None)
+    }
+
+    fn read_as(path: &Path, of_logs: Option<&Self>) -> Result<Report> {
         let name = name(path);
         let unreadable = |error| unreadable(&name, &error);
         let (bytes, length) = open(path).map_err(unreadable)?;
@@ -46,8 +58,13 @@ impl Reader {
                 saved_report(&name, &head)
             }
             Content::Log => {
+                let Some(Self { skip_damaged }) = of_logs else {
+                    return Err(format!(
+                        "{name}: this is not a report, as GPUTIME_JSON=file saves it"
+                    ));
+                };
                 let text = progress(&name, length).wrap_read(head.chain(text));
-                log::rebuild(&name, BufReader::with_capacity(HEAD_BYTES, text), self.skip_damaged)
+                log::rebuild(&name, BufReader::with_capacity(HEAD_BYTES, text), *skip_damaged)
             }
         }
     }

@@ -23,7 +23,7 @@ pub(super) fn content(head: &[u8], is_whole_file: bool) -> Content {
     let head = head.trim_ascii();
     if head.is_empty() && is_whole_file {
         return Content::Wrong(
-            "it is empty. Run the program with GPUTIME_JSON=file, and let it reach its end",
+            "it is empty. Run the program with GPUTIME_JSON=file, and see that the disk has room",
         );
     }
     if COMPRESSED.iter().any(|magic| head.starts_with(magic)) {

@@ -1,13 +1,13 @@
 //! Joins the reports of many processes into one.
 //!
-//! A report holds no clock readings and no identities of cards, so nothing here takes a union
-//! across processes, or takes two devices for the same one.
+//! A report does not say when its work ran, so nothing here takes a union across processes, or joins
+//! two devices.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gputime_core::internal::{MIXED, OTHER, OpSums, RangeSum, RowSums, VERSION, add, add_some};
-use gputime_core::{Idle, OpKind, Operation, Report, Row, UntimedThreads};
+use gputime_core::{Idle, OpKind, Operation, Report, Row, SlowCall, UntimedThreads};
 
 const MOST_ROWS: usize = 4096;
 const MOST_DEVICES: usize = 1024;
@@ -85,7 +85,12 @@ impl Merger {
             (totals.off, totals.unmatched_group_by) = (true, report.unmatched_group_by.clone());
             totals.unmatched_spans.clone_from(&report.unmatched_spans);
             totals.any_busy_ns = report.any_busy_ns;
+            totals.run.ended = report.ended();
         }
+        let ends = [totals.run.ended, report.ended()];
+        totals.run.ended =
+            if ends.contains(&Some(false)) { Some(false) } else { ends[0].and(ends[1]) };
+        report.slowest.iter().for_each(|call| SlowCall::keep(&mut totals.slowest, call.clone()));
         totals.unmatched_spans.take_if(|_| report.unmatched_spans.is_none());
         let threads = totals.untimed_threads.iter().chain(&report.untimed_threads);
         totals.untimed_threads = UntimedThreads::joined(threads.cloned());

@@ -44,6 +44,9 @@ impl Merge {
         let (mut processes, mut outcome) = (Processes::default(), Ok(()));
         let merged = join::join(files.iter().map_while(|file| {
             let report = self.reader.read(file).map_err(|failure| outcome = Err(failure)).ok()?;
+            if report.ended() == Some(false) {
+                warn(&format!("the run of {} {}", input::name(file), input::CUT_SHORT));
+            }
             processes.add(input::name(file), &report);
             Some(report)
         }));
@@ -91,7 +94,8 @@ impl Processes {
         for row in &report.functions {
             let fits =
                 self.functions.len() < MOST_FUNCTIONS || self.functions.contains_key(&row.id);
-            let Some(ns) = row.gpu_ns.and_then(|ns| ns.checked_div(row.calls)).filter(|_| fits)
+            let Some(ns) =
+                row.gpu_of_calls().and_then(|ns| ns.checked_div(row.calls)).filter(|_| fits)
             else {
                 continue;
             };

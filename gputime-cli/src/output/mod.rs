@@ -14,9 +14,10 @@ use gputime_core::Report;
 use gputime_core::internal::{Labels, Table, Verdict, counted, headline, unseen_work};
 
 pub use self::destination::{Destination, print};
-pub use self::select::{By, prepare};
+pub use self::select::{By, filter, prepare};
 use self::select::{Sort, Within};
 pub use self::sheet::{Block, Cell, Entry, Sheet, Style};
+use crate::input::CUT_SHORT;
 use crate::message::{Result, warn};
 
 /// A merged report lists every process's devices, which would bury the table.
@@ -156,6 +157,9 @@ fn list(report: &Report, whole: &Report, by: By, labels: &Labels) -> Vec<Block> 
     blocks.extend(unseen_work(report, labels).map(Block::Note));
     for (loss, count) in &report.losses {
         blocks.push(Block::Note(format!("Lost: {count} ({loss}).")));
+    }
+    if report.ended() == Some(false) {
+        blocks.push(Block::Note(format!("The run {CUT_SHORT}.")));
     }
     if report.pending > 0 {
         let calls = counted(report.pending, "call");

@@ -31,11 +31,12 @@ fn row(row: &Row, report: &Report, by: By, labels: Option<&Labels>) -> Vec<Entry
     if by == By::Group {
         cells.push(("group", Cell::Name(row.group.clone().unwrap_or_default())));
     }
+    let mark = labels.map_or("", |_| row.running_mark());
     cells.push(if by == By::Path {
         let steps: Vec<_> = row.path.iter().map(|id| function(id, labels)).collect();
-        ("path", Cell::Name(steps.join(if labels.is_some() { " > " } else { ";" })))
+        ("path", Cell::Name(steps.join(if labels.is_some() { " > " } else { ";" }) + mark))
     } else {
-        ("function", Cell::Name(function(&row.id, labels)))
+        ("function", Cell::Name(function(&row.id, labels) + mark))
     });
     let marks = Marks::of_row(row, report);
     let (on_host, on_latency) = (marks.on_host(), marks.on_latency());
@@ -106,6 +107,7 @@ fn host_and_memory(row: &Row, report: &Report, for_people: bool) -> Vec<Entry> {
         ("live_bytes", Cell::count(row.live_bytes)),
         ("peak_bytes", Cell::count(row.peak_bytes)),
         ("memory_marks", marks(row.peak_bytes.map(|_| Marks::of_held(row, report)))),
+        ("running", Cell::Words(if row.running { "true" } else { "" }.to_owned())),
     ]);
     cells
 }

@@ -146,7 +146,7 @@ pub fn prepare(report: &mut Report, by: Option<By>) -> Result<()> {
 }
 
 /// Keeps the rows that match any of `texts`, and says whether there are any.
-pub(super) fn filter(report: &mut Report, by: Option<By>, texts: &[String]) -> bool {
+pub fn filter(report: &mut Report, by: Option<By>, texts: &[String]) -> bool {
     if texts.is_empty() {
         return true;
     }
@@ -154,6 +154,7 @@ pub(super) fn filter(report: &mut Report, by: Option<By>, texts: &[String]) -> b
     let matches = |name: &String| texts.iter().any(|text| name.to_lowercase().contains(text));
     report.functions.retain(|row| matches(&row.id));
     report.groups.retain(|row| matches(&row.id) || row.group.iter().any(matches));
+    report.slowest.retain(|call| matches(&call.function) || matches(&call.fields_text()));
     for operations in operation_lists(report) {
         operations.retain(|op| {
             [&op.function, &op.name].into_iter().chain(&op.path).chain(&op.group).any(matches)
@@ -168,7 +169,8 @@ pub(super) fn filter(report: &mut Report, by: Option<By>, texts: &[String]) -> b
     report.paths.retain(|row| paths.contains(&row.path));
     match by {
         Some(By::Operation) => report.operations.iter().flatten().next().is_some(),
-        _ => !by.unwrap_or(By::Function).rows(report).is_empty(),
+        Some(by) => !by.rows(report).is_empty(),
+        None => !report.functions.is_empty() || !report.slowest.is_empty(),
     }
 }
 

@@ -69,7 +69,7 @@ impl Column {
     }
 
     /// `None` if no cell has a figure.
-    pub(crate) fn unless_blank(self) -> Option<Self> {
+    pub fn unless_blank(self) -> Option<Self> {
         self.cells[1..].iter().any(|(text, _)| !matches!(text.as_str(), "" | "-")).then_some(self)
     }
 
@@ -104,7 +104,7 @@ pub struct Grid {
 impl Grid {
     /// The widest names are cut until the lines fit, and if that is not enough, the last columns are
     /// left out.
-    pub(crate) fn within(mut self, width: usize) -> Self {
+    pub fn within(mut self, width: usize) -> Self {
         let columns = &mut self.columns;
         while columns.iter().map(|column| column.width + GAP).sum::<usize>() > width + GAP {
             let can_shrink = |column: &&mut Column| column.is_name && column.width > NARROWEST_NAME;

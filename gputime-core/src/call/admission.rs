@@ -83,7 +83,7 @@ impl Local {
 }
 
 /// Whether this thread may enter a span.
-pub(super) fn is_admitted(runtime: &'static Runtime) -> bool {
+pub(crate) fn is_admitted(runtime: &'static Runtime) -> bool {
     STAGE.get() == Stage::Admitted || admit(runtime)
 }
 

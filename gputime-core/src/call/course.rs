@@ -12,6 +12,7 @@ use super::local::Local;
 use crate::base::Nanos;
 use crate::model::schema::Loss;
 use crate::model::site::{Path, Site, Trail};
+use crate::model::span_fields::SpanFields;
 use crate::queue::{CallRecord, Doors, HeldSpan, Host, Owner, Skipped};
 use crate::runtime::Runtime;
 use crate::sys;
@@ -148,6 +149,7 @@ impl Frame {
                 entered,
                 door,
                 arguments,
+                fields: SpanFields::default(),
                 regions,
                 jobs,
                 state: State::New,
@@ -206,7 +208,7 @@ impl Frame {
         match &mut self.state {
             State::Timed(record) => {
                 local.runtime.note_gaps(record);
-                local.lane.send_call(record, &mut self.span);
+                local.lane.send_call(record, &self.fields, &mut self.span);
             }
             State::Skipped(_, Some(call)) => {
                 let call = call.returned(sys::now());
@@ -221,6 +223,7 @@ impl Frame {
     pub(super) fn recycle(mut self: Box<Self>, local: &Local) {
         (self.span, self.entered, self.hold) = Default::default();
         self.state = State::New;
+        self.fields.clear();
         self.regions.clear();
         self.jobs.clear();
         local.spares.keep(self);

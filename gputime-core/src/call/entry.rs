@@ -3,6 +3,7 @@
 use tracing::Span;
 
 use super::frame::{Frame, Lineage, Region};
+use super::noted::Noted;
 use crate::base::unsigned;
 use crate::cuda::Streams;
 use crate::model::site::Site;
@@ -17,9 +18,9 @@ impl Entry {
         Self(Frame::new(runtime, Some(site), HeldSpan::Made(span)))
     }
 
-    /// The value of the field that reports are grouped by.
-    pub fn group(mut self, group: Option<&'static str>) -> Self {
-        self.0.arguments.group = group;
+    /// The `fields` argument.
+    pub fn fields(mut self, noted: Noted) -> Self {
+        (self.0.arguments.group, self.0.fields) = (noted.group, noted.fields);
         self
     }
 

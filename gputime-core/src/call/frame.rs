@@ -7,6 +7,7 @@ use crate::cuda::HeldStream;
 use crate::engine::Stopwatch;
 use crate::model::reading::Miss;
 use crate::model::site::{Path, Site};
+use crate::model::span_fields::SpanFields;
 use crate::queue::{CallRecord, DoorKey, Doors, HeldSpan, Host, Skipped};
 use crate::runtime::Runtime;
 use crate::window::Window;
@@ -39,6 +40,7 @@ pub(super) struct Frame {
     /// The table is kept from call to call, since it is nearly always the same.
     pub(super) door: (Option<Arc<Doors>>, Option<DoorKey>),
     pub(super) arguments: Arguments,
+    pub(super) fields: SpanFields,
     pub(super) regions: Vec<Region>,
     /// The statements that have given jobs to a pool while it was innermost.
     pub(super) jobs: Vec<&'static Site>,

@@ -12,7 +12,7 @@ use crate::runtime::Runtime;
 const LONGEST: usize = 100;
 
 /// A lasting copy of the value's text, unless that is empty.
-pub(crate) fn group_of(value: &dyn Value) -> Option<&'static str> {
+pub(super) fn group_of(value: &dyn Value) -> Option<&'static str> {
     // A value shows itself only to a visitor, and only beside a key. Any key will do.
     let key = TRIAL.fields().iter().next()?;
     text_of(&key, |visitor| value.record(&key, visitor))

@@ -94,7 +94,9 @@ impl Drop for Carried {
     fn drop(&mut self) {
         if let State::Timed(record) = self.state.get_mut().unwrap_or_else(PoisonError::into_inner) {
             // This may be the last hold on the span, and this thread may have another subscriber.
-            Local::anywhere(self.runtime, |local| local.lane.send_call(record, &mut self.span));
+            Local::anywhere(self.runtime, |local| {
+                local.lane.send_call(record, &Default::default(), &mut self.span)
+            });
         }
     }
 }

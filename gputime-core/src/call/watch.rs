@@ -15,6 +15,7 @@ use super::local::Local;
 use crate::base::warn_once;
 use crate::model::schema::is_ours;
 use crate::model::site::Site;
+use crate::model::span_fields::SpanFields;
 use crate::queue::{CallRecord, HeldSpan};
 use crate::runtime::Runtime;
 
@@ -43,7 +44,7 @@ impl Watched<'_> {
         self,
         metadata: &'static Metadata<'static>,
         dispatch: impl FnOnce() -> Dispatch,
-        group: impl FnOnce() -> Option<&'static str>,
+        noted: impl FnOnce(&mut SpanFields) -> Option<&'static str>,
     ) {
         if !self.runtime.has_met_span.load(Relaxed) {
             self.runtime.has_met_span.store(true, Relaxed);
@@ -55,7 +56,7 @@ impl Watched<'_> {
                 return None;
             }
             let mut frame = self.frame(Some(site), metadata, dispatch());
-            frame.arguments.group = group();
+            frame.arguments.group = noted(&mut frame.fields);
             self.runtime.settle();
             local.expect_work();
             local.begin(frame).map(drop)
@@ -105,6 +106,20 @@ impl Watched<'_> {
     pub(crate) fn set_group(self, group: &'static str) {
         let set = |frame: &mut Frame| frame.record().map(|record| record.owner.group = Some(group));
         Local::with(|local| self.with_frame(local, set));
+    }
+
+    /// The program has recorded fields. They reach the span's call if that is under way on this thread.
+    pub(crate) fn update_fields(self, metadata: &Metadata<'_>, newer: &SpanFields) {
+        let is_call = |frame: &&mut Box<Frame>| {
+            frame.arguments.site.is_some()
+                && frame.span.id().as_ref() == Some(self.id)
+                && frame.span.metadata().is_some_and(|own| own.callsite() == metadata.callsite())
+        };
+        Local::with(|local| {
+            local
+                .stack
+                .with(|frames| frames.iter_mut().rfind(is_call).map(|it| it.fields.update(newer)))
+        });
     }
 
     /// `begin` returns whether it made a frame.

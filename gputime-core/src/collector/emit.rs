@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::slice;
 
+use rustc_hash::FxHashMap;
 use tracing::dispatcher::{self, DefaultGuard};
 use tracing::{Dispatch, Level};
 use tracing_subscriber::Registry;
@@ -19,6 +20,7 @@ use crate::model::schema::{
     SkippedEvent, WindowEvent,
 };
 use crate::model::site::Path;
+use crate::model::span_fields::SpanFields;
 use crate::queue::{CallRecord, Dropped, HeldSpan, Skipped, Source};
 use crate::runtime::Runtime;
 use crate::sys::unix_time;
@@ -38,26 +40,29 @@ pub(super) struct Emitter {
     current: Option<*const Registry>,
     demangler: Demangler,
     audience: Audience,
+    /// Those of the calls that have returned, by id.
+    pub(super) fields: FxHashMap<u64, SpanFields>,
     /// How many calls and operations have been emitted, and how many those stand for.
     pub(super) weights: [u64; 2],
 }
 
 impl Emitter {
     pub(super) fn new(runtime: &'static Runtime) -> Self {
-        let (scope, current, demangler, audience, weights) = Default::default();
-        Self { runtime, scope, current, demangler, audience, weights }
+        let (scope, current, demangler, audience, fields, weights) = Default::default();
+        Self { runtime, scope, current, demangler, audience, fields, weights }
     }
 
     pub(super) fn call(&mut self, call: &CallRecord, span: HeldSpan, sums: &Sums) {
         let (owner, is_call) = (&call.owner, call.is_call());
         self.count(owner.weight);
         let lacks_pools = !call.replayed && self.runtime.engines.lacks_pools(owner.sight);
+        let fields = (!self.fields.is_empty()).then(|| self.fields.remove(&owner.node)).flatten();
         self.under(&owner.dispatch, || {
             if is_call {
                 let at = owner.path.span;
                 let site = owner.path.site.calls.describe(at.target(), *at.level(), Some(at));
                 site.send(&owner.dispatch, owner.span.clone(), || {
-                    call_event(call, sums, lacks_pools)
+                    call_event(call, fields, sums, lacks_pools)
                 });
             }
             spans::close(span, call.parent_span.as_ref(), &owner.dispatch);

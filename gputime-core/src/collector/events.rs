@@ -6,6 +6,7 @@ use super::sums::Sums;
 use crate::base::unsigned;
 use crate::model::reading::Finished;
 use crate::model::schema::{CallEvent, OpEvent, Quality};
+use crate::model::span_fields::SpanFields;
 use crate::queue::{CallRecord, Source};
 use crate::sys::unix_time;
 use crate::window::NEVER;
@@ -50,6 +51,7 @@ pub(super) fn op_event(
         end_ns: unix_time(reading.end),
         device: reading.device.into(),
         device_name: reading.card.name.as_str().into(),
+        device_uuid: reading.card.uuid.as_str().into(),
         peak_bandwidth: nonzero(reading.card.peak_bandwidth.min(i64::MAX.unsigned_abs())),
         // An id is the driver's own, and an event holds only an `i64`.
         stream: reading.stream.min(i64::MAX.unsigned_abs()),
@@ -57,7 +59,12 @@ pub(super) fn op_event(
     }
 }
 
-pub(super) fn call_event(call: &CallRecord, sums: &Sums, lacks_pools: bool) -> CallEvent {
+pub(super) fn call_event(
+    call: &CallRecord,
+    fields: Option<SpanFields>,
+    sums: &Sums,
+    lacks_pools: bool,
+) -> CallEvent {
     let owner = &call.owner;
     let [kernel_ns, h2d_ns, d2h_ns, d2d_ns, memset_ns, graph_ns, region_ns] = sums.by_kind;
     let gpu_ns = sums.gpu;
@@ -105,6 +112,7 @@ pub(super) fn call_event(call: &CallRecord, sums: &Sums, lacks_pools: bool) -> C
         window: nonzero(owner.window.into()).filter(|_| owner.window != NEVER),
         recursive: call.recursive,
         group: owner.group.unwrap_or_default().into(),
+        span_fields: fields.map(|fields| fields.to_json().into()).unwrap_or_default(),
         device: sums
             .devices
             .and_then(|(lowest, highest)| (lowest == highest).then_some(lowest.into())),

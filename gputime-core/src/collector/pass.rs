@@ -64,11 +64,12 @@ impl Collector {
     }
 
     fn read(&mut self, hurry: bool) {
-        let Self { queue, engines, reader, finished, taken, .. } = self;
+        let Self { queue, engines, reader, finished, taken, emitter, .. } = self;
         let began = sys::now();
         queue.take_all(|lane| taken.push((lane, 0)));
         for (lane, _) in taken {
-            let Batch { ops, stubs, runs, .. } = &mut *lock(&lane.emptying);
+            let Batch { ops, stubs, runs, fields, .. } = &mut *lock(&lane.emptying);
+            emitter.fields.extend(fields.drain(..));
             let mut stubs = stubs.drain(..);
             for Run { owner, thread, length } in runs.drain(..) {
                 for stub in stubs.by_ref().take(length) {
@@ -170,6 +171,7 @@ impl Collector {
     /// Frees what a backlog has left behind.
     pub(super) fn trim(&mut self) {
         self.tree.trim();
+        self.emitter.fields.shrink_to(4 * self.emitter.fields.len());
         sys::shrink(&mut self.finished, SPARE_FINISHED);
         self.reader.trim();
     }

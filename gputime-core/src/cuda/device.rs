@@ -44,10 +44,21 @@ impl Driver {
         // It moves data on both edges of the clock.
         let peak_bandwidth = if is_shared { 0 } else { (2 * clock * 1000).saturating_mul(bus / 8) };
         Ok(Card {
+            uuid: self.uuid(device, name.contains("MIG")).unwrap_or_default(),
             name,
             multiprocessors: self.multiprocessors(device).unwrap_or(0),
             peak_bandwidth,
         })
+    }
+
+    /// As NVIDIA's tools write it.
+    fn uuid(&self, device: u32, is_slice: bool) -> Result<String, CudaError> {
+        let mut bytes = [0; 16];
+        // SAFETY: it writes 16 bytes.
+        unsafe { self.symbols.cuDeviceGetUuid_v2(&mut bytes, device as c_int) }?;
+        let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+        let groups = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]];
+        Ok(format!("{}-{}", if is_slice { "MIG" } else { "GPU" }, groups.join("-")))
     }
 
     pub(super) fn attribute(&self, device: u32, attribute: u32) -> Result<u32, CudaError> {

@@ -20,6 +20,7 @@ symbols! {
     cuDeviceTotalMem_v2(bytes: &mut usize, device: c_int);
     cuDeviceGetName(name: *mut c_char, length: c_int, device: c_int);
     cuDeviceGetAttribute(value: &mut c_int, attribute: c_uint, device: c_int);
+    cuDeviceGetUuid_v2 | cuDeviceGetUuid(uuid: *mut [u8; 16], device: c_int);
     cuDeviceGetPCIBusId(id: *mut c_char, length: c_int, device: c_int);
     cuCtxGetCurrent(context: &mut Pointer);
     cuCtxGetCacheConfig(config: &mut u32);

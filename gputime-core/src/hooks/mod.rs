@@ -14,7 +14,7 @@ pub use tracing;
 pub use self::receiver::{Borrow, Finish, Receiver, finish, never, second};
 pub use self::transfer::Transfer;
 use crate::call;
-pub use crate::call::{Entry, JobGuard, Lineage, Op, OpSite, Timed, enter, job, offer_jobs};
+pub use crate::call::{Entry, JobGuard, Lineage, Noted, Op, OpSite, Timed, enter, job, offer_jobs};
 pub use crate::model::schema::OpKind;
 pub use crate::model::site::{Extent, Site};
 use crate::process::runtime;
@@ -51,16 +51,10 @@ pub fn entry(site: &'static Site, span: tracing::Span) -> Option<Entry> {
     (!span.is_disabled()).then(|| Entry::new(runtime(), site, span))
 }
 
-/// Passes a span's field through, and leaves its value in `group` if reports are grouped by it.
+/// Passes a span's field through, and notes its value.
 #[inline]
-pub fn field<'a, V: tracing::Value>(
-    name: &str,
-    value: &'a V,
-    group: &mut Option<&'static str>,
-) -> &'a V {
-    if runtime().group_by.get().is_some_and(|wanted| wanted.eq_ignore_ascii_case(name)) {
-        *group = call::group_of(value);
-    }
+pub fn field<'a, V: tracing::Value>(name: &str, value: &'a V, noted: &mut Noted) -> &'a V {
+    noted.add(runtime(), name, value);
     value
 }
 

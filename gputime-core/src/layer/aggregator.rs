@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use super::costs::Costs;
 use super::holdings::Holdings;
 use super::idle::IdleSums;
+use super::open::{OpenCall, OpenCalls};
 use super::rows::{Rows, row_for};
+use super::running::Overlay;
 use super::sample::Sample;
+use super::slowest::Slowest;
 use super::sums::{Busy, DeviceSums};
 use super::tally::{By, Tally, Weight};
 use super::threads::Threads;
@@ -23,6 +26,10 @@ const MOST_DEVICES: usize = 1024;
 #[derive(Default)]
 pub struct Aggregator {
     rows: Rows,
+    open: OpenCalls,
+    /// As they stood when the interval before this one ended.
+    open_before: Vec<OpenCall>,
+    slowest: Slowest,
     devices: BTreeMap<u64, DeviceSums>,
     /// On any of them, once there are two.
     any_busy: Option<Busy>,
@@ -68,7 +75,12 @@ impl Aggregator {
     /// An empty one, for the events that follow.
     pub(super) fn next(&self) -> Self {
         let mut rows = Rows::default();
+        let open_before = Vec::from_iter(self.open.iter().map(|(_, call)| call.clone()));
+        open_before.iter().for_each(|call| _ = rows.path(&call.path));
         Self {
+            open: self.open.clone(),
+            open_before,
+            slowest: self.slowest.next(&self.rows, &mut rows),
             holdings: self.holdings.next(&mut rows),
             rows,
             idle: self.idle.next(),
@@ -89,7 +101,12 @@ impl Aggregator {
         let path = self.rows.path(&call.path);
         let (function, root) = (self.rows.paths[path].function, self.rows.paths[path].root);
         let weight = Weight::new(root, call.weight);
-        self.note(&call.engine, call.start_ns, call.start_ns.saturating_add(call.total_ns));
+        // A call that was open in earlier intervals has had its time in those.
+        let start =
+            if self.open_before.is_empty() { call.start_ns } else { call.start_ns.max(self.since) };
+        self.note(&call.engine, start, call.start_ns.saturating_add(call.total_ns).max(start));
+        self.open.add_call(call);
+        self.slowest.add_call(call, function, &self.rows);
         self.one_in = self.one_in.max(call.weight).max(call.sample.unwrap_or(1));
         add(&mut self.timed_calls, u64::from(!call.replayed));
         self.costs.add_call(call);
@@ -125,6 +142,7 @@ impl Aggregator {
         let path = self.rows.path_or_untimed(&op.path);
         let root = self.rows.paths[path].root;
         let weight = Weight::new(root, op.weight);
+        self.open.add_op(op);
         self.costs.add_op(op);
         self.windows.add_work(op.enqueue_ns);
         add(&mut self.unowned, op.unowned.into());
@@ -207,9 +225,21 @@ impl Aggregator {
             let id = function.map_or(UNTIMED, |index| self.rows.function_id(index));
             Idle { function: id.to_owned(), idle_ns }
         };
-        let mut rows: Vec<_> = self.idle.charges(wall).into_iter().map(row).collect();
+        let open = self.open.iter().filter_map(|(id, call)| {
+            Some((id, self.rows.lineage(&call.path).first()?.1, call.work.span?))
+        });
+        let mut rows: Vec<_> = self.idle.charges(wall, open).into_iter().map(row).collect();
         rows.sort_by(|a, b| b.idle_ns.cmp(&a.idle_ns).then_with(|| a.function.cmp(&b.function)));
         rows
+    }
+
+    fn overlay(&self) -> Overlay {
+        let mut overlay = Overlay::default();
+        let now = self.open.iter().map(|(_, call)| (call, true));
+        for (call, is_now) in now.chain(self.open_before.iter().map(|call| (call, false))) {
+            overlay.add(call, is_now, &self.rows.lineage(&call.path));
+        }
+        overlay
     }
 
     /// The report so far. Events do not tell what is pending, or what driver was loaded.
@@ -227,14 +257,17 @@ impl Aggregator {
             sample == 1 && self.losses.is_empty() && operations.is_some() && engine != MIXED;
         let unexplained =
             if knows_all_timed_work { self.waits.unexplained() } else { Default::default() };
-        let doubt_ns =
-            self.doubt_in_calls.sum(scales, By::Gpu).max(self.doubt_in_ops.sum(scales, By::Gpu));
+        let open = &self.overlay();
+        let in_calls =
+            open.whole.on_sum(self.doubt_in_calls.sum(scales, By::Gpu), |work| work.doubt);
+        let doubt_ns = in_calls.max(self.doubt_in_ops.sum(scales, By::Gpu));
+        let range = self.gpu.range(scales, doubt_ns).map(|range| scales.with_unseen(range));
         let mut report = Report {
             version: VERSION,
             engine: engine.to_owned(),
             wall_ns,
-            gpu_ns: self.gpu.scaled(scales, By::Gpu),
-            gpu_range_ns: self.gpu.range(scales, doubt_ns).map(|range| scales.with_unseen(range)),
+            gpu_ns: open.whole.on(self.gpu.scaled(scales, By::Gpu), |work| work.own),
+            gpu_range_ns: range.map(|range| open.whole.on_range(range, |work| work.own)),
             doubt_ns,
             lost: self.losses.values().fold(0, |sum, count| sum.saturating_add(*count)),
             losses: self.losses.clone(),
@@ -248,12 +281,13 @@ impl Aggregator {
                 .map(|(index, sums)| sums.to_device(*index, scales))
                 .collect(),
             any_busy_ns: self.any_busy.as_ref().and_then(|busy| busy.length(scales)),
-            functions: self.rows.function_rows(scales, &unexplained),
-            paths: self.rows.path_rows(scales, &unexplained),
+            functions: self.rows.function_rows(scales, &unexplained, open),
+            paths: self.rows.path_rows(scales, &unexplained, open),
             groups: self.rows.group_rows(scales),
             operations,
             path_operations,
             group_operations,
+            slowest: self.slowest.calls.clone(),
             idle: self.idle_rows(),
             untimed_threads: self.threads.rows(),
             unowned: self.unowned,

@@ -4,9 +4,12 @@ mod aggregator;
 mod costs;
 mod holdings;
 mod idle;
+mod open;
 mod operations;
 mod rows;
+mod running;
 mod sample;
+mod slowest;
 mod sums;
 mod tally;
 mod threads;
@@ -15,6 +18,8 @@ mod waits;
 mod windows;
 
 pub use self::aggregator::Aggregator;
+#[cfg(any(feature = "metrics", feature = "prometheus"))]
+pub(crate) use self::open::OpenCalls;
 pub use self::sums::{OpSums, RowSums};
 pub use self::tally::RangeSum;
 pub(crate) use self::totals::Totals;

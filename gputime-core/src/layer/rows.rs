@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::operations::{Of, Operations};
+use super::running::{Overlay, Running};
 use super::sample::Scales;
 use super::sums::RowSums;
 use super::tally::Weight;
@@ -92,10 +93,23 @@ impl Rows {
         &self.functions.rows[function].id
     }
 
+    pub(super) fn function(&mut self, id: &str) -> usize {
+        self.functions
+            .find(id, (), (), |id, ()| FunctionRow { id: id.to_owned(), paths: Paths::None })
+    }
+
+    /// For a path that has been met: the indexes of it and its function, and then those of each caller.
+    pub(super) fn lineage(&self, text: &str) -> Vec<(usize, usize)> {
+        let find = |text: &str| self.path_index.get(text).copied();
+        let short = |id| find(&format!("{OTHER}{PATH_SEPARATOR}{id}"));
+        let path = find(text).or_else(|| short(function_of(text)).or_else(|| short(OTHER)));
+        let paths = std::iter::successors(path, |path| self.paths[*path].parent);
+        paths.map(|path| (path, self.paths[path].function)).collect()
+    }
+
     #[cold]
     fn add_path(&mut self, text: &str) -> usize {
-        let make = |id: &str, ()| FunctionRow { id: id.to_owned(), paths: Paths::None };
-        let function = self.functions.find(function_of(text), (), (), make);
+        let function = self.function(function_of(text));
         let id = self.functions.rows[function].id.clone();
         if self.paths.len() >= MOST_ROWS || text.matches(PATH_SEPARATOR).count() >= MOST_DEPTH {
             let short = if text == OTHER {
@@ -165,34 +179,39 @@ impl Rows {
         &self,
         scales: &Scales,
         unexplained: &FxHashMap<usize, u64>,
+        open: &Overlay,
     ) -> Vec<Row> {
         let mut waits = vec![0u64; self.functions.rows.len()];
         for (path, wait_ns) in unexplained {
             add(&mut waits[self.paths[*path].function], *wait_ns);
         }
-        let row = |function: &FunctionRow| match &function.paths {
-            Paths::None => row_for(&function.id),
-            Paths::One(path) => self.paths[*path].sums.to_row(scales),
-            Paths::Several(sums) => sums.to_row(scales),
+        let row = |(index, function): (usize, &FunctionRow)| {
+            let sums = match &function.paths {
+                Paths::None => return None,
+                Paths::One(path) => &self.paths[*path].sums,
+                Paths::Several(sums) => sums,
+            };
+            let row = Row { path: Vec::new(), ..sums.to_row(scales, &open.of_function(index)) };
+            Some(with_unexplained(row, waits[index]))
         };
-        let rows =
-            self.functions.rows.iter().map(|function| Row { path: Vec::new(), ..row(function) });
-        sorted(rows.zip(waits).map(|(row, wait_ns)| with_unexplained(row, wait_ns)))
+        sorted(self.functions.rows.iter().enumerate().filter_map(row))
     }
 
     pub(super) fn group_rows(&self, scales: &Scales) -> Vec<Row> {
         // Operations arrive before their calls.
-        sorted(self.groups.rows.iter().map(|sums| sums.to_row(scales)).filter(|row| row.calls > 0))
+        let rows = self.groups.rows.iter().map(|sums| sums.to_row(scales, &Running::default()));
+        sorted(rows.filter(|row| row.calls > 0))
     }
 
     pub(super) fn path_rows(
         &self,
         scales: &Scales,
         unexplained: &FxHashMap<usize, u64>,
+        open: &Overlay,
     ) -> Vec<Row> {
         let row = |(index, path): (usize, &PathRow)| {
             with_unexplained(
-                path.sums.to_row(scales),
+                path.sums.to_row(scales, &open.of_path(index)),
                 unexplained.get(&index).copied().unwrap_or(0),
             )
         };

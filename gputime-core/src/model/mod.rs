@@ -8,3 +8,4 @@ pub(crate) mod report;
 pub(crate) mod schema;
 pub(crate) mod sight;
 pub(crate) mod site;
+pub(crate) mod span_fields;

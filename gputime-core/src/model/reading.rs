@@ -8,6 +8,7 @@ use crate::base::Nanos;
 #[derive(Debug)]
 pub(crate) struct Card {
     pub(crate) name: String,
+    pub(crate) uuid: String,
     pub(crate) multiprocessors: u32,
     /// Of its memory, in bytes a second.
     pub(crate) peak_bandwidth: u64,
@@ -15,7 +16,12 @@ pub(crate) struct Card {
 
 impl Default for &'static Card {
     fn default() -> Self {
-        static UNKNOWN: Card = Card { name: String::new(), multiprocessors: 0, peak_bandwidth: 0 };
+        static UNKNOWN: Card = Card {
+            name: String::new(),
+            uuid: String::new(),
+            multiprocessors: 0,
+            peak_bandwidth: 0,
+        };
         &UNKNOWN
     }
 }

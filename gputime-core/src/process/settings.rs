@@ -5,10 +5,12 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, OnceLock};
+use std::time::Duration;
 
 use tracing_subscriber::filter::Targets;
 
 use crate::base::{warn, warn_once};
+use crate::disk::Place;
 use crate::engine::Engine;
 use crate::runtime::Runtime;
 
@@ -28,8 +30,9 @@ pub(crate) struct Settings {
     pub(crate) memory: Option<bool>,
     pub(crate) cupti_path: Option<PathBuf>,
     pub(crate) split_graphs: Option<bool>,
-    pub(crate) json: Option<PathBuf>,
-    pub(crate) trace: Option<PathBuf>,
+    pub(crate) json: Option<Place>,
+    pub(crate) trace: Option<Place>,
+    pub(crate) slow: Option<Duration>,
 }
 
 impl Settings {
@@ -63,6 +66,7 @@ impl Settings {
             split_graphs: environment.split_graphs.or(code.split_graphs),
             json: environment.json.or(code.json),
             trace: environment.trace.or(code.trace),
+            slow: environment.slow.or(code.slow),
         }
     }
 
@@ -134,8 +138,11 @@ impl Settings {
             memory: source.switch("GPUTIME_MEMORY"),
             cupti_path: source.path("GPUTIME_CUPTI"),
             split_graphs: source.switch("GPUTIME_SPLIT_GRAPHS"),
-            json: source.path("GPUTIME_JSON"),
-            trace: source.path("GPUTIME_TRACE"),
+            json: source.path("GPUTIME_JSON").as_deref().map(Place::new),
+            trace: source.path("GPUTIME_TRACE").as_deref().map(Place::new),
+            slow: source.parsed("GPUTIME_SLOW", "a duration with its unit, as in 50ms", |text| {
+                humantime::parse_duration(text).ok()
+            }),
         }
     }
 }
@@ -234,8 +241,8 @@ mod tests {
         assert_eq!(settings.enabled, Some(false));
         assert_eq!(settings.engine, Some(Engine::Cupti));
         assert_eq!(settings.sample, NonZeroU32::new(64));
-        assert_eq!(settings.json, Some("Out File.json".into()));
-        assert_eq!(settings.trace, None);
+        assert!(settings.json.unwrap().path().ends_with("Out File.json"));
+        assert!(settings.trace.is_none());
     }
 
     #[test]

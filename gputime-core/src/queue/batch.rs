@@ -9,6 +9,7 @@ use super::subscriber::SubscriberId;
 use crate::base::Nanos;
 use crate::engine::{Pending, Stub};
 use crate::model::site::Path;
+use crate::model::span_fields::SpanFields;
 use crate::sys;
 
 /// The fewest records that a list has room for.
@@ -20,6 +21,8 @@ const FEW: usize = 4;
 pub(crate) struct Batch {
     /// Each with the span that it holds open.
     pub(crate) calls: Vec<(CallRecord, HeldSpan)>,
+    /// Of those of the calls that have any, by id.
+    pub(crate) fields: Vec<(u64, SpanFields)>,
     /// Each with the thread that enqueued it. A lane may have had several.
     pub(crate) ops: Vec<(Source, u32, Pending)>,
     /// More operations. A call often makes many in a row, so it is named once for each such run.
@@ -78,13 +81,20 @@ impl Batch {
         fn of<T>(items: &Vec<T>) -> (usize, usize) {
             (items.len() * size_of::<T>(), items.capacity() * size_of::<T>())
         }
-        let lists =
-            [of(&self.calls), of(&self.ops), of(&self.stubs), of(&self.runs), of(&self.dropped)];
+        let lists = [
+            of(&self.calls),
+            of(&self.fields),
+            of(&self.ops),
+            of(&self.stubs),
+            of(&self.runs),
+            of(&self.dropped),
+        ];
         lists.iter().fold((0, 0), |sum, list| (sum.0 + list.0, sum.1 + list.1))
     }
 
     pub(super) fn shrink(&mut self) {
         sys::shrink(&mut self.calls, FEW);
+        sys::shrink(&mut self.fields, FEW);
         sys::shrink(&mut self.ops, FEW);
         sys::shrink(&mut self.stubs, FEW);
         sys::shrink(&mut self.runs, FEW);

@@ -18,6 +18,7 @@ use super::subscriber::SubscriberId;
 use crate::base::{lock, warn_once};
 use crate::engine::{Pending, Stub};
 use crate::model::site::Path;
+use crate::model::span_fields::SpanFields;
 use crate::sys;
 
 /// How many ids a lane draws at a time.
@@ -122,7 +123,7 @@ impl Lane {
     }
 
     /// Takes `span` over for the collector to close, unless the call is detached.
-    pub(crate) fn send_call(&self, record: &CallRecord, span: &mut HeldSpan) {
+    pub(crate) fn send_call(&self, record: &CallRecord, fields: &SpanFields, span: &mut HeldSpan) {
         if record.is_call() {
             self.pay_for_call();
         }
@@ -134,6 +135,9 @@ impl Lane {
             }
             batch.call_count += u64::from(record.is_call());
             ready(&mut batch.calls).push((record.clone(), held));
+            if !fields.is_empty() && record.is_call() {
+                ready(&mut batch.fields).push((record.owner.call, fields.clone()));
+            }
         });
     }
 

@@ -1,101 +1,85 @@
 //! The user's handle to what a layer has added up.
 
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
-use crate::base::warn;
-use crate::layer::{Aggregator, Totals};
+use super::report_file::Occasion;
+use super::saver::Saver;
+use super::status::{catch_up, read};
+use crate::layer::Totals;
 use crate::model::report::Report;
-use crate::{process, sys};
-
-/// Under a second, to leave time for building the report.
-const PATIENCE: Duration = Duration::from_millis(950);
 
 /// Gets reports from a layer.
 ///
-/// If a JSON file is set, it is written by each [`report`](Self::report), and again when the last
-/// clone of the handle is dropped.
+/// If a JSON file is set, it is saved about once a second, by each [`report`](Self::report), and a
+/// last time when the last clone of the handle is dropped. If nothing has been timed by then, saving
+/// goes on without a handle until the program exits.
 #[derive(Clone)]
 pub struct Handle(Arc<Shared>);
 
 struct Shared {
     totals: Totals,
-    json: Option<PathBuf>,
-    complained: AtomicBool,
+    saver: Option<Saver>,
 }
 
 impl Handle {
-    /// It saves its reports to `json`.
-    pub(super) fn new(totals: Totals, json: Option<PathBuf>) -> Self {
-        Self(Arc::new(Shared { totals, json, complained: AtomicBool::new(false) }))
+    pub(super) fn new(totals: Totals, saver: Option<Saver>) -> Self {
+        Self(Arc::new(Shared { totals, saver }))
     }
 
     /// Waits at most a second for pending work, and reports on everything since the start.
     pub fn report(&self) -> Report {
-        self.0.report()
+        self.0.report(Occasion::Asked)
     }
 
     /// Reports on everything that has finished since the start. It never waits for the GPU.
     pub fn snapshot(&self) -> Report {
-        self.0.read(Totals::since_start)
+        read(&self.0.totals, Totals::since_start)
     }
 
     /// Reports on what has finished since this was last called, or else since the start. It never
     /// waits for the GPU.
     pub fn interval(&self) -> Report {
-        self.0.read(Totals::interval)
+        read(&self.0.totals, Totals::interval)
     }
 
     /// The last report, without a second wait when the handle is dropped.
-    pub(crate) fn into_report(self) -> Report {
+    pub(super) fn into_report(self) -> Report {
         match Arc::try_unwrap(self.0) {
             Ok(mut shared) => {
-                let report = shared.report();
-                shared.json = None;
+                let report = shared.report(Occasion::End);
+                shared.saver = None;
                 report
             }
-            Err(shared) => shared.report(),
+            Err(shared) => shared.report(Occasion::Asked),
         }
     }
 }
 
 impl Shared {
-    fn report(&self) -> Report {
-        process::flush(PATIENCE);
-        let report = self.read(Totals::since_start);
-        let is_off = report.off && report.functions.is_empty();
-        if let Some(path) = self.json.as_ref().filter(|_| !is_off)
-            && let Err(error) = report.save(path)
-            && !self.complained.swap(true, Relaxed)
-        {
-            warn(format_args!("cannot write the report to {path:?}: {error}"));
+    fn report(&self, occasion: Occasion) -> Report {
+        catch_up();
+        match &self.saver {
+            Some(saver) => saver.save(occasion),
+            None => read(&self.totals, Totals::since_start),
         }
-        report
-    }
-
-    fn read(&self, report: fn(&Totals) -> Report) -> Report {
-        if sys::is_forked_child() {
-            return Report { off: true, ..Aggregator::default().report() };
-        }
-        let unmatched_group_by =
-            process::runtime().group_by.get().filter(|_| self.totals.lacks_groups()).cloned();
-        process::with_status(Report { unmatched_group_by, ..report(&self.totals) })
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if self.json.is_some() {
-            self.report();
+        if let Some(saver) = &self.saver {
+            catch_up();
+            if !read(&self.totals, Totals::since_start).functions.is_empty() {
+                saver.save(Occasion::End);
+            }
         }
     }
 }
 
 impl fmt::Debug for Handle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Handle").field("json", &self.0.json).finish_non_exhaustive()
+        let json = self.0.saver.as_ref().map(Saver::place);
+        f.debug_struct("Handle").field("json", &json).finish_non_exhaustive()
     }
 }

@@ -1,22 +1,26 @@
 //! Puts the stages together for a program.
 
+mod exit;
 mod handle;
+mod report_file;
+mod saver;
+mod status;
 
-use std::io::Write;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use tracing::Subscriber;
 use tracing_subscriber::layer::{Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
 pub use self::handle::Handle;
-use crate::base::terminal::takes_colour;
+use self::saver::{Saver, Saving};
 use crate::base::warn_once;
+use crate::disk::Place;
 use crate::engine::Engine;
 use crate::export::Timeline;
 use crate::layer::Totals;
-use crate::model::report::Table;
 use crate::process::{self, Settings, is_enabled};
 use crate::watcher::{alone, watching};
 
@@ -47,7 +51,7 @@ pub fn builder() -> Builder {
 
 /// Settings given in code. Each has an environment variable, which wins where it is set.
 ///
-/// All but the two files apply to the whole process.
+/// All but the two files and [`slow`](Self::slow) apply to the whole process.
 #[derive(Clone, Debug, Default)]
 #[must_use = "settings take effect in `init`, `layer` or `apply`"]
 pub struct Builder(Settings);
@@ -135,15 +139,23 @@ impl Builder {
         Self(Settings { group_by: Some(field.into()), ..self.0 })
     }
 
-    /// Saves the report in this file (`GPUTIME_JSON`).
+    /// Keeps the report in this file, about once a second (`GPUTIME_JSON`).
+    ///
+    /// In the path, `%p` is the process id, `%h` the host, `%q{VAR}` a variable and `%%` the sign itself.
     pub fn json(self, path: impl Into<PathBuf>) -> Self {
-        Self(Settings { json: Some(path.into()), ..self.0 })
+        Self(Settings { json: Some(Place::new(&path.into())), ..self.0 })
     }
 
     /// Streams a timeline to this file, in the Chrome trace format that Perfetto opens
-    /// (`GPUTIME_TRACE`).
+    /// (`GPUTIME_TRACE`). The path takes the placeholders of [`json`](Self::json).
     pub fn trace(self, path: impl Into<PathBuf>) -> Self {
-        Self(Settings { trace: Some(path.into()), ..self.0 })
+        Self(Settings { trace: Some(Place::new(&path.into())), ..self.0 })
+    }
+
+    /// Has the timeline keep only the outermost calls whose total is longer than this, each with all
+    /// that is under it (`GPUTIME_SLOW`).
+    pub fn slow(self, threshold: Duration) -> Self {
+        Self(Settings { slow: Some(threshold), ..self.0 })
     }
 
     /// Puts the settings into force, for a program that has no gputime layer.
@@ -161,48 +173,64 @@ impl Builder {
     where
         S: Subscriber + for<'a> LookupSpan<'a>,
     {
-        let (layer, handle, timeline) = self.parts();
-        self.begin(&timeline);
-        (layer, handle)
+        let (layer, parts) = self.parts();
+        (layer, self.begin(parts))
     }
 
     /// To make these changes no setting and no file.
-    fn parts<S>(&self) -> (impl Layer<S> + Send + Sync + use<S>, Handle, Timeline)
+    fn parts<S>(&self) -> (impl Layer<S> + Send + Sync + use<S>, Parts)
     where
         S: Subscriber + for<'a> LookupSpan<'a>,
     {
         let settings = self.0.under_environment();
-        let (totals, timeline) = (Totals::default(), Timeline::new(settings.trace));
-        let handle = Handle::new(totals.clone(), settings.json);
-        (watching(totals.and_then(timeline.clone())), handle, timeline)
+        let (totals, timeline) = (Totals::default(), Timeline::new(settings.trace, settings.slow));
+        let saver = settings.json.map(|place| Saver::new(totals.clone(), place));
+        let layer = totals.clone().and_then(timeline.clone()).and_then(Saving(saver.clone()));
+        (watching(layer), Parts { totals, timeline, saver })
     }
 
-    fn begin(self, timeline: &Timeline) {
-        self.apply();
-        if is_enabled() {
-            timeline.open();
+    fn begin(self, Parts { totals, timeline, saver }: Parts) -> Handle {
+        let settings = self.0.under_environment();
+        if settings.slow.is_some() && settings.trace.is_none() {
+            warn_once!(
+                "GPUTIME_SLOW chooses what a timeline keeps, and there is none: set GPUTIME_TRACE"
+            );
         }
+        self.apply();
+        timeline.open(is_enabled());
+        saver.iter().for_each(Saver::begin);
+        if saver.is_some() || Timeline::is_any_open() {
+            exit::watch();
+        }
+        Handle::new(totals, saver)
     }
 
     /// As [`init`], with these settings.
     pub fn init(self) -> ReportGuard {
-        let (layer, handle, timeline) = self.parts();
+        let (layer, parts) = self.parts();
         let subscriber = alone(tracing_subscriber::registry().with(layer));
         if tracing::subscriber::set_global_default(subscriber).is_err() {
             warn_once!(
                 "`init()` does nothing, because a tracing subscriber is already set: add \
                  `gputime::layer()` to that subscriber instead"
             );
-            // To drop the handle would save its empty report over a real one.
-            std::mem::forget(handle);
             return ReportGuard(None);
         }
-        self.begin(&timeline);
-        ReportGuard(Some(handle))
+        exit::owe_table(parts.totals.clone());
+        ReportGuard(Some(self.begin(parts)))
     }
 }
 
+/// What a layer shares with its handle and its set-up.
+struct Parts {
+    totals: Totals,
+    timeline: Timeline,
+    saver: Option<Saver>,
+}
+
 /// When dropped, waits at most a second for pending work and prints the table to standard error.
+///
+/// If the program exits while it is alive, as by `process::exit`, the table is printed then.
 #[derive(Debug)]
 #[must_use = "the table is printed when this is dropped: bind it with `let _report = ..`"]
 pub struct ReportGuard(Option<Handle>);
@@ -219,10 +247,9 @@ impl Drop for ReportGuard {
         let Some(report) = self.0.take().map(Handle::into_report) else {
             return;
         };
+        exit::forget_table();
         if is_enabled() || !report.functions.is_empty() {
-            let mut stderr = std::io::stderr();
-            let table = Table::new(&report).with_colour(takes_colour(&stderr)).to_string();
-            let _ = stderr.write_all(table.as_bytes());
+            status::print(&report);
         }
     }
 }

@@ -1,8 +1,11 @@
-//! What the operating system gives: clocks, threads, libraries, and word of a fork or an exit.
+//! What the operating system gives: clocks, threads, libraries, file locks, and word of a fork or an exit.
 //!
 //! Each platform's file has the same functions, so nothing above this folder asks which it is on.
 
 mod bypass;
+#[cfg_attr(unix, path = "unix_files.rs")]
+#[cfg_attr(windows, path = "windows_files.rs")]
+mod files;
 mod filtered;
 mod life;
 #[cfg(target_os = "linux")]
@@ -12,16 +15,18 @@ mod linux;
 mod platform;
 
 use std::sync::LazyLock;
-use std::time::SystemTime;
+use std::thread::Builder;
+use std::time::{Duration, Instant, SystemTime};
 
 pub(crate) use self::bypass::Bypass;
+pub(crate) use self::files::{FileLock, open_at_once};
 pub(crate) use self::filtered::Sorting;
 pub(crate) use self::life::{
-    is_forked_child, may_call_driver, unless_exiting, watch_for_exit, watch_for_fork,
+    before_exit, is_forked_child, may_call_driver, unless_exiting, watch_for_exit, watch_for_fork,
 };
 pub(crate) use self::platform::{
-    CUPTI_NAMES, DRIVER_NAMES, cupti_folders, file_of, is_cupti, loaded_library, now, on_fork,
-    spawn, thread_cpu_time, thread_name,
+    CUPTI_NAMES, DRIVER_NAMES, cupti_folders, file_of, host_name, is_cupti, loaded_library, now,
+    on_fork, spawn, thread_cpu_time, thread_name,
 };
 use crate::base::{Nanos, unsigned};
 
@@ -42,6 +47,21 @@ pub(crate) fn unix_time(time: Nanos) -> u64 {
     static LEAD: LazyLock<Option<Nanos>> =
         LazyLock::new(|| lead_of(|| Some(SystemTime::UNIX_EPOCH.elapsed().ok()?.as_nanos() as _)));
     unsigned(time + LEAD.unwrap_or(0))
+}
+
+/// Does `work` on a thread from [`spawn`], and waits for it no longer than `patience`.
+pub(crate) fn apart(patience: Duration, work: impl FnOnce() + Send + 'static) {
+    let Ok(thread) = spawn(Builder::new().name("gputime-files".into()), work) else {
+        return;
+    };
+    let began = Instant::now();
+    while !thread.is_finished() {
+        if began.elapsed() > patience {
+            return;
+        }
+        std::thread::sleep(Duration::from_micros(100));
+    }
+    let _ = thread.join();
 }
 
 /// Shrinks a list, and gives the pages that it leaves back to the system. An allocator would keep

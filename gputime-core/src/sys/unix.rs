@@ -48,6 +48,13 @@ pub(crate) fn thread_name() -> Option<String> {
     Some(CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned())
 }
 
+pub(crate) fn host_name() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: it writes no more than the length that it is given, which leaves a zero at the end.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
+}
+
 /// Gives the whole pages within some spare memory back to the system.
 pub(super) fn discard<T>(spare: &mut [MaybeUninit<T>]) {
     /// A multiple of any size of page.

@@ -51,6 +51,10 @@ pub(crate) fn thread_name() -> Option<String> {
     }
 }
 
+pub(crate) fn host_name() -> String {
+    env::var("COMPUTERNAME").unwrap_or_default()
+}
+
 /// All threads share one heap, which gives large blocks back by itself.
 pub(super) fn discard<T>(_: &mut [MaybeUninit<T>]) {}
 

@@ -31,7 +31,7 @@ fn line(row: &Row, report: &Report, labels: &Labels) -> Line {
     let marks = Marks::of_row(row, report);
     let names = vec![
         (Column::new("group", ""), row.group.as_deref().and_then(Field::name)),
-        (Column::new("function", ""), Field::name(&labels.of(&row.id))),
+        (Column::new("function", ""), Field::name(&labels.of_row(row))),
         (Column::new("calls", ""), Field::count(row.calls, marks.on_host())),
     ];
     let sets = [totals, latencies, host, rates, memory::of_row].map(|set| set(row, report));
@@ -142,7 +142,7 @@ fn host(row: &Row, report: &Report) -> Entries {
 fn rates(row: &Row, report: &Report) -> Entries {
     let (column, marks) = (Column::of("Rates"), Marks::of_row(row, report));
     let rate = |amount: Option<u64>, text: &dyn Fn(u64, u64) -> String| {
-        let (amount, ns) = amount.zip(row.gpu_ns).filter(|_| row.lost == 0)?;
+        let (amount, ns) = amount.zip(row.gpu_of_calls()).filter(|_| row.lost == 0)?;
         Some(Field::figure(text(amount, ns), amount as f64 / ns.max(1) as f64))
     };
     let bandwidth = |bytes, ns| marks.bandwidth(bytes, ns, report.peak_bandwidth());

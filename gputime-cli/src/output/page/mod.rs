@@ -10,6 +10,7 @@ mod list;
 mod memory;
 mod operations;
 mod report;
+mod slowest;
 mod summary;
 
 pub use self::document::{Document, blocks};

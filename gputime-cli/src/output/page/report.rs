@@ -7,7 +7,7 @@ use maud::html;
 use super::document::{Document, blocks};
 use super::flame::Flame;
 use super::summary::{prose, summary};
-use super::{calls, memory, operations};
+use super::{calls, memory, operations, slowest};
 use crate::output::sheet::Block;
 
 /// The rows are those of `shown`, which has passed the `filters`. All else comes from `whole`.
@@ -29,7 +29,7 @@ pub fn of_report(shown: &Report, whole: &Report, filters: &[String], appendix: &
         Flame::of_host(&tree),
         Flame::of_idle(whole, labels, (&functions, &shown.functions)),
     ]);
-    let calls = page.table([tree, functions, groups]);
+    let calls = page.table([tree, functions, groups, slowest::list(&shown.slowest, whole, labels)]);
     let operations = page.table([by_function, by_path, by_group]);
     let holders = page.table([memory::holders(&shown.functions, whole, labels)]);
     let memory = html! { (memory::devices(whole)) (holders.unwrap_or_default()) };

@@ -2,7 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
-use std::path::Path;
+
+use crate::disk::{Claim, open_or_give_up, write_or_give_up};
 
 const CLOSE: &[u8] = b"\n]\n";
 
@@ -14,16 +15,17 @@ pub(super) struct ArrayFile {
 }
 
 impl ArrayFile {
-    pub(super) fn create(path: &Path) -> io::Result<Self> {
-        let file = File::create(path)?;
+    pub(super) fn create(claim: &mut Claim) -> io::Result<Self> {
+        let file = claim.hold(open_or_give_up)?;
         let end = file.metadata()?.is_file().then_some(0);
+        end.map_or(Ok(()), |end| file.set_len(end))?;
         Ok(Self { file, end })
     }
 
     /// Adds `text`, and closes the array after it.
     pub(super) fn append(&mut self, text: &mut Vec<u8>) -> io::Result<()> {
         let Some(end) = &mut self.end else {
-            return self.file.write_all(text);
+            return write_or_give_up(&self.file, text);
         };
         let length = text.len() as u64;
         text.extend_from_slice(CLOSE);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::lane::Lane;
-use super::record::Arg::{Number, Text};
+use super::record::Arg::{Fields, Number, Text};
 use super::record::{Arrow, Records, Slice, Track};
 use crate::base::text::printable;
 use crate::model::schema::{
@@ -33,7 +33,7 @@ struct Stream {
 pub(super) struct Layout {
     pub(super) records: Records,
     /// When the trace began. The format's numbers are too coarse for nanoseconds since the epoch.
-    origin: u64,
+    pub(super) origin: u64,
     pid: u64,
     devices: BTreeSet<u64>,
     /// The last process that was named for its memory alone.
@@ -60,7 +60,8 @@ impl Layout {
         }
     }
 
-    pub(super) fn add_call(&mut self, call: &CallEvent) {
+    /// `is_cut` says that some of what is under it is missing.
+    pub(super) fn add_call(&mut self, call: &CallEvent, is_cut: bool) {
         let callees_end = self.callees_end.remove(&call.id).unwrap_or(0);
         // A replayed call took no time on the host. Its operations name it.
         let Some(start) = call.start_ns.checked_sub(self.origin).filter(|_| !call.replayed) else {
@@ -75,6 +76,8 @@ impl Layout {
             }
         }
         let (function, group) = (printable(function_of(&call.path)), printable(&call.group));
+        let safe = |(name, value): (String, String)| (printable(&name), printable(&value));
+        let fields = call.fields().into_iter().map(safe).collect();
         let args = &[
             ("function", Text(&function)),
             ("gpu_ns", Number(call.gpu_ns)),
@@ -85,6 +88,8 @@ impl Layout {
             ("quality", Text(call.quality.map_or("", Quality::as_str))),
             ("lost", Number(Some(call.lost).filter(|lost| *lost > 0))),
             ("group", Text(&group)),
+            ("fields", Fields(&fields)),
+            ("cut", Text(if is_cut { "slices were dropped for want of room" } else { "" })),
         ];
         let slice = Slice { name: &printable(&call.name), category: "call", start, end, args };
         let track = self.host(call.thread);

@@ -1,5 +1,7 @@
 //! The records of the Chrome trace format.
 
+use std::collections::BTreeMap;
+
 use serde::{Serialize, Serializer};
 
 /// A row of the timeline.
@@ -14,6 +16,7 @@ pub(super) struct Track {
 pub(super) enum Arg<'a> {
     Number(Option<u64>),
     Text(&'a str),
+    Fields(&'a BTreeMap<String, String>),
 }
 
 pub(super) type Args<'a> = &'a [(&'a str, Arg<'a>)];
@@ -70,6 +73,8 @@ fn present<S: Serializer>(args: &Args<'_>, serializer: S) -> Result<S::Ok, S::Er
     for (key, arg) in *args {
         match arg {
             Arg::Number(None) | Arg::Text("") => {}
+            Arg::Fields(fields) if fields.is_empty() => {}
+            Arg::Fields(fields) => map.serialize_entry(key, fields)?,
             Arg::Number(number) => map.serialize_entry(key, number)?,
             Arg::Text(text) => map.serialize_entry(key, text)?,
         }

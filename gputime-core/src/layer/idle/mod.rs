@@ -117,9 +117,18 @@ impl IdleSums {
         }
     }
 
-    /// The charges so far, for the time from `began` to `ended`.
-    pub(super) fn charges(&self, (began, ended): (u64, u64)) -> Charges {
+    /// The charges so far, for the time from `began` to `ended`. Each `open` call comes with its id,
+    /// its function and the time that its work spans.
+    pub(super) fn charges(
+        &self,
+        (began, ended): (u64, u64),
+        open: impl IntoIterator<Item = (u64, usize, (u64, u64))>,
+    ) -> Charges {
         let mut rest = self.clone();
+        for (id, function, (start, end)) in open {
+            let threads = rest.workers.remove(&id).unwrap_or_default();
+            rest.calls.push(Reverse(Call { end, start: Reverse(start), function, threads }));
+        }
         // No operation ends the last gap, so it stays with the thread that fed the device last.
         for device in rest.devices.values_mut() {
             device.waiting.push(Reverse(Op { start: ended, end: ended, ..device.last }));

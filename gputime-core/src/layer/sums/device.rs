@@ -9,6 +9,7 @@ use crate::model::schema::{OpEvent, OpKind};
 #[derive(Default)]
 pub(in crate::layer) struct DeviceSums {
     name: String,
+    uuid: String,
     gpu: Tally,
     doubt: Tally,
     pub(in crate::layer) busy: Busy,
@@ -25,6 +26,7 @@ impl DeviceSums {
     pub(in crate::layer) fn add(&mut self, op: &OpEvent, weight: Weight) {
         if self.name.is_empty() {
             self.name.push_str(&op.device_name);
+            self.uuid.push_str(&op.device_uuid);
         }
         self.gpu.add(weight, op.gpu_ns);
         self.doubt.add(weight, op.doubt_ns);
@@ -54,6 +56,7 @@ impl DeviceSums {
         Device {
             index,
             name: self.name.clone(),
+            uuid: Some(self.uuid.clone()).filter(|uuid| !uuid.is_empty()),
             gpu_ns: self.gpu.sum(scales, By::Gpu),
             doubt_ns,
             busy_ns,

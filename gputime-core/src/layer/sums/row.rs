@@ -4,6 +4,7 @@ use super::busy::{Busy, scaled_union};
 use super::host::HostSums;
 use crate::base::intervals::IntervalSet;
 use crate::base::sum::{add, add_some};
+use crate::layer::running::Running;
 use crate::layer::sample::Scales;
 use crate::layer::tally::{By, RangeSum, Tally, Weight};
 use crate::model::report::{FirstCall, Recorder, Row};
@@ -42,6 +43,7 @@ pub struct RowSums {
     lacks_busy: bool,
     /// One has doubt, and does not say in which calls.
     lacks_least: bool,
+    ended_gpu: u64,
 }
 
 /// One call, as the distributions see it.
@@ -122,6 +124,9 @@ impl RowSums {
         add(&mut row.captured, other.captured);
         add(&mut row.lost, other.lost);
         add(&mut row.total_ns, other.total_ns);
+        row.running |= other.running;
+        add(&mut self.ended_gpu, other.gpu_of_calls().unwrap_or(0));
+        row.ended_gpu_ns = row.ended_gpu_ns.or(other.ended_gpu_ns).and(Some(self.ended_gpu));
         add_some(&mut row.busy_ns, other.busy_ns);
         add_some(&mut row.allocated_bytes, other.allocated_bytes);
         add_some(&mut row.live_bytes, other.live_bytes);
@@ -188,36 +193,53 @@ impl RowSums {
 
     /// The row, where nothing is to be scaled.
     pub fn whole(&self) -> Row {
-        self.to_row(&Scales::NONE)
+        self.to_row(&Scales::NONE, &Running::default())
     }
 
-    pub(in crate::layer) fn to_row(&self, scales: &Scales) -> Row {
+    pub(in crate::layer) fn to_row(&self, scales: &Scales, open: &Running) -> Row {
         let gpu = |tally: &Tally| tally.scaled(scales, By::Gpu);
-        let (gpu_ns, doubt_ns) = (gpu(&self.gpu), self.doubt.sum(scales, By::Gpu));
+        let (ended_ns, ended_doubt_ns) = (gpu(&self.gpu), self.doubt.sum(scales, By::Gpu));
+        let gpu_ns = open.on(ended_ns, |work| work.gpu);
+        let doubt_ns = open.on_sum(ended_doubt_ns, |work| work.doubt);
+        let lost = open.on_sum(self.row.lost, |work| work.lost);
         let host_ns = self.host.sum(scales, By::Host);
         let latency_ns = host_ns.saturating_add(self.after_return.sum(scales, By::Gpu));
         let run_ns = gpu(&self.run).map(|ns| ns.min(latency_ns));
-        let kinds = OpKind::ALL.into_iter().zip(&self.kinds);
-        let kinds = kinds.filter_map(|(kind, sum)| Some((kind, gpu(sum)?)));
+        let kinds = OpKind::ALL.into_iter().zip(&self.kinds).enumerate();
+        let kinds = kinds.filter_map(|(index, (kind, sum))| {
+            Some((kind, open.on(gpu(sum), |work| Some(work.kinds[index]).filter(|ns| *ns > 0))?))
+        });
+        let total_ns = self.row.total_ns.saturating_add(self.total_ns(host_ns, latency_ns, scales));
+        // Calls that have ended may have run beside the open ones.
+        let [now, before] = [open.now, open.before].map(|work| work?.span);
+        let total_ns = total_ns
+            .saturating_add(now.map_or(0, |(first, last)| self.total.missing_from(first, last)))
+            .saturating_sub(before.map_or(0, |(first, last)| last - first));
         // Operations arrive before their call, which may still be pending.
         let busy_ns = self.busy.length(scales).zip(gpu_ns).map(|(busy, gpu)| busy.min(gpu));
         let least = self.least_gpu_per_call.as_ref().filter(|_| !self.lacks_least);
         // A call that stood only for itself may since have become all that is known of others.
         let calls = self.calls.sum(scales, By::Count);
         let sampled = self.sampled || calls > self.calls.timed() || self.gpu.is_scaled(scales);
-        let quality = Quality::of(gpu_ns, doubt_ns, sampled, self.row.lost);
+        let quality = Quality::of(gpu_ns, doubt_ns, sampled, lost);
         let row = Row {
             calls,
+            running: self.row.running || open.now.is_some(),
+            ended_gpu_ns: (gpu_ns != ended_ns)
+                .then(|| ended_ns.unwrap_or(0))
+                .or(self.row.ended_gpu_ns),
+            lost,
             host_ns,
             wait_ns: self.wait.sum(scales, By::Host),
             cpu_ns: self.cpu.scaled(scales, By::Host),
             latency_ns,
-            total_ns: self.row.total_ns.saturating_add(self.total_ns(host_ns, latency_ns, scales)),
+            total_ns,
             gpu_ns,
-            gpu_self_ns: gpu(&self.gpu_self),
+            gpu_self_ns: open.on(gpu(&self.gpu_self), |work| work.own.or(work.gpu.and(Some(0)))),
             gpu_range_ns: self
                 .gpu
-                .range(scales, doubt_ns)
+                .range(scales, ended_doubt_ns)
+                .map(|range| open.on_range(range, |work| work.gpu))
                 .filter(|_| sampled)
                 .or(self.range.finish()),
             doubt_ns,

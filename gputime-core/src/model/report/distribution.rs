@@ -79,6 +79,20 @@ impl Recorder {
         self.sum_of_squares = sum_of_squares.saturating_add(square.saturating_mul(count));
     }
 
+    /// Records what a distribution has gained since it was `before`, to the width of a bucket.
+    pub fn absorb_since(&mut self, now: Option<&Distribution>, before: Option<&Distribution>) {
+        let mut earlier = Self::default();
+        earlier.absorb(before);
+        for (ns, count) in now.iter().flat_map(|now| &now.buckets) {
+            let histogram = earlier.histogram.as_ref().filter(|histogram| *ns <= histogram.max());
+            let new =
+                count.saturating_sub(histogram.map_or(0, |histogram| histogram.count_at(*ns)));
+            if new > 0 {
+                self.record_many(*ns, new);
+            }
+        }
+    }
+
     /// `None` if nothing was recorded.
     pub fn distribution(&self) -> Option<Distribution> {
         let histogram = self.histogram.as_ref().filter(|histogram| !histogram.is_empty())?;
@@ -128,6 +142,18 @@ mod tests {
                 prop_assert!(found.abs_diff(exact) <= exact / 250, "p{percent}: {found} for {exact}");
             }
             prop_assert_eq!((found.min_ns, found.max_ns), (samples[0], samples[samples.len() - 1]));
+        }
+
+        #[test]
+        fn what_was_gained_is_the_later_part(
+            [early, late] in [(); 2].map(|()| prop::collection::vec(1..10_000_000u64, 1..50)),
+        ) {
+            let mut recorder = Recorder::default();
+            let whole = distribution_of(&[&early[..], &late].concat());
+            recorder.absorb_since(Some(&whole), Some(&distribution_of(&early)));
+            let (found, late) = (recorder.distribution().unwrap(), distribution_of(&late));
+            prop_assert_eq!(found.count, late.count);
+            prop_assert!(found.p50_ns.abs_diff(late.p50_ns) <= late.p50_ns / 120);
         }
 
         #[test]

@@ -57,7 +57,7 @@ fn launch_bound(report: &Report, labels: &Labels, idle_ns: u64) -> Option<Findin
     let (who, marks, count, host_ns, gpu_ns) = match row.launches.filter(|count| *count > all / 2) {
         Some(count) => {
             let host_ns = row.host_ns.saturating_sub(row.wait_ns);
-            (labels.of(&row.id), Marks::of_row(row, report), count, host_ns, row.gpu_ns?)
+            (labels.of(&row.id), Marks::of_row(row, report), count, host_ns, row.gpu_of_calls()?)
         }
         None => {
             let wall_ns = in_all(report.wall_ns, report);
@@ -129,7 +129,7 @@ fn allocating(report: &Report, labels: &Labels) -> Option<Finding> {
 /// host has done, the GPU was keeping up.
 fn kept_up(report: &Report, labels: &Labels) -> Option<Finding> {
     let candidates = report.functions.iter().filter_map(|row| {
-        let gpu_ns = row.gpu_ns.filter(|_| row.run_ns.is_some())?;
+        let gpu_ns = row.gpu_of_calls().filter(|_| row.run_ns.is_some())?;
         let own_regions = row.gpu_self_ns?.min(*row.kinds_ns.get(&OpKind::Region)?);
         let host_ns = row.host_ns.saturating_sub(row.wait_ns);
         let is_region = own_regions >= gpu_ns - gpu_ns / 10 && row.doubt_ns > gpu_ns / 2;

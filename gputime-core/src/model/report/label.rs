@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::kernel_name::KernelName;
-use super::{Operation, Report};
+use super::{Operation, Report, Row};
 use crate::base::text::{number_twins, printable};
 use crate::model::schema::OpKind;
 
@@ -40,6 +40,11 @@ impl Labels {
     /// The label of the function with this id.
     pub fn of(&self, id: &str) -> String {
         self.functions.get(id).cloned().unwrap_or_else(|| printable(id))
+    }
+
+    /// The label of a row's function, which says if a call is still open.
+    pub fn of_row(&self, row: &Row) -> String {
+        self.of(&row.id) + row.running_mark()
     }
 
     /// A function's label, behind as few of its callers as tell this path from its others.
@@ -157,7 +162,6 @@ fn short(id: &str, name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::report::Row;
 
     #[test]
     fn a_path_keeps_its_first_telling_caller_and_its_direct_one() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Distribution, HostParts, Memory, Operation, Overhead, Windows};
+use super::{Distribution, HostParts, Memory, Operation, Overhead, Run, SlowCall, Windows};
 use crate::base::sum::add;
 use crate::model::schema::{DriverStatus, Loss, OpKind, Quality};
 use crate::model::sight::Sight;
@@ -17,6 +17,9 @@ use crate::model::sight::Sight;
 pub struct Report {
     /// The version of the saved format.
     pub version: u32,
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Run::is_unknown")]
+    pub run: Run,
     /// `events` or `cupti`, or `mixed` for a merge of both.
     pub engine: String,
     /// How many processes' reports were merged into this one, if it is a merge.
@@ -40,7 +43,7 @@ pub struct Report {
     /// `lost`, by reason.
     #[serde(default)]
     pub losses: BTreeMap<Loss, u64>,
-    /// How many calls, in the whole process, had returned and were not yet in the report.
+    /// How many calls, in the whole process, had returned and had work still to finish.
     pub pending: u64,
     /// One in how many outermost calls was timed: 1 if all were. Under a budget it is the mean.
     #[serde(default)]
@@ -77,6 +80,9 @@ pub struct Report {
     /// Those of calls that had a group, with a row for each function and group.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub group_operations: Vec<Operation>,
+    /// The ten outermost calls with the longest totals, longest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slowest: Vec<SlowCall>,
     /// Under `GPUTIME_MEMORY`, each device that the process has asked for memory.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub memory: Vec<Memory>,
@@ -205,8 +211,14 @@ pub struct Row {
     /// In [`Report::groups`], the value of the field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
-    /// How many calls, scaled up if they were sampled.
+    /// How many calls have ended, scaled up if they were sampled.
     pub calls: u64,
+    /// Some call has not ended. Its finished work is in the GPU figures and in `total_ns`, and in no others.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub running: bool,
+    /// The GPU time of the calls that `calls` counts, if an open call makes `gpu_ns` differ from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_gpu_ns: Option<u64>,
     /// From entry to return.
     pub host_ns: u64,
     /// The part of `host_ns` spent blocked on the GPU.
@@ -283,6 +295,18 @@ pub struct Row {
 }
 
 impl Row {
+    /// The GPU time that goes with `calls`, `launches`, `bytes` and `flops`.
+    #[doc(hidden)]
+    pub fn gpu_of_calls(&self) -> Option<u64> {
+        self.ended_gpu_ns.map_or(self.gpu_ns, |ns| (ns > 0).then_some(ns))
+    }
+
+    /// What follows its name.
+    #[doc(hidden)]
+    pub fn running_mark(&self) -> &'static str {
+        if self.running { " (running)" } else { "" }
+    }
+
     /// With a decimal only where it matters.
     #[doc(hidden)]
     pub fn launches_per_call(&self) -> Option<String> {
@@ -311,6 +335,9 @@ pub struct Device {
     pub index: u64,
     /// Its name.
     pub name: String,
+    /// As `nvidia-smi -L` gives it. Unlike the ordinal, it is the same in every process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uuid: Option<String>,
     /// The summed duration of its operations.
     pub gpu_ns: u64,
     /// How much of `gpu_ns` is in doubt.

@@ -15,12 +15,17 @@ const SHORT_KERNEL_NS: u64 = 100_000;
 /// Each is a paragraph.
 pub fn notes(report: &Report, labels: &Labels) -> Vec<String> {
     let mut notes = Vec::new();
+    let is_cut_short = report.ended() == Some(false);
+    if is_cut_short {
+        let which = if report.processes.is_some() { "One or more runs" } else { "The run" };
+        notes.push(format!("{which} had not ended at this save: still running, or killed."));
+    }
     notes.extend(driver(report));
     if report.functions.is_empty() && report.off {
         notes.push(
             "Timing is off, by GPUTIME=off, `enabled(false)` or `set_enabled(false)`.".to_owned(),
         );
-    } else if report.functions.is_empty() && report.pending == 0 {
+    } else if report.functions.is_empty() && report.pending == 0 && !is_cut_short {
         notes.push(format!(
             "No timed call reached the layer. If any ran, a filter hid them: {FILTER_REMEDY}"
         ));
@@ -43,8 +48,15 @@ pub fn notes(report: &Report, labels: &Labels) -> Vec<String> {
     if report.pending > 0 {
         let calls = counted(report.pending, "call");
         notes.push(format!(
-            "{calls} pending: returned, but with GPU work to finish, and not counted yet."
+            "{calls} pending: returned, but with GPU work to finish. Only finished work is counted."
         ));
+    }
+    if report.functions.iter().any(|row| row.running) {
+        notes.push(
+            "(running) marks a function with a call that has not ended, or whose event was filtered \
+             out. The work that has finished is counted. Its host time and lost work come at its end."
+                .to_owned(),
+        );
     }
     notes.extend(report.losses.iter().map(|(loss, count)| lost(*loss, *count)));
     notes.extend(captures(report));

@@ -1,5 +1,6 @@
 //! The events, field by field. A field that is `None`, empty or false is left out.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use scoped_tls::ScopedKey;
@@ -84,6 +85,8 @@ schema! {
         recursive: bool,
         /// The value of the field that reports are grouped by.
         group: Text,
+        /// The fields of its span, as a JSON object whose values are text.
+        span_fields: Text,
         /// The device of all its operations, if they share one.
         device: Option<u64>,
         /// Unique in the process.
@@ -146,6 +149,8 @@ schema! {
         device: u64,
         /// The device's name.
         device_name: Text,
+        /// The device's UUID, as `nvidia-smi -L` gives it.
+        device_uuid: Text,
         /// The peak bandwidth of the device's memory, in bytes a second.
         peak_bandwidth: Option<u64>,
         /// The stream's id, which unlike its handle is not reused.
@@ -313,6 +318,12 @@ impl CallEvent {
             self.graph_ns,
             self.region_ns,
         ]
+    }
+
+    /// The `span_fields` field, parsed.
+    pub(crate) fn fields(&self) -> BTreeMap<String, String> {
+        let text = Some(&self.span_fields).filter(|text| !text.is_empty());
+        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
     pub(crate) fn is_sampled(&self) -> bool {

@@ -41,10 +41,7 @@ pub(super) fn count(count: u64, marks: Marks) -> String {
 }
 
 /// A bar and a percentage for each part.
-pub(super) fn shares(
-    parts: impl Iterator<Item = (Option<u64>, Marks)>,
-    whole: Option<u64>,
-) -> Column {
+pub fn shares(parts: impl Iterator<Item = (Option<u64>, Marks)>, whole: Option<u64>) -> Column {
     let share = |(part, marks): (Option<u64>, Marks)| {
         let (part, whole) = part.zip(whole.filter(|whole| *whole > 0))?;
         let eighths =

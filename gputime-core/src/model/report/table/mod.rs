@@ -8,6 +8,8 @@ mod tree;
 
 use std::fmt;
 
+pub use self::cells::shares;
+pub use self::tree::branches;
 use super::{Labels, Marks, Report, Verdict, findings, notes};
 use crate::base::grid::Ink;
 use crate::base::text::{printable, wrapped};
@@ -126,6 +128,7 @@ impl fmt::Display for Table<'_> {
         self.call_tree(f)?;
         self.ranges(f)?;
         self.latencies(f)?;
+        self.slowest(f)?;
         self.host_time(f)?;
         self.memory(f)?;
         self.rates(f)?;

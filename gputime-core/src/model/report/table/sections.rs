@@ -6,9 +6,10 @@ use super::Table;
 use super::cells::{self, count, shares, time, time_if_any};
 use super::list::{Listed, unless_blank};
 use crate::base::grid::Column;
+use crate::base::sum::total;
 use crate::base::text::printable;
 use crate::base::units::flop_rate;
-use crate::model::report::{Distribution, Marks, Report, Row};
+use crate::model::report::{Distribution, Marks, Report, Row, SlowCall};
 
 impl Table<'_> {
     pub(super) fn marks(&self, row: &Row) -> Marks {
@@ -77,12 +78,33 @@ impl Table<'_> {
         self.section(f, &list, [names].into_iter().chain(unless_blank(figures)))
     }
 
+    pub(super) fn slowest(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Of a few calls with nothing to tell them apart, the percentiles have said it all.
+        let all = &self.report.slowest;
+        let has_fields = all.iter().any(|call| !call.fields.is_empty());
+        let is_worth = has_fields || total(self.whole.outermost().map(|row| row.calls)) >= 100;
+        let shown = if is_worth { self.most_rows.div_ceil(2) } else { 0 };
+        let list = Listed::new(shown, all.iter().take(shown));
+        let heading = if self.report.sample > 1 { "slowest timed" } else { "slowest calls" };
+        let columns = [
+            list.names("fields", SlowCall::fields_text),
+            list.figures("total", |call| call.marks(None).time(call.total_ns)),
+            list.figures("gpu", |call| time(call.gpu_ns, call.marks(call.gpu_ns))),
+            list.figures("queued", |call| {
+                time(call.queue_ns, Marks::default().over(call.marks(call.gpu_ns)))
+            }),
+            list.names("largest part", |call| call.largest_part(&self.labels).unwrap_or_default()),
+        ];
+        let names = list.names(heading, |call| call.label(self.whole, &self.labels));
+        self.section(f, &list, [names].into_iter().chain(unless_blank(columns)))
+    }
+
     /// What the `cpu`, `bytes` and `flops` arguments add.
     pub(super) fn rates(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let has_any = |row: &&Row| row.cpu_ns.or(row.bytes).or(row.flops).is_some();
         let list = Listed::new(self.most_rows, self.report.functions.iter().filter(has_any));
         let rate = |row: &Row, amount: Option<u64>, format: &dyn Fn(Marks, u64, u64) -> String| {
-            let known = amount.zip(row.gpu_ns).filter(|_| row.lost == 0);
+            let known = amount.zip(row.gpu_of_calls()).filter(|_| row.lost == 0);
             known.map_or("-".to_owned(), |(amount, ns)| format(self.marks(row), amount, ns))
         };
         let peak = self.report.peak_bandwidth();

@@ -26,8 +26,9 @@ impl Table<'_> {
         all.retain(|row| row.id != UNTIMED || row.gpu_ns.is_some() || row.lost > 0);
         let list = Listed::new(self.most_rows.saturating_mul(4), all.iter().map(|row| &**row));
         let mut branches = branches(&list.rows).into_iter();
-        let names =
-            list.names("function", |row| branches.next().unwrap_or_default() + &self.label(row));
+        let names = list.names("function", |row| {
+            branches.next().unwrap_or_default() + &self.labels.of_row(row)
+        });
         let overlaps = |row: &&Row| {
             row.busy_ns.zip(row.gpu_ns).is_some_and(|(busy, gpu)| busy < gpu - gpu / 100)
         };
@@ -46,6 +47,7 @@ impl Table<'_> {
 fn is_small(row: &Row, report: &Report) -> bool {
     row.lost == 0
         && row.calls > 0
+        && !row.running
         && row.gpu_ns.is_none_or(|ns| ns < report.gpu_ns.unwrap_or(0) / 100)
         && row.host_ns < report.wall_ns / 100
 }
@@ -89,7 +91,7 @@ fn together(families: &[&[Row]]) -> Row {
 }
 
 /// The lines that join each row of a tree, given in depth-first order, to its parent.
-fn branches(rows: &[&Row]) -> Vec<String> {
+pub fn branches(rows: &[&Row]) -> Vec<String> {
     // Walking upwards: whether a later sibling has been met at each depth.
     let mut continues: Vec<bool> = Vec::new();
     let branch = |row: &&Row| {
