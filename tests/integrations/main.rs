@@ -12,13 +12,17 @@ mod support;
 mod breakdown;
 mod filters;
 mod findings;
+#[cfg(feature = "metrics")]
+mod metrics;
 #[cfg(feature = "nvtx")]
 mod nvtx;
+mod open;
 #[cfg(feature = "opentelemetry")]
 mod otel;
 #[cfg(feature = "prometheus")]
 mod prometheus;
 mod reports;
+mod slow;
 mod spans;
 mod subscribers;
 mod timeline;

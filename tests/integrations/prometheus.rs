@@ -18,13 +18,6 @@ fn scrape(work: impl FnOnce()) -> (String, Report) {
     (text, handle.snapshot())
 }
 
-/// The sum of the series of `metric` whose labels hold `labels`.
-fn sum(text: &str, metric: &str, labels: &str) -> f64 {
-    let start = format!("gputime_{metric}{{");
-    let series = text.lines().filter(|line| line.starts_with(&start) && line.contains(labels));
-    series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
-}
-
 fn ns(seconds: f64) -> u64 {
     (seconds * 1e9).round() as u64
 }
@@ -167,4 +160,39 @@ fn the_memory_of_a_function_is_that_of_all_its_paths() {
             .map(|name| sum(&text, &format!("memory_{name}"), r#"hold",device="0""#));
         assert_eq!(found, [10_000.0, 1000.0, 6000.0], "{text}");
     });
+}
+
+#[test]
+fn a_loop_counts_as_it_runs_and_not_again_at_its_end() {
+    let (gpu, mut metrics, (layer, handle)) = (gpu(), Registry::default(), gputime::layer());
+    let subscriber =
+        tracing_subscriber::registry().with(layer).with(gputime::prometheus_layer(&mut metrics));
+    let mut agree = || {
+        let (mut text, report) = (String::new(), handle.snapshot());
+        prometheus_client::encoding::text::encode(&mut text, &metrics).unwrap();
+        assert_eq!(Some(ns(sum(&text, "gpu_self_seconds_total", ""))), report.gpu_ns, "{text}");
+        for row in &report.functions {
+            assert_eq!(
+                ns(sum(&text, "gpu_seconds_total", &row.id)),
+                row.gpu_ns.unwrap_or(0),
+                "{text}"
+            );
+        }
+    };
+    under(subscriber, || crate::open::serve(&gpu, 4, &mut agree));
+    agree();
+}
+
+#[test]
+fn one_series_says_which_card_an_ordinal_is() {
+    let gpu = gpu();
+    let (text, report) = scrape(|| spin(&gpu, &gpu.stream, US));
+    let bytes = gpu.context.uuid().unwrap().bytes.map(|byte| format!("{byte:02x}"));
+    let uuid = report.devices[0].uuid.as_ref().unwrap();
+    assert_eq!((uuid.len(), uuid[4..].replace('-', "")), (40, bytes.concat()));
+    assert_eq!(
+        sum(&text, "device_info", &format!(r#"device="0",uuid="{uuid}",name="#)),
+        1.0,
+        "{text}"
+    );
 }

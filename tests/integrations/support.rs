@@ -84,3 +84,11 @@ impl Write for Log {
         Ok(())
     }
 }
+
+/// The sum of the series of `metric` whose labels hold `labels`.
+#[cfg(any(feature = "metrics", feature = "prometheus"))]
+pub fn sum(text: &str, metric: &str, labels: &str) -> f64 {
+    let start = format!("gputime_{metric}{{");
+    let series = text.lines().filter(|line| line.starts_with(&start) && line.contains(labels));
+    series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}

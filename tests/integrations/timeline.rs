@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use cudarc::driver::CudaStream;
 use gputime::{gpu_timed, region};
 use serde_json::Value;
 use tracing_subscriber::prelude::*;
@@ -311,4 +312,41 @@ fn memory_has_a_counter_that_misses_no_peak() {
         assert_eq!((bytes.iter().max(), bytes.last()), (Some(&5000), Some(&0)));
         assert_eq!(points[0]["pid"], select(&records, "X", "kernel")[0]["pid"]);
     });
+}
+
+#[test]
+fn with_a_threshold_only_the_whole_trees_of_slow_calls_are_kept() {
+    #[gpu_timed(fields(id = id, note = AWKWARD), parent = None)]
+    fn request(gpu: &Gpu, stream: &CudaStream, id: u64) {
+        (0..3).for_each(|_| spin(gpu, stream, if id % 100 == 7 { 100 * MS } else { US }));
+        stream.synchronize().unwrap();
+    }
+    own_process(&[("GPUTIME_SLOW", "0.25 s")], || {
+        let gpu = gpu();
+        undisturbed(|| {
+            let records = trace_of(|| {
+                let _loop = region!("loop", gpu.stream);
+                (0..200).for_each(|id| request(&gpu, &gpu.stream, id));
+            });
+            let calls = select(&records, "X", "call");
+            let ids = Vec::from_iter(
+                calls.iter().filter_map(|call| call["args"]["fields"]["id"].as_str()),
+            );
+            assert!(ids.contains(&"7") && ids.contains(&"107"), "{ids:?}");
+            assert_eq!(calls.len(), 4 * ids.len() + 1);
+            assert_eq!(select(&records, "X", "kernel").len(), 3 * ids.len());
+            tolerance(ids.len() == 2, format_args!("{ids:?}"));
+        });
+    });
+}
+
+#[test]
+fn a_threshold_with_no_unit_or_no_timeline_is_named() {
+    if is_child() {
+        return drop(gputime::init());
+    }
+    let name = std::thread::current().name().unwrap().to_owned();
+    for (slow, message) in [("50", "with its unit"), ("50MS", "set GPUTIME_TRACE")] {
+        assert!(run_child(&name, &[("GPUTIME_SLOW", slow)]).stderr.contains(message));
+    }
 }

@@ -43,7 +43,7 @@ fn main() {
     let settings = gputime::builder().enabled(true).engine(Engine::Events).split_graphs(false);
     let settings = settings.sample(1).detach(false).max_pending(100).group_by("batch");
     drop(settings.clone().cupti_path("a").json("b").trace("c").spans("d").adopt(true));
-    drop(settings.clone().budget(1.0));
+    drop(settings.clone().budget(1.0).slow(Duration::ZERO));
     settings.clone().apply();
     let report = settings.init();
     assert!(report.handle().is_some());

@@ -12,5 +12,7 @@ mod marks;
 mod merge;
 mod page;
 mod rebuild;
+mod top;
+mod unfinished;
 mod verdict;
 mod words;

@@ -28,7 +28,7 @@ fn a_call_waits_for_work_that_two_engines_finish_in_different_passes() {
         // The call goes back into the queue as if it had enqueued three operations.
         let mut call = sent(runtime).remove(0);
         call.tally.children = 3;
-        Lane::new(&runtime.queue).send_call(&call, &mut Default::default());
+        Lane::new(&runtime.queue).send_call(&call, &Default::default(), &mut Default::default());
 
         let reading = Reading { start: 10, end: 17, duration: 7, ..Reading::default() };
         let (name, kind) = ("spin", OpKind::Kernel);

@@ -8,13 +8,14 @@ use super::list::{Column, Field, Line, List};
 pub(super) fn list(calls: &[SlowCall], report: &Report, labels: &Labels) -> List {
     let mut lines = Vec::new();
     for call in calls {
-        let (marks, plain, place) = (call.marks(call.gpu_ns), Marks::default(), lines.len());
+        let (marks, plain, place) =
+            (Marks::of_call(call.gpu_ns, call), Marks::default(), lines.len());
         let fields = Some(call.fields_text()).filter(|text| !text.is_empty());
         let whole = format!("{} {}", call.function, fields.as_deref().unwrap_or_default());
         lines.push(line(
             &whole,
             [
-                Field::name(&call.label(report, labels)),
+                Field::name(&labels.of_call(call, report)),
                 fields.as_deref().and_then(Field::name),
                 None,
                 Field::time(call.total_ns, marks.on_latency()),
@@ -32,7 +33,7 @@ pub(super) fn list(calls: &[SlowCall], report: &Report, labels: &Labels) -> List
                     None,
                     Field::count(part.calls, plain),
                     None,
-                    Field::time_if_any(part.gpu_ns, call.marks(Some(part.gpu_ns))),
+                    Field::time_if_any(part.gpu_ns, Marks::of_call(Some(part.gpu_ns), call)),
                     Field::time_if_any(part.host_ns, plain),
                     None,
                     None,

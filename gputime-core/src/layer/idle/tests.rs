@@ -142,7 +142,7 @@ fn memory_is_bounded_when_threads_come_and_go_and_calls_never_end() {
     }
     assert!(sums.waiting_ops() <= WINDOW && sums.gaps.len() <= MOST_FEEDS);
     assert!(sums.workers.len() <= MOST_OPEN_CALLS);
-    assert_eq!(sums.charges((T, T + 1_500_000))[&None], 900_000);
+    assert_eq!(sums.charges((T, T + 1_500_000), [])[&None], 900_000);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::kernel_name::KernelName;
-use super::{Operation, Report, Row};
+use super::{Operation, Report, Row, SlowCall};
 use crate::base::text::{number_twins, printable};
 use crate::model::schema::OpKind;
 
@@ -45,6 +45,13 @@ impl Labels {
     /// The label of a row's function, which says if a call is still open.
     pub fn of_row(&self, row: &Row) -> String {
         self.of(&row.id) + row.running_mark()
+    }
+
+    /// The label of a slow call's function, which says if that call paid for start-up.
+    pub fn of_call(&self, call: &SlowCall, report: &Report) -> String {
+        let first = report.function(&call.function).and_then(|row| row.first);
+        let is_first = first.is_some_and(|first| first.total_ns == call.total_ns);
+        self.of(&call.function) + if is_first { " (first)" } else { "" }
     }
 
     /// A function's label, behind as few of its callers as tell this path from its others.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Device, Memory, Operation, Report, Row, UNTIMED};
+use super::{Device, Memory, Operation, Report, Row, SlowCall, UNTIMED};
 use crate::base::units::{Bytes, Time, bandwidth, percent};
 use crate::model::schema::{Blind, OpKind, Quality};
 
@@ -62,6 +62,11 @@ impl Marks {
             lost,
             report,
         )
+    }
+
+    /// For a slow call's GPU time, or a part of it. One call is no estimate, even in a sample.
+    pub fn of_call(gpu_ns: Option<u64>, call: &SlowCall) -> Self {
+        Self { partial: call.lost > 0, ..Self::of(gpu_ns, call.doubt_ns, None) }
     }
 
     /// For the GPU time of a whole report.

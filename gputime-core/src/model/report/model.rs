@@ -151,6 +151,12 @@ impl Report {
         by_id.or_else(|| self.functions.iter().find(is_named))
     }
 
+    /// For a report read from the file that `GPUTIME_JSON` names, whether its run had ended. If not,
+    /// the program is still running, or was killed. `None` for any other report.
+    pub fn ended(&self) -> Option<bool> {
+        self.run.ended
+    }
+
     /// By function, the part of a figure that is not its callees'.
     #[doc(hidden)]
     pub fn own(&self, figure: impl Fn(&Row) -> u64) -> BTreeMap<&str, u64> {

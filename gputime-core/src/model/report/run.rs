@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Report;
-
 /// Only a file that a run saves for itself has these.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -34,13 +32,5 @@ impl Run {
 impl PartialEq for Run {
     fn eq(&self, _: &Self) -> bool {
         true
-    }
-}
-
-impl Report {
-    /// For a report read from the file that `GPUTIME_JSON` names, whether its run had ended. If not,
-    /// the program is still running, or was killed. `None` for any other report.
-    pub fn ended(&self) -> Option<bool> {
-        self.run.ended
     }
 }

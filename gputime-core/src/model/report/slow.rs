@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, Marks, Report};
 use crate::base::text::printable;
-use crate::model::schema::Quality;
 
 const MOST_CALLS: usize = 10;
 
@@ -66,36 +64,10 @@ impl SlowCall {
         slowest.truncate(MOST_CALLS);
     }
 
-    /// For its GPU time. One call is no estimate, even in a sample.
-    #[doc(hidden)]
-    pub fn marks(&self, gpu_ns: Option<u64>) -> Marks {
-        let bound = gpu_ns.is_some_and(|ns| Quality::is_bound(ns, self.doubt_ns));
-        Marks { partial: self.lost > 0, bound, ..Marks::default() }
-    }
-
-    /// Its function's label, which says if this call paid for start-up.
-    #[doc(hidden)]
-    pub fn label(&self, report: &Report, labels: &Labels) -> String {
-        let first = report.function(&self.function).and_then(|row| row.first);
-        let is_first = first.is_some_and(|first| first.total_ns == self.total_ns);
-        labels.of(&self.function) + if is_first { " (first)" } else { "" }
-    }
-
     /// As in `id=7 user=ann`.
     #[doc(hidden)]
     pub fn fields_text(&self) -> String {
         let pairs = self.fields.iter().map(|(name, value)| format!("{name}={value}"));
         printable(&Vec::from_iter(pairs).join(" "))
-    }
-
-    /// As in `40.00 ms gpu in attn`.
-    #[doc(hidden)]
-    pub fn largest_part(&self, labels: &Labels) -> Option<String> {
-        let CallPart { function, gpu_ns, host_ns, .. } = self.parts.first()?;
-        let time = match gpu_ns >= host_ns {
-            true => self.marks(Some(*gpu_ns)).time(*gpu_ns) + " gpu",
-            false => Marks::default().time(*host_ns) + " host",
-        };
-        Some(format!("{time} in {}", labels.of(function)))
     }
 }

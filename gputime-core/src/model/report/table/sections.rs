@@ -9,7 +9,7 @@ use crate::base::grid::Column;
 use crate::base::sum::total;
 use crate::base::text::printable;
 use crate::base::units::flop_rate;
-use crate::model::report::{Distribution, Marks, Report, Row, SlowCall};
+use crate::model::report::{CallPart, Distribution, Marks, Report, Row, SlowCall};
 
 impl Table<'_> {
     pub(super) fn marks(&self, row: &Row) -> Marks {
@@ -88,15 +88,24 @@ impl Table<'_> {
         let heading = if self.report.sample > 1 { "slowest timed" } else { "slowest calls" };
         let columns = [
             list.names("fields", SlowCall::fields_text),
-            list.figures("total", |call| call.marks(None).time(call.total_ns)),
-            list.figures("gpu", |call| time(call.gpu_ns, call.marks(call.gpu_ns))),
+            list.figures("total", |call| Marks::of_call(None, call).time(call.total_ns)),
+            list.figures("gpu", |call| time(call.gpu_ns, Marks::of_call(call.gpu_ns, call))),
             list.figures("queued", |call| {
-                time(call.queue_ns, Marks::default().over(call.marks(call.gpu_ns)))
+                time(call.queue_ns, Marks::default().over(Marks::of_call(call.gpu_ns, call)))
             }),
-            list.names("largest part", |call| call.largest_part(&self.labels).unwrap_or_default()),
+            list.names("largest part", |call| self.largest_part(call).unwrap_or_default()),
         ];
-        let names = list.names(heading, |call| call.label(self.whole, &self.labels));
+        let names = list.names(heading, |call| self.labels.of_call(call, self.whole));
         self.section(f, &list, [names].into_iter().chain(unless_blank(columns)))
+    }
+
+    fn largest_part(&self, call: &SlowCall) -> Option<String> {
+        let CallPart { function, gpu_ns, host_ns, .. } = call.parts.first()?;
+        let time = match gpu_ns >= host_ns {
+            true => Marks::of_call(Some(*gpu_ns), call).time(*gpu_ns) + " gpu",
+            false => Marks::default().time(*host_ns) + " host",
+        };
+        Some(format!("{time} in {}", self.labels.of(function)))
     }
 
     /// What the `cpu`, `bytes` and `flops` arguments add.
