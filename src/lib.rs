@@ -47,14 +47,14 @@ mod manual {
     struct Budget;
     #[doc = include_str!("../docs/formats.md")]
     struct Formats;
-    #[cfg(all(
-        feature = "metrics",
-        feature = "nvtx",
-        feature = "opentelemetry",
-        feature = "prometheus"
-    ))]
+    #[cfg(all(feature = "nvtx", feature = "opentelemetry"))]
     #[doc = include_str!("../docs/integrations.md")]
     struct Integrations;
+    #[cfg(all(feature = "metrics", feature = "prometheus"))]
+    #[doc = include_str!("../docs/metrics.md")]
+    struct Metrics;
+    #[doc = include_str!("../docs/slow.md")]
+    struct Slow;
 }
 
 #[doc = include_str!("../docs/benchmarking.md")]

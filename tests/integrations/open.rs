@@ -57,9 +57,7 @@ fn a_loop_is_in_its_row_and_the_totals_while_it_runs_and_exact_once_it_ends() {
             assert_adds_up(&report);
             assert_not_short(report.gpu_ns, turns * 4 * MS);
             assert_eq!((row(&report, "serve").running, row(&report, "serve").calls), (true, 0));
-            assert!(
-                !row(&report, "spin").running && report.to_string().contains("serve (running)")
-            );
+            assert!(!row(&report, "spin").running && report.to_string().contains("`running`"));
         })
     });
     let report = timing.report();

@@ -128,7 +128,10 @@ fn an_exit_saves_and_prints_even_pending_work_under_an_open_call() {
     );
     assert_eq!(row(&report, "train").gpu_ns, row(&report, "spin").gpu_ns);
     assert_eq!(stderr.matches("wall time").count(), 1, "{stderr}");
-    assert!(stderr.contains("train (running)"), "{stderr}");
+    assert!(
+        stderr.lines().any(|line| line.starts_with("train") && line.contains("running")),
+        "{stderr}"
+    );
 }
 
 #[test]

@@ -141,10 +141,10 @@ fn a_field_to_group_by_that_no_call_has_is_named() {
         let table = timing.report().to_string();
         assert!(table.contains("No timed call had the field `modle`"), "{table}");
         timing.run(matching);
-        assert!(!timing.report().to_string().contains("modle"));
+        assert!(!timing.report().to_string().contains("`modle`"));
         timing.handle.interval();
         timing.run(misspelt);
         timing.report();
-        assert!(!timing.handle.interval().to_string().contains("modle"));
+        assert!(!timing.handle.interval().to_string().contains("`modle`"));
     });
 }

@@ -83,8 +83,7 @@ impl Recent {
                 add(&mut sum.lost, row.lost.saturating_sub(old.map_or(0, |it| it.lost)));
                 add_some(&mut sum.live_bytes, row.live_bytes);
                 add_some(&mut sum.missed_allocations, row.missed_allocations);
-                // Nearly any function has a call under way at a save. It matters where none has ended.
-                sum.running |= row.running && row.calls == old.map_or(0, |it| it.calls);
+                sum.running |= row.running;
                 latency.absorb_since(row.latency.as_ref(), old.and_then(|it| it.latency.as_ref()));
                 *calls.entry(row.path.clone()).or_default() +=
                     stretch.per_second(row.calls, old.map(|it| it.calls));

@@ -199,12 +199,14 @@ fn tree(recent: &mut Recent, choice: &Choice, width: usize) -> Vec<String> {
         Some(marks(row).on_latency().time(pick(row.latency.as_ref()?)))
     };
     let calls = |row: &Row| {
-        let rate = Some(recent.calls_a_second(row)).filter(|rate| *rate > 0.0)?;
+        let Some(rate) = Some(recent.calls_a_second(row)).filter(|rate| *rate > 0.0) else {
+            return row.running.then(|| "running".to_owned());
+        };
         let decimals = [99.95, 0.995, 0.0995].iter().filter(|limit| rate < **limit).count();
         Some(format!("{}{rate:.decimals$}", marks(row).on_host()))
     };
     let names =
-        branches(&rows).into_iter().zip(&rows).map(|(branch, row)| branch + &labels.of_row(row));
+        branches(&rows).into_iter().zip(&rows).map(|(branch, row)| branch + &labels.of(&row.id));
     let parts = rows.iter().map(|row| (row.gpu_ns, marks(row).on_share(row.doubt_ns, report)));
     let columns = [
         column("function", true, names),

@@ -38,7 +38,7 @@ fn figures_are_of_the_time_between_saves() {
     assert!(top.wait().unwrap().success());
     let (_, second) = text.rsplit_once("gputime top: 1 running").unwrap();
     assert_has(second, &["The last 2.0 s of run", "50%", r"node\u{1b}[31m"]);
-    assert_has(line(second, "new"), &["100%", "250.0 ms", "50.0", "5.0"]);
+    assert_has(line(second, "new"), &["100%", "250.0 ms", "50.0", "4.997 ms"]);
     assert!(!line(second, "old").contains("ms") && !text.contains('\u{1b}'), "{text}");
 }
 

@@ -83,7 +83,9 @@ fn a_running_row_keeps_its_mark_in_a_merge_and_stays_out_of_the_means() {
     let folder = folder.with("merged", merged.to_json());
     assert_has(line(&folder.run("diff whole merged").out, "outer"), &["+0.0%"]);
     assert!(line(&folder.run("report open -f csv").ok(), "outer").ends_with(",true"));
-    for options in ["", "--by function", "--by path", "-f html"] {
+    assert_has(line(&folder.run("report open").ok(), "outer"), &["running"]);
+    assert_has(line(&folder.run("report merged").ok(), "outer"), &["1+"]);
+    for options in ["--by function", "--by path", "-f html"] {
         assert_has(&folder.run(&format!("report open {options}")).ok(), &["outer (running)"]);
     }
 }

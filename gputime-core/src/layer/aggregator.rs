@@ -101,10 +101,7 @@ impl Aggregator {
         let path = self.rows.path(&call.path);
         let (function, root) = (self.rows.paths[path].function, self.rows.paths[path].root);
         let weight = Weight::new(root, call.weight);
-        // A call that was open in earlier intervals has had its time in those.
-        let start =
-            if self.open_before.is_empty() { call.start_ns } else { call.start_ns.max(self.since) };
-        self.note(&call.engine, start, call.start_ns.saturating_add(call.total_ns).max(start));
+        self.note(&call.engine, call.start_ns, call.start_ns.saturating_add(call.total_ns));
         self.open.add_call(call);
         self.slowest.add_call(call, function, &self.rows);
         self.one_in = self.one_in.max(call.weight).max(call.sample.unwrap_or(1));
@@ -204,7 +201,9 @@ impl Aggregator {
         } else if !engine.is_empty() && self.engine != engine {
             MIXED.clone_into(&mut self.engine);
         }
-        let (first, last) = self.wall.unwrap_or((start, end));
+        // While a call stays open, each interval takes up where the last left off.
+        let start = if self.open_before.is_empty() { start } else { self.since };
+        let (first, last) = self.wall.unwrap_or((start, end.max(start)));
         self.wall = Some((first.min(start), last.max(end)));
     }
 

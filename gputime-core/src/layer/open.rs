@@ -74,12 +74,11 @@ impl OpenCalls {
         if open.work.own.is_none() {
             open.path.clone_from(&op.path);
         }
-        let start = if op.enqueue_ns > 0 { op.enqueue_ns.min(op.start_ns) } else { op.start_ns };
         open.work.include(&Work {
             gpu: Some(op.gpu_ns),
             doubt: op.doubt_ns.unwrap_or(0),
             kinds: OpKind::ALL.map(|kind| if op.kind == Some(kind) { op.gpu_ns } else { 0 }),
-            span: Some((start, op.end_ns.max(start))),
+            span: Some((op.start_ns, op.end_ns.max(op.start_ns))),
             ..Work::default()
         });
         add_some(&mut open.work.own, Some(op.gpu_ns));

@@ -63,6 +63,7 @@ impl Program {
                     ..Default::default()
                 };
                 let root = CallEvent {
+                    id: 1,
                     path: "request".into(),
                     gpu_ns: Some(gpu_ns),
                     busy_ns: Some(gpu_ns),
@@ -76,6 +77,7 @@ impl Program {
                 };
                 let callee = CallEvent {
                     path: path.into(),
+                    id: 2,
                     parent_id: Some(1),
                     gpu_self_ns: root.gpu_ns,
                     ..root.clone()

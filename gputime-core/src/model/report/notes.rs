@@ -53,8 +53,8 @@ pub fn notes(report: &Report, labels: &Labels) -> Vec<String> {
     }
     if report.functions.iter().any(|row| row.running) {
         notes.push(
-            "(running) marks a function with a call that has not ended, or whose event was filtered \
-             out. The work that has finished is counted. Its host time and lost work come at its end."
+            "`running`, or `+` after a count, marks a call that has not ended, or whose event was filtered \
+             out. Its finished work is counted. Its host time and lost work come at its end."
                 .to_owned(),
         );
     }

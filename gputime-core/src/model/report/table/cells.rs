@@ -31,6 +31,15 @@ pub(super) fn gpu_or_reason(row: &Row, report: &Report) -> String {
     }
 }
 
+/// It has the mark of an open call, which at the end of a name might be cut off.
+pub(super) fn calls(row: &Row, marks: Marks) -> String {
+    match (row.running, row.calls) {
+        (true, 0) => "running".to_owned(),
+        (true, calls) => count(calls, marks) + "+",
+        (false, calls) => count(calls, marks),
+    }
+}
+
 pub(super) fn count(count: u64, marks: Marks) -> String {
     match count {
         0 => "-".to_owned(),

@@ -23,7 +23,7 @@ impl Table<'_> {
     pub(super) fn totals(&self, list: &Listed<&Row>) -> [Column; 7] {
         let part = |row: &&Row| (row.gpu_ns, self.marks(row).on_share(row.doubt_ns, self.report));
         [
-            list.figures("calls", |row| count(row.calls, self.marks(row).on_host())),
+            list.figures("calls", |row| cells::calls(row, self.marks(row).on_host())),
             list.figures("gpu", |row| cells::gpu_or_reason(row, self.report)),
             shares(list.rows.iter().map(part), self.report.gpu_ns),
             list.figures("self", |row| cells::gpu(row, row.gpu_self_ns, self.report)),

@@ -26,9 +26,8 @@ impl Table<'_> {
         all.retain(|row| row.id != UNTIMED || row.gpu_ns.is_some() || row.lost > 0);
         let list = Listed::new(self.most_rows.saturating_mul(4), all.iter().map(|row| &**row));
         let mut branches = branches(&list.rows).into_iter();
-        let names = list.names("function", |row| {
-            branches.next().unwrap_or_default() + &self.labels.of_row(row)
-        });
+        let names =
+            list.names("function", |row| branches.next().unwrap_or_default() + &self.label(row));
         let overlaps = |row: &&Row| {
             row.busy_ns.zip(row.gpu_ns).is_some_and(|(busy, gpu)| busy < gpu - gpu / 100)
         };
