@@ -70,8 +70,8 @@ def check():
     ranks[6].send_signal(signal.SIGKILL)
     shows("7 running, 1 quiet", r"^rank6.json +quiet \d+ s")
     tmux("resize-window", "-x", "60", "-y", "12")
-    print(shows("and 4 more", "^rank6.json +quiet", "^request .*%", r"↓ 1 more.*\n\Z"))
-    tmux("send-keys", "Down")
+    print(shows("and 4 more", "^rank6.json +quiet", "^request .*%", r"↓ 2 more.*\n\Z"))
+    tmux("send-keys", "Down", "Down")
     expect("the last row", lambda screen: "└" in screen and "↓" not in screen)
     for width, height in (1, 1), (3, 40), (200, 2), (14, 7):
         tmux("resize-window", "-x", str(width), "-y", str(height))

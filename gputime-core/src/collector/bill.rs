@@ -6,16 +6,17 @@ use crate::model::cost::{Costs, Part};
 use crate::model::schema::CostEvent;
 use crate::runtime::Runtime;
 
-/// What the events so far have told of: the costs, and how long timing was off.
+/// What the events so far have told of: the costs, how long timing was off, and for how many events.
 #[derive(Default)]
-pub(super) struct Bill(Costs, Nanos);
+pub(super) struct Bill(Costs, Nanos, u64);
 
 impl Bill {
     pub(super) fn send(&mut self, runtime: &Runtime, emitter: &mut Emitter) {
         let engines = &runtime.engines;
-        let now = Self(engines.meter.read(), engines.meter.off_for());
+        let now = Self(engines.meter.read(), engines.meter.off_for(), emitter.weights[0]);
         let new = now.0.since(&self.0);
-        if new == Costs::default() {
+        // The meter samples, and may have read nothing. Layers count on one to follow any work.
+        if new == Costs::default() && now.2 == self.2 {
             return;
         }
         let [call_ns, work_ns, skip_ns, attached_ns, switch_ns, device_ns, off_ns] = [

@@ -98,8 +98,6 @@ pub(crate) struct Matcher<T> {
     young_count: usize,
     young_since: Nanos,
     overlaps: Overlaps,
-    /// By device and stream, when the last record ended.
-    last_ends: FxHashMap<(Option<u32>, u32), u64>,
     /// By device and stream, when the last replay of a graph of unknown content was enqueued, and
     /// when it ended.
     last_replays: FxHashMap<(u32, Option<u32>), (Nanos, Nanos)>,
@@ -117,7 +115,6 @@ impl<T> Matcher<T> {
             young_count: 0,
             young_since: 0,
             overlaps: Overlaps::default(),
-            last_ends: FxHashMap::default(),
             last_replays: FxHashMap::default(),
             cards: FxHashMap::default(),
         }
@@ -199,9 +196,6 @@ impl<T> Matcher<T> {
             self.orphans[0].clear();
             (self.young_count, self.young_since) = (0, pass.now);
         }
-        if self.last_ends.len() > MOST_STREAMS {
-            self.last_ends.clear();
-        }
         activities.sort_unstable_by_key(|activity| activity.start);
         for activity in activities.drain(..) {
             let records = self.records.get_mut(&activity.correlation).unwrap_or_else(|| {
@@ -212,10 +206,7 @@ impl<T> Matcher<T> {
                 activity,
                 lead: pass.lead,
                 overlap: self.overlaps.of(&activity),
-                free: self
-                    .last_ends
-                    .insert((activity.device, activity.stream), activity.end)
-                    .unwrap_or(0),
+                free: self.overlaps.free_before(&activity),
             });
         }
     }

@@ -1,4 +1,4 @@
-//! Finds kernels that began before the one ahead of them on their stream had ended.
+//! Sets each record against the one ahead of it on its stream. A kernel may begin before that has ended.
 //!
 //! A programmatic dependent launch does that, and then waits for an unknown part of the overlap.
 
@@ -12,11 +12,24 @@ use crate::model::schema::OpKind;
 const LEAST: Nanos = 2 * MICROSECOND;
 pub(super) const MOST_STREAMS: usize = 4096;
 
-/// By device and stream, the start and end of the kernel that ends last.
+/// Both by device and stream.
 #[derive(Default)]
-pub(super) struct Overlaps(FxHashMap<(Option<u32>, u32), (u64, u64)>);
+pub(super) struct Overlaps {
+    /// The start and end of the kernel that ends last.
+    kernels: FxHashMap<(Option<u32>, u32), (u64, u64)>,
+    /// When the last record of any kind ended.
+    ends: FxHashMap<(Option<u32>, u32), u64>,
+}
 
 impl Overlaps {
+    /// When the record before this one ended, or zero. Give it records in the order of their starts.
+    pub(super) fn free_before(&mut self, activity: &Activity) -> u64 {
+        if self.ends.len() > MOST_STREAMS {
+            self.ends.clear();
+        }
+        self.ends.insert((activity.device, activity.stream), activity.end).unwrap_or(0)
+    }
+
     /// How long a kernel ran beside an earlier one. Give it records in the order of their starts.
     pub(super) fn of(
         &mut self,
@@ -25,10 +38,10 @@ impl Overlaps {
         if kind != OpKind::Kernel || start == 0 || end < start {
             return 0;
         }
-        if self.0.len() >= MOST_STREAMS {
-            self.0.retain(|_, (_, last_end)| *last_end > start);
+        if self.kernels.len() >= MOST_STREAMS {
+            self.kernels.retain(|_, (_, last_end)| *last_end > start);
         }
-        let last = self.0.entry((device, stream)).or_default();
+        let last = self.kernels.entry((device, stream)).or_default();
         let overlap = if last.0 <= start { last.1.min(end).saturating_sub(start) } else { 0 };
         // One that starts before the last means that the clock has stepped back.
         if end > last.1 || start < last.0 {

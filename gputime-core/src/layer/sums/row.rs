@@ -212,7 +212,9 @@ impl RowSums {
         let total_ns = self.row.total_ns.saturating_add(self.total_ns(host_ns, latency_ns, scales));
         // Calls that have ended may have run beside the open ones.
         let [now, before] = [open.now, open.before].map(|work| work?.span);
-        let total_ns = total_ns
+        // One that ends in this interval is longer than the interval.
+        let total_ns = before
+            .map_or(total_ns, |_| total_ns.max(self.total.length()))
             .saturating_add(now.map_or(0, |(first, last)| self.total.missing_from(first, last)))
             .saturating_sub(before.map_or(0, |(first, last)| last - first));
         // Operations arrive before their call, which may still be pending.

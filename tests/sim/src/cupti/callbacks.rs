@@ -45,6 +45,9 @@ pub(super) static IN_USE: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static IN_CLIENT: Cell<bool> = const { Cell::new(false) };
+    /// The correlation id of a call whose callback was switched off between its entry and its exit. All
+    /// the thread's later calls have it too. With it is how often CUPTI had been detached.
+    static STUCK: Cell<Option<(u32, u64)>> = const { Cell::new(None) };
 }
 
 /// `CUpti_CallbackData`.
@@ -77,13 +80,15 @@ pub(super) fn forbid_in_callback(function: &str) {
     }
 }
 
-fn tell<T>(domain: u32, id: u32, data: &T) {
+/// Returns whether anything listened.
+fn tell<T>(domain: u32, id: u32, data: &T) -> bool {
     let wanted = |subscriber: &&Subscriber| subscriber.enabled.contains(&(domain, id));
     let found = lock().tracer.subscriber.as_ref().filter(wanted).map(|s| (s.callback, s.user_data));
     if let Some((callback, user_data)) = found {
         // SAFETY: the client gave it as a subscriber's callback, and the data is of that domain.
         call_client(|| unsafe { callback(user_data, domain, id, (&raw const *data).cast()) });
     }
+    found.is_some()
 }
 
 /// Runs a driver call between its callbacks. `shown` stands for its parameters.
@@ -102,16 +107,19 @@ pub(crate) fn around<T>(
         return queued.and_then(finish);
     }
     forbid_in_callback(name);
-    let (correlation, symbol) = {
+    let (correlation, detaches, symbol) = {
         let mut sim = lock();
         let named =
             shown.into_iter().find(|it| name.starts_with("cuLaunch") && *it != Handle::NULL);
         let symbol = named.and_then(|kernel| sim.record_name(kernel));
-        (sim.tracer.next_correlation(), symbol.map_or(null(), std::ptr::with_exposed_provenance))
+        let stuck = STUCK.get().filter(|(_, detaches)| *detaches == sim.tracer.detaches);
+        let (correlation, detaches) =
+            stuck.unwrap_or((sim.tracer.next_correlation(), sim.tracer.detaches));
+        (correlation, detaches, symbol.map_or(null(), std::ptr::with_exposed_provenance))
     };
     let mut scratch = 0;
     let mut tell_site = |result: Option<&Status>| {
-        let Some(id) = id else { return };
+        let Some(id) = id else { return false };
         let data = CallbackData {
             is_exit: result.is_some().into(),
             function: functions::name(id).unwrap_or_default().as_ptr(),
@@ -123,10 +131,10 @@ pub(crate) fn around<T>(
             scratch: &mut scratch,
             correlation,
         };
-        tell(DRIVER_API, id, &data);
+        tell(DRIVER_API, id, &data)
     };
 
-    tell_site(None);
+    let has_entered = tell_site(None);
     if name == "cuModuleUnload" {
         tell(RESOURCE, MODULE_UNLOAD_STARTING, &[0usize; 3]);
     }
@@ -143,7 +151,9 @@ pub(crate) fn around<T>(
     news.into_iter().flatten().for_each(tell_news);
     buffers::place_records();
     let result = queued.and_then(finish);
-    tell_site(Some(&result.err().unwrap_or(Status::SUCCESS)));
+    if !tell_site(Some(&result.err().unwrap_or(Status::SUCCESS))) && has_entered {
+        STUCK.set(Some((correlation, detaches)));
+    }
     result
 }
 
