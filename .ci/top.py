@@ -41,8 +41,8 @@ def start(rank):
 
 def check():
     tmux("new-session", "-d", "-x", "120", "-y", "30", "env PS1='$ ' sh")
-    tmux("send-keys", f"stty -g >before; {gputime} top {' '.join(f'rank{n}.json' for n in range(8))}; echo left $?", "Enter")
-    shows("8 missing")
+    tmux("send-keys", f"stty -g >before; {gputime} top rank0.json 'rank*.json'; echo left $?", "Enter")
+    shows("2 missing")
     ranks.extend(map(start, range(8)))
     print(shows("8 running", "The last .* of 8 runs", r"^rank7.json +running +\S*\d%.*[▁-█]{3}$", r"^├ decode .*%.* [µm]s"))
 
@@ -58,7 +58,7 @@ def check():
     tmux("send-keys", "Escape")
     shows("decode")
     tmux("send-keys", "Tab", "Tab")
-    shows("s of rank1.json")
+    shows("s of rank[1-7].json")
     tmux("send-keys", "Left", "Left", "Space")
     paused = shows("paused", "of 8 runs")
     time.sleep(3)

@@ -9,6 +9,7 @@ use tracing_subscriber::filter::Targets;
 use crate::base::intern::Interner;
 use crate::engine::Engines;
 use crate::ledger::Ledger;
+use crate::model::hearers::Hearers;
 use crate::model::site::{Paths, SpanSites};
 use crate::queue::{Hall, Queue};
 use crate::sys;
@@ -30,6 +31,7 @@ pub(crate) struct Runtime {
     pub(crate) span_sites: SpanSites,
     /// Work from a thread with no timed call goes to the only call that is active.
     pub(crate) adopts: AtomicBool,
+    pub(crate) hearers: Hearers,
     pub(crate) hall: Hall,
     pub(crate) thread_names: Interner<256>,
     pub(crate) paths: Paths,
@@ -57,6 +59,7 @@ impl Runtime {
             has_met_span: false.into(),
             span_sites: SpanSites::default(),
             adopts: false.into(),
+            hearers: Hearers::default(),
             hall: Hall::default(),
             thread_names: Interner::default(),
             paths: Paths::default(),

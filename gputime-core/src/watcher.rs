@@ -9,8 +9,9 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::call::{Watched, group_among, is_admitted, lap, note_entry, passes_exit};
+use crate::model::hearers::Formats;
 use crate::model::schema::is_ours;
-use crate::model::span_fields::SpanFields;
+use crate::model::span_fields::{SpanFields, Taker};
 use crate::process::runtime;
 use crate::queue::SubscriberId;
 use crate::sys::{Bypass, Sorting};
@@ -86,7 +87,7 @@ impl Watcher {
         Some(is_chosen)
     }
 
-    /// A chosen span keeps its fields for each entry. They are formatted first, since that runs the
+    /// A chosen span keeps its fields for each entry. They are formatted first, since that may run the
     /// program's code.
     fn note_fields<S: Subscriber + for<'a> LookupSpan<'a>>(
         &self,
@@ -94,9 +95,13 @@ impl Watcher {
         context: &Context<'_, S>,
         record: impl FnOnce(&mut dyn Visit),
     ) -> Option<()> {
-        let span = is_admitted(runtime()).then(|| context.span(id))??;
-        let mut newer = SpanFields::default();
-        record(&mut newer);
+        let may_be_timed = runtime().is_enabled() && !runtime().is_dormant();
+        let span = (may_be_timed && is_admitted(runtime())).then(|| context.span(id))??;
+        let (mut newer, formats) = (SpanFields::default(), runtime().hearers.want(Formats::All));
+        record(&mut Taker { fields: &mut newer, name: None, formats });
+        if newer.is_empty() {
+            return None;
+        }
         if !is_ours(span.metadata()) {
             let mut extensions = span.extensions_mut();
             match extensions.get_mut::<SpanFields>() {

@@ -28,13 +28,14 @@ pub(crate) fn entry(
     let span = span(args, &name, quote!(#(#fields),*));
 
     let has_values = args.fields.iter().any(|field| field.value.is_some());
-    let declare_noted = has_values.then(|| quote!(let mut #noted = #private::Noted::new();));
-    let noted = has_values.then(|| quote!(.fields(#noted)));
     let lineage = match (args.is_root, is_future) {
         (true, _) => Some(quote!(#private::Lineage::Root)),
         (false, true) => Some(quote!(#private::Lineage::Future)),
         (false, false) => None,
     };
+    let of_call = lineage.clone().unwrap_or_else(|| quote!(#private::Lineage::Nested));
+    let declare_noted = has_values.then(|| quote!(let #noted = #private::Noted::new(#of_call);));
+    let noted = has_values.then(|| quote!(.fields(#noted)));
     let wanted = lineage.as_ref().map_or(quote!(wanted()), |lineage| quote!(wanted_as(#lineage)));
     let lineage = lineage.map(|lineage| quote!(.lineage(#lineage)));
     let cpu = args.cpu.then(|| quote!(.cpu()));
@@ -109,12 +110,15 @@ fn field(private: &TokenStream, field: &Field, noted: &Ident) -> TokenStream {
     };
     let span = shown_at(value.span());
     let borrowed = quote_spanned!(span=> &(#value));
-    let shown = |how| quote!(&#private::tracing::field::#how(#borrowed));
-    let value = match format {
-        Format::Value => borrowed.clone(),
-        Format::Display => shown(quote!(display)),
-        Format::Debug => shown(quote!(debug)),
-    };
     let name = field.name();
-    quote!(#key = #private::field(#name, &#private::value(#value), &mut #noted))
+    let how = match format {
+        Format::Value => {
+            return quote!(#key = #private::field(#name, &#private::value(#borrowed), &#noted));
+        }
+        Format::Display => quote!(display),
+        Format::Debug => quote!(debug),
+    };
+    let heard =
+        quote!(#private::overheard(#name, &#private::tracing::field::#how(#borrowed), &#noted));
+    quote!(#key = #private::formatted_field(#name, &#private::tracing::field::debug(#heard), &#noted))
 }

@@ -1,7 +1,11 @@
 //! The report names the slowest calls by their fields.
 
+use std::cell::Cell;
+use std::fmt;
+
 use gputime::report::SlowCall;
 use gputime::{Report, gpu_timed};
+use tracing_subscriber::prelude::*;
 
 use crate::common::*;
 use crate::support::*;
@@ -52,27 +56,61 @@ fn each_has_its_fields_and_says_where_its_time_went() {
     assert_eq!(Report::from_json(&report.to_json()).unwrap(), report);
 }
 
-#[test]
-fn a_field_stays_short_text_whatever_it_holds() {
-    struct Endless;
-    impl std::fmt::Debug for Endless {
-        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            loop {
-                f.write_str("語")?;
-            }
-        }
+/// It counts how often it is formatted, and would panic at an error.
+struct Counted(Cell<u32>);
+
+impl fmt::Debug for Counted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.set(self.0.get() + 1);
+        (0..5000).for_each(|_| f.write_str("語").unwrap());
+        Ok(())
     }
-    #[gpu_timed(fields(id = AWKWARD, endless = ?Endless))]
-    fn odd() {}
-    let _gpu = gpu();
-    let (layer, handle) = gputime::layer();
-    under(
-        tracing_subscriber::layer::SubscriberExt::with(tracing_subscriber::registry(), layer),
-        odd,
-    );
-    let report = handle.snapshot();
-    assert_eq!(with_id(&report, AWKWARD).fields["endless"], "語".repeat(33) + "…");
-    assert!(is_plain(&report.to_string()));
+}
+
+#[gpu_timed(fields(id = AWKWARD, ?value))]
+fn shown(value: &Counted, inner: Option<&Counted>) {
+    inner.inspect(|inner| shown(inner, None));
+}
+
+#[test]
+fn a_field_stays_short_text_and_is_formatted_once_at_most() {
+    own_process(&[], || {
+        let (log, [outer, inner]) = (Log::default(), [0, 0].map(|count| Counted(count.into())));
+        let counts = || [&outer, &inner].map(|value| value.0.take());
+        let logger = tracing_subscriber::fmt::layer().with_writer(log.writer());
+        let (layer, logged) = gputime::layer();
+        under(tracing_subscriber::registry().with(layer).with(logger), || {
+            shown(&outer, Some(&inner))
+        });
+        assert!(counts() == [1, 1] && log.text().contains(&"語".repeat(5000)));
+        // With no log, only what the report shows is worth it.
+        let (layer, alone) = gputime::layer();
+        under(tracing_subscriber::registry().with(layer), || shown(&outer, Some(&inner)));
+        assert_eq!(counts(), [1, 0]);
+        for report in [logged.snapshot(), alone.snapshot()] {
+            assert_eq!(with_id(&report, AWKWARD).fields["value"], "語".repeat(33) + "…");
+            assert!(is_plain(&report.to_string()));
+        }
+    });
+}
+
+#[test]
+fn the_arguments_of_a_chosen_span_are_formatted_only_to_catch_slow_calls() {
+    own_process(SPANS, || {
+        let (value, file) =
+            (Counted(0.into()), tempfile::NamedTempFile::new().unwrap().into_temp_path());
+        let catching = gputime::builder().trace(&*file).slow(LONG);
+        for (settings, fields) in [(gputime::builder(), 1), (catching, 2)] {
+            let (_gpu, (layer, handle)) = (gpu(), settings.layer());
+            let work =
+                || tracing::info_span!(target: "model", "step", id = 1, ?value).in_scope(|| {});
+            under(tracing_subscriber::registry().with(layer), work);
+            assert_eq!(
+                (with_id(&handle.snapshot(), "1").fields.len(), value.0.take() as usize),
+                (fields, fields - 1)
+            );
+        }
+    });
 }
 
 #[test]

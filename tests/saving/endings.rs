@@ -113,6 +113,7 @@ fn an_exit_saves_and_prints_even_pending_work_under_an_open_call() {
         #[gputime::gpu_timed]
         fn train(gpu: &Gpu) {
             (0..5).for_each(|_| spin(gpu, &gpu.stream, 10 * MS));
+            let _in_mid_line = std::io::stderr().lock();
             std::process::exit(3);
         }
         let _report = gputime::init();
@@ -179,7 +180,7 @@ fn a_layer_whose_handle_was_never_kept_is_saved_all_the_same() {
     eventually(|| spins(&folder.report("run.json")) == 3);
     // With no news there is no save.
     let saved = std::fs::read(folder.path("run.json")).unwrap();
-    sleep(1200 * MS);
+    sleep(1700 * MS);
     assert_eq!(saved, std::fs::read(folder.path("run.json")).unwrap());
     program.finish(0);
     assert_eq!(folder.report("run.json").ended(), Some(true));
@@ -194,10 +195,43 @@ fn the_file_is_the_report_that_the_guard_left() {
         assert_eq!((&report, report.ended()), (&open("run.json".as_ref()), None));
         drop(guard);
         work(&gpu, 2);
-        sleep(1200 * MS);
+        sleep(1700 * MS);
     }) else {
         return;
     };
     let _turn = take_turn();
     assert_eq!(folder.run(JSON), folder.report("run.json").to_string());
+}
+
+#[test]
+fn a_sampled_run_is_saved_when_the_calls_that_it_left_out_have_been_counted() {
+    let Some(folder) = Folder::unless(|| {
+        #[gputime::gpu_timed(fields(number = number))]
+        fn step(number: u64) {
+            // Each is the slowest yet, so the report names the last that was timed.
+            sleep(10 * MS + number * 100 * US);
+        }
+        let _report = gputime::init();
+        println!("paused");
+        (1..=160).for_each(step);
+    }) else {
+        return;
+    };
+    let _turn = take_turn();
+    undisturbed(|| {
+        let mut program = folder.start(&[JSON, &[("GPUTIME_SAMPLE", "4")]].concat());
+        program.reach_pause();
+        while program.child.try_wait().unwrap().is_none() {
+            let report = folder.report("run.json");
+            let last = report
+                .slowest
+                .iter()
+                .map(|call| call.fields["number"].parse::<u64>().unwrap())
+                .max();
+            let calls = report.function("step").map(|row| row.calls + 1);
+            tolerance(calls >= last, format_args!("{calls:?} calls, of at least {last:?}"));
+            sleep(50 * MS);
+        }
+        assert_eq!(row(&folder.report("run.json"), "step").calls, 160);
+    });
 }

@@ -94,7 +94,7 @@ fn a_pipe_that_is_read_gets_one_report_and_the_whole_timeline() {
     let Some(folder) = Folder::unless(|| {
         let _report = gputime::init();
         work(&gpu(), 600);
-        sleep(1200 * MS);
+        sleep(1700 * MS);
     }) else {
         return;
     };

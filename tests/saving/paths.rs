@@ -125,3 +125,18 @@ fn a_worker_that_is_forked_before_any_call_has_files_of_its_own() {
     assert_eq!([0, 1].map(|file| spins(&folder.report(&names[file]))), [2, 3]);
     assert_eq!([2, 3].map(|file| slices(&folder.path(&names[file]))), [2, 3]);
 }
+
+#[test]
+fn a_program_with_no_layer_is_told_that_it_writes_no_file() {
+    let Some(folder) = Folder::unless(|| {
+        tracing_subscriber::fmt().with_writer(std::io::sink).init();
+        work(&gpu(), 1);
+    }) else {
+        return;
+    };
+    let _turn = take_turn();
+    assert_eq!(
+        [JSON, &[]].map(|variables| folder.run(variables).matches("an earlier run's").count()),
+        [1, 0]
+    );
+}

@@ -154,7 +154,11 @@ pub fn filter(report: &mut Report, by: Option<By>, texts: &[String]) -> bool {
     let matches = |name: &String| texts.iter().any(|text| name.to_lowercase().contains(text));
     report.functions.retain(|row| matches(&row.id));
     report.groups.retain(|row| matches(&row.id) || row.group.iter().any(matches));
-    report.slowest.retain(|call| matches(&call.function) || matches(&call.fields_text()));
+    // `id=7` is not to find `id=712`.
+    let is_field = |(name, value): (&String, &String)| {
+        matches(value) || texts.contains(&format!("{name}={value}").to_lowercase())
+    };
+    report.slowest.retain(|call| matches(&call.function) || call.fields.iter().any(is_field));
     for operations in operation_lists(report) {
         operations.retain(|op| {
             [&op.function, &op.name].into_iter().chain(&op.path).chain(&op.group).any(matches)

@@ -134,7 +134,8 @@ impl Followed {
     }
 
     pub(super) fn state(&self) -> State {
-        match self.latest().map(Report::ended) {
+        // A merge may have a run that had not ended, but nothing will save it again.
+        match self.latest().filter(|it| saved_ns(it) > 0).map(Report::ended) {
             _ if self.is_missing => State::Missing,
             _ if self.failure.is_some() => State::Failed,
             Some(Some(false)) if self.age() < QUIET => State::Running,

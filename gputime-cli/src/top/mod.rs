@@ -1,5 +1,6 @@
 //! `gputime top`: follows the files that running programs keep.
 
+mod fleet;
 mod follow;
 mod recent;
 mod screen;
@@ -10,6 +11,7 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use self::fleet::Fleet;
 use self::follow::{Followed, State};
 use self::recent::Order;
 use self::view::{Choice, Frame};
@@ -20,7 +22,7 @@ const PLAIN_WIDTH: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Top {
-    /// For each process, the file that GPUTIME_JSON names
+    /// For each process, the file that GPUTIME_JSON names. Quote a pattern, as in 'rank*.json', to find later ones too
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// Put the largest first among each function's callees, or names in order
@@ -36,20 +38,20 @@ pub struct Top {
 
 impl Top {
     pub fn run(self) -> Result<()> {
-        let mut all = Vec::from_iter(self.files.into_iter().map(Followed::new));
-        all.iter_mut().for_each(Followed::look);
+        let mut fleet = Fleet::new(self.files);
+        fleet.look();
         let has_screen = io::stdout().is_terminal() && !console::is_dumb();
         let is_plain = self.frames.is_some() || !has_screen;
         // On a screen, a program may be about to start.
         let stops =
             |it: &Followed| it.state() == State::Failed || is_plain && it.latest().is_none();
-        if all.iter().all(stops) {
-            return Err(all.swap_remove(0).failure.unwrap_or_default());
+        if fleet.all.iter().all(stops) {
+            return Err(fleet.all.swap_remove(0).failure.unwrap_or_default());
         }
         let choice = Choice { order: self.sort, filter: self.filter, process: None };
         match is_plain {
-            true => print(&mut all, &choice, self.frames.map_or(1, NonZeroU64::get)),
-            false => screen::show(&mut all, choice),
+            true => print(&mut fleet, &choice, self.frames.map_or(1, NonZeroU64::get)),
+            false => screen::show(&mut fleet, choice),
         }
         .or_else(|error| match error.kind() {
             io::ErrorKind::BrokenPipe => Ok(()),
@@ -59,22 +61,25 @@ impl Top {
 }
 
 /// It stops early once every run has ended.
-fn print(all: &mut [Followed], choice: &Choice, frames: u64) -> io::Result<()> {
+fn print(fleet: &mut Fleet, choice: &Choice, frames: u64) -> io::Result<()> {
     for frame in 0..frames {
         let began = Instant::now();
         // What is recent takes two saves to tell.
         let is_early = |it: &Followed| it.state() == State::Running && it.baseline().is_none();
-        while all.iter().any(is_early) || frame > 0 && began.elapsed() < Duration::from_secs(1) {
+        while fleet.all.iter().any(is_early)
+            || frame > 0 && began.elapsed() < Duration::from_secs(1)
+        {
             std::thread::sleep(TICK);
-            all.iter_mut().for_each(Followed::look);
+            fleet.look();
             if began.elapsed() > Duration::from_secs(3) {
                 break;
             }
         }
-        let Frame { heading, processes, caption, tree, .. } = Frame::new(all, choice, PLAIN_WIDTH);
+        let Frame { heading, processes, caption, tree, .. } =
+            Frame::new(&fleet.all, choice, PLAIN_WIDTH);
         let lines = [vec![heading], processes, vec![String::new(), caption], tree].concat();
         writeln!(io::stdout(), "{}{}", if frame > 0 { "\n" } else { "" }, lines.join("\n"))?;
-        if all.iter().all(|it| it.state() == State::Ended) {
+        if fleet.all.iter().all(|it| it.state() == State::Ended) {
             break;
         }
     }

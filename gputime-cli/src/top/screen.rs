@@ -13,13 +13,14 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 
 use super::TICK;
+use super::fleet::Fleet;
 use super::follow::Followed;
 use super::recent::Order;
 use super::view::{Choice, Frame};
 
-pub(super) fn show(all: &mut [Followed], choice: Choice) -> io::Result<()> {
+pub(super) fn show(fleet: &mut Fleet, choice: Choice) -> io::Result<()> {
     let screen = Screen { choice, paused: None, is_typing: false, scroll: 0, page: 1 };
-    let outcome = ratatui::try_init().and_then(|terminal| screen.run(terminal, all));
+    let outcome = ratatui::try_init().and_then(|terminal| screen.run(terminal, fleet));
     ratatui::restore();
     outcome
 }
@@ -35,7 +36,7 @@ struct Screen {
 }
 
 impl Screen {
-    fn run(mut self, mut terminal: DefaultTerminal, all: &mut [Followed]) -> io::Result<()> {
+    fn run(mut self, mut terminal: DefaultTerminal, fleet: &mut Fleet) -> io::Result<()> {
         // Crossterm's own reader would open a pair of sockets, to hear of a resize.
         let ((ask, asked), (send, keys)) = (mpsc::channel(), mpsc::channel());
         // A read changes the terminal's mode, so none may begin once the last key has come.
@@ -45,7 +46,8 @@ impl Screen {
         let _ = ask.send(());
         let mut made: Option<(Frame, Instant, u16)> = None;
         loop {
-            all.iter_mut().for_each(Followed::look);
+            fleet.look();
+            let all = &fleet.all[..];
             terminal.draw(|canvas| {
                 let width = canvas.area().width;
                 made.take_if(|(_, at, old)| {

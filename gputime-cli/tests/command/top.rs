@@ -57,6 +57,8 @@ fn it_says_which_processes_are_quiet_ended_missing_or_unreadable() {
     );
     assert_has(line(&text, "idle"), &["quiet 10 min"]);
     assert_has(&folder.run("top done --filter absent --frames 1000").ok(), &["No row matches"]);
+    folder.run("merge idle done -o merged.json").ok();
+    assert_has(&folder.run("top *.json").ok(), &["1 ended", "merged.json"]);
     folder.run("top absent").refused(&["absent: cannot read it"]);
     folder.run("top log").refused(&["GPUTIME_JSON"]);
     folder.run("top .").refused(&["folder"]);

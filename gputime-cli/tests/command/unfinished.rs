@@ -100,4 +100,6 @@ fn the_slowest_calls_of_all_ranks_are_merged_and_found_by_a_field() {
     assert_eq!(ids, [["slow"; 8].as_slice(), &["<quick>"; 2]].concat());
     let found = folder.run("merge a b --filter quick").ok();
     assert!(found.contains("id=<quick>") && !found.contains("id=slow"), "{found}");
+    assert!(!folder.run("report b --filter ID=slow").ok().contains("No timed call"));
+    folder.run("report b --filter id=slo").refused(&["no row matches"]);
 }

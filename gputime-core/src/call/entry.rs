@@ -20,7 +20,7 @@ impl Entry {
 
     /// The `fields` argument.
     pub fn fields(mut self, noted: Noted) -> Self {
-        (self.0.arguments.group, self.0.fields) = (noted.group, noted.fields);
+        (self.0.arguments.group, self.0.fields) = (noted.group.get(), noted.fields.into_inner());
         self
     }
 

@@ -43,7 +43,7 @@ pub use self::handle::{CallHandle, HandleGuard};
 pub use self::job::{JobGuard, job, offer_jobs};
 pub(crate) use self::laps::{begin_lap, lap};
 pub(crate) use self::local::untimed;
-pub use self::noted::Noted;
+pub use self::noted::{Noted, Overheard};
 pub use self::op::{Op, OpSite, Wait};
 pub(crate) use self::op::{may_time, wants_stand_in};
 pub(crate) use self::watch::Watched;

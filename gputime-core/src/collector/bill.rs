@@ -13,7 +13,11 @@ pub(super) struct Bill(Costs, Nanos, u64);
 impl Bill {
     pub(super) fn send(&mut self, runtime: &Runtime, emitter: &mut Emitter) {
         let engines = &runtime.engines;
-        let now = Self(engines.meter.read(), engines.meter.off_for(), emitter.weights[0]);
+        let now =
+            Self(engines.meter.read(), engines.meter.off_for(), emitter.weights[0] + emitter.skips);
+        if now.2 > 0 {
+            runtime.hearers.warn_of_unkept_files();
+        }
         let new = now.0.since(&self.0);
         // The meter samples, and may have read nothing. Layers count on one to follow any work.
         if new == Costs::default() && now.2 == self.2 {

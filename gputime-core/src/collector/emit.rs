@@ -44,12 +44,14 @@ pub(super) struct Emitter {
     pub(super) fields: FxHashMap<u64, SpanFields>,
     /// How many calls and operations have been emitted, and how many those stand for.
     pub(super) weights: [u64; 2],
+    /// How many `skipped` events have.
+    pub(super) skips: u64,
 }
 
 impl Emitter {
     pub(super) fn new(runtime: &'static Runtime) -> Self {
-        let (scope, current, demangler, audience, fields, weights) = Default::default();
-        Self { runtime, scope, current, demangler, audience, fields, weights }
+        let (scope, current, demangler, audience, fields, weights, skips) = Default::default();
+        Self { runtime, scope, current, demangler, audience, fields, weights, skips }
     }
 
     pub(super) fn call(&mut self, call: &CallRecord, span: HeldSpan, sums: &Sums) {
@@ -119,6 +121,7 @@ impl Emitter {
 
     pub(super) fn skipped(&mut self, calls: &Skipped, dispatch: &Dispatch) {
         let (Skipped { site, span, .. }, budget) = (*calls, self.runtime.budget().is_some());
+        self.skips += 1;
         let event = || SkippedEvent {
             calls: calls.calls,
             start_ns: unix_time(calls.start),

@@ -14,7 +14,9 @@ pub use tracing;
 pub use self::receiver::{Borrow, Finish, Receiver, finish, never, second};
 pub use self::transfer::Transfer;
 use crate::call;
-pub use crate::call::{Entry, JobGuard, Lineage, Noted, Op, OpSite, Timed, enter, job, offer_jobs};
+pub use crate::call::{
+    Entry, JobGuard, Lineage, Noted, Op, OpSite, Overheard, Timed, enter, job, offer_jobs,
+};
 pub use crate::model::schema::OpKind;
 pub use crate::model::site::{Extent, Site};
 use crate::process::runtime;
@@ -53,9 +55,26 @@ pub fn entry(site: &'static Site, span: tracing::Span) -> Option<Entry> {
 
 /// Passes a span's field through, and notes its value.
 #[inline]
-pub fn field<'a, V: tracing::Value>(name: &str, value: &'a V, noted: &mut Noted) -> &'a V {
-    noted.add(runtime(), name, value);
+pub fn field<'a, V: tracing::Value>(name: &str, value: &'a V, noted: &Noted) -> &'a V {
+    noted.add_plain(runtime(), name, value);
+    formatted_field(name, value, noted)
+}
+
+/// The same for one that is [`overheard`].
+#[inline]
+pub fn formatted_field<'a, V: tracing::Value>(name: &str, value: &'a V, noted: &Noted) -> &'a V {
+    noted.add_group(runtime(), name, value);
     value
+}
+
+/// For a field that has `%` or `?`.
+#[inline]
+pub fn overheard<'a>(
+    name: &'static str,
+    value: &'a dyn core::fmt::Debug,
+    noted: &'a Noted,
+) -> Overheard<'a> {
+    Overheard::new(runtime(), name, value, noted)
 }
 
 /// Erases a field's type, so that one that cannot be recorded gives a single error.

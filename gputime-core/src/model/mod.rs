@@ -3,6 +3,7 @@
 pub(crate) mod allocation;
 pub(crate) mod cost;
 pub(crate) mod driver_time;
+pub(crate) mod hearers;
 pub(crate) mod reading;
 pub(crate) mod report;
 pub(crate) mod schema;

@@ -6,13 +6,9 @@ use std::fmt::{self, Write};
 use smallvec::SmallVec;
 use tracing::field::{Field, Visit};
 
-use super::schema::MARKER;
-
 /// In bytes, of one value and of all the fields.
 const LONGEST: usize = 100;
 const MOST: usize = 1024;
-/// How much of a value is formatted before its formatter is given an error, to stop it.
-const MOST_FORMATTED: usize = 2048;
 /// It follows each name and each value, and is in no UTF-8 text.
 const END: u8 = 0xff;
 
@@ -36,6 +32,16 @@ impl SpanFields {
 
     /// Takes the place of any earlier value.
     pub(crate) fn set(&mut self, name: &str, value: fmt::Arguments<'_>) {
+        let _ = self.set_and_copy(name, value, None);
+    }
+
+    /// The value is formatted once, and all its text goes to `copy` too.
+    pub(crate) fn set_and_copy(
+        &mut self,
+        name: &str,
+        value: fmt::Arguments<'_>,
+        copy: Option<&mut dyn Write>,
+    ) -> fmt::Result {
         let mut start = 0;
         let earlier = self.pairs().find_map(|(known, value)| {
             let place = start..start + known.len() + value.len() + 2;
@@ -45,12 +51,15 @@ impl SpanFields {
         if let Some(place) = earlier {
             self.0.drain(place);
         }
-        if self.0.len() < MOST {
-            self.0.extend_from_slice(name.as_bytes());
-            self.0.push(END);
-            let _ = Cut { bytes: &mut self.0, offered: 0 }.write_fmt(value);
-            self.0.push(END);
+        if self.0.len() >= MOST {
+            return copy.map_or(Ok(()), |copy| copy.write_fmt(value));
         }
+        self.0.extend_from_slice(name.as_bytes());
+        self.0.push(END);
+        let written = Cut { bytes: &mut self.0, offered: 0, copy: copy.map(|copy| copy as _) }
+            .write_fmt(value);
+        self.0.push(END);
+        written
     }
 
     /// Sets each of the `newer` fields.
@@ -75,22 +84,39 @@ impl SpanFields {
     }
 }
 
-impl Visit for SpanFields {
-    fn record_str(&mut self, key: &Field, value: &str) {
-        self.record_debug(key, &format_args!("{value}"));
-    }
+/// Takes the fields that it is shown.
+pub(crate) struct Taker<'a> {
+    pub(crate) fields: &'a mut SpanFields,
+    /// In place of their own.
+    pub(crate) name: Option<&'a str>,
+    /// Whether it also takes those that the program's code must format.
+    pub(crate) formats: bool,
+}
+
+macro_rules! plain_values {
+    ($($method:ident($type:ty)),*) => {$(
+        fn $method(&mut self, key: &Field, value: $type) {
+            self.fields.set(self.name.unwrap_or(key.name()), format_args!("{value}"));
+        }
+    )*};
+}
+
+impl Visit for Taker<'_> {
+    plain_values!(record_str(&str), record_bool(bool), record_f64(f64), record_i64(i64));
+    plain_values!(record_u64(u64), record_i128(i128), record_u128(u128));
 
     fn record_debug(&mut self, key: &Field, value: &dyn fmt::Debug) {
-        if key.name() != MARKER {
-            self.set(key.name(), format_args!("{value:?}"));
+        if self.formats {
+            self.fields.set(self.name.unwrap_or(key.name()), format_args!("{value:?}"));
         }
     }
 }
 
-/// Keeps the start of a value.
+/// Keeps the start of a value. It makes up no error for the rest, since a formatter may unwrap that.
 struct Cut<'a> {
     bytes: &'a mut SmallVec<[u8; 96]>,
     offered: usize,
+    copy: Option<&'a mut dyn Write>,
 }
 
 impl Write for Cut<'_> {
@@ -102,9 +128,8 @@ impl Write for Cut<'_> {
                 self.bytes.extend_from_slice("…".as_bytes());
             }
         }
-        let is_stopped = self.offered > MOST_FORMATTED;
         self.offered = self.offered.saturating_add(text.len());
-        if is_stopped { Err(fmt::Error) } else { Ok(()) }
+        self.copy.as_mut().map_or(Ok(()), |copy| copy.write_str(text))
     }
 }
 

@@ -91,6 +91,7 @@ impl Settings {
             Some(sample) => runtime.sample.store(sample.get(), Relaxed),
             None => {}
         }
+        runtime.hearers.has_files.fetch_or(self.json.is_some() || self.trace.is_some(), Relaxed);
         if let Some(detach) = self.detach {
             runtime.detach.store(detach, Relaxed);
         }

@@ -38,5 +38,7 @@ fn finish() {
     savers.iter().for_each(|saver| _ = saver.save(Occasion::Exit));
     // A program that stops at its arguments has nothing to show.
     let report = unprinted.map(|totals| read(&totals, Totals::since_start));
-    report.iter().filter(|it| !it.functions.is_empty() || it.pending > 0).for_each(print);
+    if let Some(report) = report.filter(|it| !it.functions.is_empty() || it.pending > 0) {
+        let _ = sys::unlocked_stderr().map(|stderr| print(&report, stderr));
+    }
 }

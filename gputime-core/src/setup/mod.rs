@@ -196,6 +196,7 @@ impl Builder {
                 "GPUTIME_SLOW chooses what a timeline keeps, and there is none: set GPUTIME_TRACE"
             );
         }
+        process::runtime().hearers.note(settings.trace.is_some(), settings.slow.is_some());
         self.apply();
         timeline.open(is_enabled());
         saver.iter().for_each(Saver::begin);
@@ -249,7 +250,7 @@ impl Drop for ReportGuard {
         };
         exit::forget_table();
         if is_enabled() || !report.functions.is_empty() {
-            status::print(&report);
+            status::print(&report, std::io::stderr());
         }
     }
 }

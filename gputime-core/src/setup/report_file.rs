@@ -41,12 +41,13 @@ impl ReportFile {
         Self { place, file: None, is_written: false, has_rows: false, has_complained: false }
     }
 
-    pub(super) fn save(&mut self, report: &Report, occasion: Occasion) {
+    /// Returns false if a write failed.
+    pub(super) fn save(&mut self, report: &Report, occasion: Occasion) -> bool {
         let (pid, is_empty) = (std::process::id(), report.functions.is_empty());
         if self.file.as_ref().is_some_and(|(owner, _)| *owner != pid) {
             // Forked before anything was timed. A child that times nothing needs no file.
             if is_empty {
-                return;
+                return true;
             }
             *self = Self::new(self.place.clone());
         }
@@ -59,7 +60,7 @@ impl ReportFile {
             _ => !file.is_stream && (!is_empty || !self.has_rows),
         };
         if !is_due {
-            return;
+            return true;
         }
         let written = write(file, report.to_json().as_bytes(), occasion);
         if let Err(error) = &written
@@ -77,6 +78,7 @@ impl ReportFile {
         }
         self.is_written |= written.is_ok();
         self.has_rows |= written.is_ok() && !is_empty;
+        written.is_ok()
     }
 }
 

@@ -17,8 +17,10 @@ use crate::model::report::{Report, Run};
 use crate::model::schema::{CostEvent, Schema, is_ours};
 use crate::sys;
 
-/// Some events are themselves a second late, and the file is to lack no more than two.
-const PERIOD: Duration = Duration::from_millis(900);
+/// The calls that a sample leaves out are told of once a second, just before a `cost` event, and an
+/// estimate is right only then. So a save waits for one, within these times since the last.
+const SHORTEST: Duration = Duration::from_millis(500);
+const LONGEST: Duration = Duration::from_millis(1500);
 /// How long the program waits for a save that it has asked for.
 pub(super) const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -50,6 +52,8 @@ struct State {
     served: u64,
     /// When the report in the file was read.
     saved: Option<(Instant, Option<u64>)>,
+    /// A `cost` event has come at a good time.
+    is_ripe: bool,
     has_thread: bool,
     has_ended: bool,
     has_stalled: bool,
@@ -102,8 +106,13 @@ impl<S: Subscriber> Layer<S> for Saving {
             return;
         };
         let (desk, metadata) = (&owner.0, event.metadata());
-        // A cost comes even when the program has done nothing.
-        if !desk.has_news.load(SeqCst) && is_ours(metadata) && metadata.name() != CostEvent::NAME {
+        // It is no news, since it comes even when the program has done nothing.
+        if metadata.name() == CostEvent::NAME {
+            let mut state = lock(&desk.state);
+            state.is_ripe =
+                state.has_thread && state.saved.is_none_or(|(last, _)| last.elapsed() > SHORTEST);
+            desk.changed.notify_all();
+        } else if !desk.has_news.load(SeqCst) && is_ours(metadata) {
             desk.has_news.store(true, SeqCst);
             desk.rouse(&mut lock(&desk.state));
         }
@@ -170,8 +179,8 @@ impl Desk {
     fn work(&self) {
         let mut state = lock(&self.state);
         while state.next.is_some() || self.has_news.load(SeqCst) && !state.has_ended {
-            let early = state.saved.and_then(|(last, _)| PERIOD.checked_sub(last.elapsed()));
-            if let Some(early) = early.filter(|_| state.next.is_none()) {
+            let early = state.saved.and_then(|(last, _)| LONGEST.checked_sub(last.elapsed()));
+            if let Some(early) = early.filter(|_| state.next.is_none() && !state.is_ripe) {
                 let waited = self.changed.wait_timeout(state, early);
                 (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
                 continue;
@@ -181,10 +190,12 @@ impl Desk {
             drop(state);
             let (report, occasion) =
                 next.unwrap_or_else(|| (self.read(Occasion::News), Occasion::News));
-            if occasion.is_last() || report.run.saved_ns >= in_file {
-                lock(&self.file).save(&report, occasion);
+            let is_newer = occasion.is_last() || report.run.saved_ns >= in_file;
+            if is_newer && !lock(&self.file).save(&report, occasion) && occasion == Occasion::News {
+                self.has_news.store(true, SeqCst);
             }
             state = lock(&self.state);
+            state.is_ripe = false;
             (state.served, state.saved) = (turn, Some((began, in_file.max(report.run.saved_ns))));
             self.changed.notify_all();
         }

@@ -22,8 +22,7 @@ pub(super) fn read(totals: &Totals, report: fn(&Totals) -> Report) -> Report {
     process::with_status(Report { unmatched_group_by, ..report(totals) })
 }
 
-pub(super) fn print(report: &Report) {
-    let mut stderr = std::io::stderr();
-    let table = Table::new(report).with_colour(takes_colour(&stderr)).to_string();
+pub(super) fn print(report: &Report, mut stderr: impl Write) {
+    let table = Table::new(report).with_colour(takes_colour(&std::io::stderr())).to_string();
     let _ = stderr.write_all(table.as_bytes());
 }

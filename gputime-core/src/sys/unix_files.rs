@@ -1,8 +1,8 @@
 //! Files on Linux and macOS.
 
 use std::fs::{File, Metadata, OpenOptions};
-use std::io::{self, ErrorKind};
-use std::os::fd::AsRawFd;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -13,6 +13,11 @@ pub(crate) fn open_at_once(options: &mut OpenOptions, path: &Path) -> io::Result
         let lacks_reader = is_pipe && error.raw_os_error() == Some(libc::ENXIO);
         if lacks_reader { ErrorKind::WouldBlock.into() } else { error }
     })
+}
+
+/// Without the lock on it, which a thread that is exiting may hold.
+pub(crate) fn unlocked_stderr() -> io::Result<impl Write> {
+    io::stderr().as_fd().try_clone_to_owned().map(File::from)
 }
 
 /// A lock on the file itself, so that a killed process leaves nothing beside it.
@@ -42,7 +47,7 @@ impl FileLock {
     pub(crate) fn pass_to(
         &mut self,
         file: File,
-        rename: impl FnOnce() -> io::Result<()>,
+        rename: impl Fn() -> io::Result<()>,
     ) -> io::Result<()> {
         try_lock(&file);
         rename().map(|()| self.0 = Some(file))

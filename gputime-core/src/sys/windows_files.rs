@@ -1,16 +1,23 @@
 //! Files on Windows.
 
 use std::fs::{File, OpenOptions};
-use std::io;
+use std::io::{self, Write};
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 const FILE_FLAG_DELETE_ON_CLOSE: u32 = 0x0400_0000;
 const ERROR_SHARING_VIOLATION: i32 = 32;
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// A pipe with no reader cannot be opened at all.
 pub(crate) fn open_at_once(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
     options.open(path)
+}
+
+/// No exit handler runs while the program is in the middle of a line, and a console needs std's conversion.
+pub(crate) fn unlocked_stderr() -> io::Result<impl Write> {
+    Ok(io::stderr())
 }
 
 /// A file that is open cannot always be replaced, so the lock is a second file, which goes with the process.
@@ -35,9 +42,18 @@ impl FileLock {
     pub(crate) fn pass_to(
         &mut self,
         file: File,
-        rename: impl FnOnce() -> io::Result<()>,
+        rename: impl Fn() -> io::Result<()>,
     ) -> io::Result<()> {
         drop(file);
-        rename()
+        // It is refused for as long as a reader has the file open.
+        let began = Instant::now();
+        loop {
+            match rename() {
+                Err(_) if began.elapsed() < PATIENCE => {
+                    std::thread::sleep(Duration::from_millis(1))
+                }
+                done => return done,
+            }
+        }
     }
 }

@@ -18,14 +18,25 @@ pub fn notes(report: &Report, labels: &Labels) -> Vec<String> {
     let is_cut_short = report.ended() == Some(false);
     if is_cut_short {
         let which = if report.processes.is_some() { "One or more runs" } else { "The run" };
-        notes.push(format!("{which} had not ended at this save: still running, or killed."));
+        let is_blind = report.functions.is_empty() && report.is_by_events() && !report.off;
+        let hint = match is_blind && report.slowest.is_empty() {
+            true => {
+                " A `stream =` region is timed only when it ends, so time a loop's body instead."
+            }
+            false => "",
+        };
+        notes.push(format!("{which} had not ended at this save: still running, or killed.{hint}"));
     }
     notes.extend(driver(report));
     if report.functions.is_empty() && report.off {
         notes.push(
             "Timing is off, by GPUTIME=off, `enabled(false)` or `set_enabled(false)`.".to_owned(),
         );
-    } else if report.functions.is_empty() && report.pending == 0 && !is_cut_short {
+    } else if report.functions.is_empty()
+        && report.pending == 0
+        && !is_cut_short
+        && report.slowest.is_empty()
+    {
         notes.push(format!(
             "No timed call reached the layer. If any ran, a filter hid them: {FILTER_REMEDY}"
         ));
