@@ -11,9 +11,9 @@ import tempfile
 from collections import Counter
 from statistics import fmean, stdev
 
-REQUESTS, PAIRS = 10_000, 6
-# Student's t for 95%, with five degrees of freedom.
-T = 2.57
+REQUESTS, PAIRS = 10_000, 16
+# Student's t for 95%, with 15 degrees of freedom.
+T = 2.13
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("program", help="the example, built for release")
@@ -29,8 +29,8 @@ def seconds(**variables):
     return float(re.search(r"requests in (\S+) s", ran.stdout)[1])
 
 
-def verdict(holds):
-    return "met" if holds else "MISSED"
+def verdict(holds, fails=True):
+    return "met" if holds else "MISSED" if fails else "undecided"
 
 
 def slices(path):
@@ -46,7 +46,7 @@ def ratio():
 print("\n## A server")
 added = [ratio() for _ in range(PAIRS)]
 mean, error = fmean(added), T * stdev(added) / PAIRS**0.5
-print(f"Saving adds {mean:+.2%} ± {error:.2%}, and {max(added):+.2%} in the worst pair; target 0.5%: {verdict(mean + error < 0.005)}")
+print(f"Saving adds {mean:+.2%} ± {error:.2%}, and {max(added):+.2%} in the worst pair; target 0.5%: {verdict(mean + error < 0.005, mean - error > 0.005)}")
 
 seconds(GPUTIME_TRACE=full)
 took = seconds(GPUTIME_TRACE=slow, GPUTIME_SLOW="50ms")

@@ -18,6 +18,8 @@ use self::view::{Choice, Frame};
 use crate::message::Result;
 
 const TICK: Duration = Duration::from_millis(100);
+/// How long plain text waits for a file, or for its next save.
+const PATIENCE: Duration = Duration::from_secs(3);
 const PLAIN_WIDTH: usize = 100;
 
 #[derive(clap::Args)]
@@ -42,7 +44,12 @@ impl Top {
         fleet.look();
         let has_screen = io::stdout().is_terminal() && !console::is_dumb();
         let is_plain = self.frames.is_some() || !has_screen;
-        // On a screen, a program may be about to start.
+        // A program may be about to start. A screen waits for it without end.
+        let (began, is_missing) = (Instant::now(), |it: &Followed| it.state() == State::Missing);
+        while is_plain && fleet.all.iter().all(is_missing) && began.elapsed() < PATIENCE {
+            std::thread::sleep(TICK);
+            fleet.look();
+        }
         let stops =
             |it: &Followed| it.state() == State::Failed || is_plain && it.latest().is_none();
         if fleet.all.iter().all(stops) {
@@ -71,7 +78,7 @@ fn print(fleet: &mut Fleet, choice: &Choice, frames: u64) -> io::Result<()> {
         {
             std::thread::sleep(TICK);
             fleet.look();
-            if began.elapsed() > Duration::from_secs(3) {
+            if began.elapsed() > PATIENCE {
                 break;
             }
         }

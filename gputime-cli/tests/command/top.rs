@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::json;
 
@@ -40,6 +40,16 @@ fn figures_are_of_the_time_between_saves() {
     assert_has(second, &["The last 2.0 s of run", "50%", r"node\u{1b}[31m"]);
     assert_has(line(second, "new"), &["100%", "250.0 ms", "50.0", "4.997 ms"]);
     assert!(!line(second, "old").contains("ms") && !text.contains('\u{1b}'), "{text}");
+}
+
+#[test]
+fn it_waits_for_a_program_that_is_starting() {
+    let folder = Folder::new().with("next", REPORT_V1);
+    let top = folder.command("top rank*").stdout(Stdio::piped()).spawn().unwrap();
+    std::thread::sleep(Duration::from_millis(300));
+    std::fs::rename(folder.0.path().join("next"), folder.0.path().join("rank0")).unwrap();
+    let text = String::from_utf8(top.wait_with_output().unwrap().stdout).unwrap();
+    assert_has(&text, &["1 ended", "rank0"]);
 }
 
 #[test]
