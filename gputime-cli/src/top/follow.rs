@@ -65,7 +65,9 @@ impl Followed {
     /// Reads the file if it has changed.
     pub(super) fn look(&mut self) {
         let (found, name) = (self.path.metadata(), self.path.display());
-        self.is_missing = found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        // On Windows, a pattern that has not matched yet is no valid name.
+        let absent = [ErrorKind::NotFound, ErrorKind::InvalidFilename];
+        self.is_missing = found.as_ref().is_err_and(|error| absent.contains(&error.kind()));
         let stamp = found.as_ref().ok().map(|found| (found.modified().ok(), found.len()));
         if stamp.is_some() && stamp == self.stamp {
             return;
