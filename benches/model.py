@@ -229,11 +229,13 @@ def margins():
         "off": (OFF,),
         "the minimal tracer": (TRACER,),
         "CUPTI": (CUPTI,),
+        "CUPTI and memory": (MEMORY,),
         "off, with spans": ({**OFF, **SPANS},),
         # So small that only the first window falls in the run.
         "between windows": ({**BUDGET, "GPUTIME_BUDGET": "0.01%"},),
     }, args.many, together=True)
     ratio(runs, "CUPTI", "the minimal tracer", 1.15)
+    ratio(runs, "CUPTI and memory", "CUPTI")
     more, error = interval(slowdown(run, "between windows", "off, with spans", median) for run in runs)
     print(f"A step between windows takes {more:+.2%} ± {error:.2%} against one that never attached: {verdict(abs(more) <= error)}")
 
