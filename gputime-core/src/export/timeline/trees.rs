@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::base::warn_once;
 use crate::model::schema::{CallEvent, OpEvent};
 
-/// About 130 MiB.
+/// About 170 MiB, if each is a call with one field.
 const MOST_SLICES: usize = 250_000;
 
 pub(super) enum Held {
