@@ -224,9 +224,11 @@ fn a_sampled_run_is_saved_when_the_calls_that_it_left_out_have_been_counted() {
         while program.child.try_wait().unwrap().is_none() {
             let report = folder.report("run.json");
             let numbers = report.slowest.iter().map(|call| call.fields["number"].parse().unwrap());
-            let last: u64 = numbers.max().unwrap_or(0);
+            let last: Option<u64> = numbers.max();
+            let calls = report.function("step").map(|row| row.calls + 1);
+            tolerance(calls >= last, format_args!("{calls:?} calls, of at least {last:?}"));
             // The first call is timed, and then one of each four.
-            let left_out = last.saturating_sub(2 + last / 4);
+            let left_out = last.map_or(0, |last| last.saturating_sub(2 + last / 4));
             let counted = report.skipped.unwrap_or(0);
             tolerance(counted >= left_out, format_args!("{counted} of at least {left_out}"));
             sleep(50 * MS);
