@@ -87,15 +87,25 @@ fn a_reader_never_finds_a_file_broken_or_older() {
             work(&gpu, 1);
             report.handle().unwrap().report();
         }
+        std::io::stdin().lines().count();
     }) else {
         return;
     };
     let _turn = take_turn();
     let (mut program, mut seen) = (folder.start(JSON), vec![0]);
     program.reach_pause();
+    let began = std::time::Instant::now();
     while program.child.try_wait().unwrap().is_none() {
         seen.push(spins(&folder.report("run.json")));
         seen.dedup();
+        if seen.last() == Some(&300) {
+            // There the last save overwrites a file that it finds open for two seconds.
+            if cfg!(windows) {
+                break;
+            }
+            drop(program.child.stdin.take());
+        }
+        assert!(began.elapsed() < 4 * LONG, "the file stays at {:?} calls", seen.last());
     }
     assert!(seen.is_sorted() && seen.len() > 2, "{seen:?}");
     program.finish(0);

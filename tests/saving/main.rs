@@ -9,4 +9,6 @@ mod support;
 mod endings;
 #[cfg(unix)]
 mod failures;
+#[cfg(windows)]
+mod held;
 mod paths;

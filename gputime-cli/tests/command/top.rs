@@ -33,7 +33,9 @@ fn figures_are_of_the_time_between_saves() {
     let mut top = folder.command("top run --frames 2").stdout(Stdio::piped()).spawn().unwrap();
     let (mut out, mut text) = (BufReader::new(top.stdout.take().unwrap()), String::new());
     out.read_line(&mut text).unwrap();
-    std::fs::rename(folder.0.path().join("next"), folder.0.path().join("run")).unwrap();
+    let rename = || std::fs::rename(folder.0.path().join("next"), folder.0.path().join("run"));
+    // Windows refuses while `top` has the file open.
+    assert!((0..1000).any(|_| rename().is_ok()));
     out.read_to_string(&mut text).unwrap();
     assert!(top.wait().unwrap().success());
     let (_, second) = text.rsplit_once("gputime top: 1 running").unwrap();

@@ -11,4 +11,4 @@ mod whole;
 pub(crate) use self::claim::{Claim, Files};
 pub(crate) use self::place::Place;
 pub(crate) use self::stream::{open_or_give_up, write_or_give_up};
-pub(crate) use self::whole::{WholeFile, is_refusal};
+pub(crate) use self::whole::{WholeFile, is_held, is_refusal};

@@ -3,8 +3,10 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use super::{Claim, open_or_give_up, write_or_give_up};
+use crate::sys;
 
 /// As many as Linux follows.
 const MOST_LINKS: usize = 40;
@@ -32,10 +34,13 @@ impl WholeFile {
         self.claim.path()
     }
 
-    /// If it fails, the file is as it was.
-    pub(crate) fn replace(&mut self, text: &[u8]) -> io::Result<()> {
+    /// If it fails, the file is as it was. `patience` is for a reader that is in the way.
+    pub(crate) fn replace(&mut self, text: &[u8], patience: Duration) -> io::Result<()> {
+        let deadline = Instant::now() + patience;
+        let open =
+            |path: &Path| sys::past_readers(deadline, || File::options().write(true).open(path));
         // A file that may not be written is not to be replaced either.
-        let old = self.claim.hold(|path| match File::options().write(true).open(path) {
+        let old = self.claim.hold(|path| match open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             opened => Ok(Some(opened?.metadata()?.permissions())),
         })?;
@@ -46,7 +51,7 @@ impl WholeFile {
         // Some file systems have none to set.
         let _ = old.map(|permissions| file.set_permissions(permissions));
         file.write_all(text)
-            .and_then(|()| self.claim.lock.pass_to(file, || fs::rename(&draft, &path)))
+            .and_then(|()| self.claim.lock.pass_to(file, deadline, || fs::rename(&draft, &path)))
             .inspect_err(|_| _ = fs::remove_file(&draft))
     }
 
@@ -63,9 +68,14 @@ impl WholeFile {
     }
 }
 
-/// Whether a file that could not be replaced may yet be written: its folder is closed, it is mounted
-/// into a container by itself, or a reader on Windows has it open.
+/// Whether a file that could not be replaced may yet be written: its folder is closed, or it is
+/// mounted into a container by itself.
 pub(crate) fn is_refusal(error: &io::Error) -> bool {
     use ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
     matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy)
+}
+
+/// Whether a file could not be replaced because a reader on Windows has it open.
+pub(crate) fn is_held(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::WouldBlock
 }

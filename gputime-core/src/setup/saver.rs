@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tracing::Subscriber;
 use tracing_subscriber::layer::{Context, Layer};
 
-use super::report_file::{Occasion, ReportFile};
+use super::report_file::{Occasion, Outcome, ReportFile};
 use super::status::read;
 use crate::base::{lock, warn};
 use crate::disk::{Files, Place};
@@ -50,7 +50,7 @@ struct State {
     /// How many saves have been asked for, and how many of those are done with.
     asked: u64,
     served: u64,
-    /// When the report in the file was read.
+    /// When the last save was tried, and when the report in the file was read.
     saved: Option<(Instant, Option<u64>)>,
     /// A `cost` event has come at a good time.
     is_ripe: bool,
@@ -191,12 +191,17 @@ impl Desk {
             let (report, occasion) =
                 next.unwrap_or_else(|| (self.read(Occasion::News), Occasion::News));
             let is_newer = occasion.is_last() || report.run.saved_ns >= in_file;
-            if is_newer && !lock(&self.file).save(&report, occasion) && occasion == Occasion::News {
+            let outcome = is_newer.then(|| lock(&self.file).save(&report, occasion));
+            // Until something has been timed the program may fork, and would leave this thread behind.
+            let is_owed = occasion == Occasion::News
+                || occasion == Occasion::Asked && !report.functions.is_empty();
+            if outcome == Some(Outcome::Failed) && is_owed {
                 self.has_news.store(true, SeqCst);
             }
+            let written = report.run.saved_ns.filter(|_| outcome == Some(Outcome::Written));
             state = lock(&self.state);
             state.is_ripe = false;
-            (state.served, state.saved) = (turn, Some((began, in_file.max(report.run.saved_ns))));
+            (state.served, state.saved) = (turn, Some((began, in_file.max(written))));
             self.changed.notify_all();
         }
         state.has_thread = false;

@@ -19,7 +19,7 @@ use std::thread::Builder;
 use std::time::{Duration, Instant, SystemTime};
 
 pub(crate) use self::bypass::Bypass;
-pub(crate) use self::files::{FileLock, open_at_once, unlocked_stderr};
+pub(crate) use self::files::{FileLock, open_at_once, past_readers, unlocked_stderr};
 pub(crate) use self::filtered::Sorting;
 pub(crate) use self::life::{
     before_exit, is_forked_child, may_call_driver, unless_exiting, watch_for_exit, watch_for_fork,

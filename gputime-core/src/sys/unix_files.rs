@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::Instant;
 
 /// Neither this nor a write waits for a pipe's reader: each gives `WouldBlock`.
 pub(crate) fn open_at_once(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
@@ -13,6 +14,14 @@ pub(crate) fn open_at_once(options: &mut OpenOptions, path: &Path) -> io::Result
         let lacks_reader = is_pipe && error.raw_os_error() == Some(libc::ENXIO);
         if lacks_reader { ErrorKind::WouldBlock.into() } else { error }
     })
+}
+
+/// No reader shuts a writer out here.
+pub(crate) fn past_readers(
+    _deadline: Instant,
+    open: impl Fn() -> io::Result<File>,
+) -> io::Result<File> {
+    open()
 }
 
 /// Without the lock on it, which a thread that is exiting may hold.
@@ -43,10 +52,12 @@ impl FileLock {
         self.0.is_some()
     }
 
-    /// Moves the lock to `file`, which `rename` puts in the place of the locked one.
+    /// Moves the lock to `file`, which `rename` puts in the place of the locked one. No reader
+    /// can hold that up.
     pub(crate) fn pass_to(
         &mut self,
         file: File,
+        _deadline: Instant,
         rename: impl Fn() -> io::Result<()>,
     ) -> io::Result<()> {
         try_lock(&file);

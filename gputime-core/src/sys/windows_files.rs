@@ -1,14 +1,13 @@
 //! Files on Windows.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 const FILE_FLAG_DELETE_ON_CLOSE: u32 = 0x0400_0000;
 const ERROR_SHARING_VIOLATION: i32 = 32;
-const PATIENCE: Duration = Duration::from_secs(2);
 
 /// A pipe with no reader cannot be opened at all.
 pub(crate) fn open_at_once(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
@@ -35,25 +34,48 @@ impl FileLock {
         let mut options = File::options();
         options.write(true).create(true).share_mode(0).custom_flags(FILE_FLAG_DELETE_ON_CLOSE);
         let opened = options.open(name).map(|file| self.0 = Some(file));
-        !opened.is_err_and(|error| error.raw_os_error() == Some(ERROR_SHARING_VIOLATION))
+        !opened.is_err_and(|error| is_not_shared(&error))
     }
 
-    /// Keeps the lock while `rename` puts `file` in the place of the locked one.
+    /// Keeps the lock while `rename` puts `file` in the place of the locked one. It waits for
+    /// readers as [`past_readers`] does.
     pub(crate) fn pass_to(
         &mut self,
         file: File,
+        deadline: Instant,
         rename: impl Fn() -> io::Result<()>,
     ) -> io::Result<()> {
         drop(file);
-        // It is refused for as long as a reader has the file open.
-        let began = Instant::now();
-        loop {
-            match rename() {
-                Err(_) if began.elapsed() < PATIENCE => {
-                    std::thread::sleep(Duration::from_millis(1))
-                }
-                done => return done,
-            }
+        // An open file gives the same error as one that may not be deleted.
+        let is_open =
+            |error: &io::Error| error.kind() == ErrorKind::PermissionDenied || is_not_shared(error);
+        retry_while(is_open, deadline, rename)
+    }
+}
+
+/// Opens a file that a reader may have shut writers out of. After `deadline` it gives `WouldBlock`.
+pub(crate) fn past_readers(
+    deadline: Instant,
+    open: impl Fn() -> io::Result<File>,
+) -> io::Result<File> {
+    retry_while(is_not_shared, deadline, open)
+}
+
+fn retry_while<T>(
+    may_pass: impl Fn(&io::Error) -> bool,
+    deadline: Instant,
+    attempt: impl Fn() -> io::Result<T>,
+) -> io::Result<T> {
+    loop {
+        match attempt() {
+            Err(error) if !may_pass(&error) => return Err(error),
+            Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(1)),
+            Err(error) => return Err(io::Error::new(ErrorKind::WouldBlock, error)),
+            done => return done,
         }
     }
+}
+
+fn is_not_shared(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(ERROR_SHARING_VIOLATION)
 }
