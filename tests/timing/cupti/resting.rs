@@ -61,6 +61,8 @@ fn sampled_replays_are_not_spoilt_by_those_that_follow() {
         attach();
         let (gpu, timing) = (gpu(), Timing::new());
         let gpu = &*gpu;
+        // cudarc syncs the context for a stream that is the only one, and that would end a capture.
+        let _first = gpu.context.new_stream().unwrap();
         let replays = |waits| {
             let stream = gpu.context.new_stream().unwrap();
             let kernels = || (0..50).for_each(|_| spin_untimed(gpu, &stream, 20 * US));
