@@ -1,6 +1,7 @@
 //! What a sample makes of a run: the true wall time, and marked figures with ranges.
 
-use std::time::Instant;
+use std::ops::RangeBounds;
+use std::time::{Duration, Instant};
 
 use gputime::{Report, gpu_timed};
 
@@ -65,18 +66,64 @@ fn the_range_holds_when_one_call_in_200_is_a_thousand_times_as_long() {
     });
 }
 
+/// The part of the cost of 20 requests that sampling would leave.
+fn cost_that_stays(gpu: &Gpu) -> u64 {
+    let timing = Timing::new();
+    timing.run(|| (0..20).for_each(|_| request(gpu, MS, 5 * MS)));
+    timing.report();
+    let costs = timing.events.matching(|event| event.number("skip_ns").is_some());
+    costs.iter().filter_map(|cost| cost.number("skip_ns")).sum()
+}
+
 #[test]
 fn anchors_are_a_cost_that_sampling_leaves() {
     own_process(&[("GPUTIME_ENGINE", "events")], || {
         let gpu = gpu();
         undisturbed(|| {
-            let timing = Timing::new();
-            timing.run(|| (0..20).for_each(|_| request(&gpu, MS, 5 * MS)));
-            timing.report();
-            let costs = timing.events.matching(|event| event.number("skip_ns").is_some());
-            let stays: u64 = costs.iter().filter_map(|cost| cost.number("skip_ns")).sum();
+            let stays = cost_that_stays(&gpu);
             // The first anchor alone records 15 events, and waits for 13.
             tolerance(stays >= 20 * US, stays);
         });
     });
+}
+
+#[test]
+fn a_budget_that_anchors_exceed_names_them() {
+    own_process(&[("GPUTIME_BUDGET", "0.001%"), ("GPUTIME_ENGINE", "events")], || {
+        let gpu = gpu();
+        let report = report_of(|| (0..20).for_each(|_| request(&gpu, MS, 0)));
+        assert!(report.to_string().contains("or to follow the GPU's clock"), "{report}");
+    });
+}
+
+/// Checks what anchors are charged for each of the events that they record. One anchor records 15.
+fn assert_toll(stall: fn(Duration, u64), stall_ns: u64, expected: impl RangeBounds<u64>) {
+    own_process(SIMULATOR, || {
+        let gpu = gpu();
+        stall(Duration::from_nanos(stall_ns), u64::MAX);
+        undisturbed(|| {
+            let before = sim::calls("cuEventRecord");
+            let stays = cost_that_stays(&gpu);
+            let records = sim::calls("cuEventRecord") - before - 2 * 20;
+            tolerance(records >= 15, records);
+            let toll = stays / records.max(1);
+            tolerance(expected.contains(&toll), toll);
+        });
+    });
+}
+
+#[test]
+fn an_anchor_that_vies_for_the_drivers_lock_costs_more() {
+    assert_toll(sim::stall_before_record, 30 * US, 25 * US..);
+}
+
+#[test]
+fn an_anchor_that_was_interrupted_is_not_charged_for_it() {
+    assert_toll(sim::stall_before_record, 400 * US, ..=50 * US);
+}
+
+#[test]
+fn an_anchor_is_not_charged_for_waiting() {
+    // With its waits, it would be charged the most: 40 µs for each record.
+    assert_toll(sim::stall_before_query, 100 * US, ..=30 * US);
 }

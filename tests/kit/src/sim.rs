@@ -101,6 +101,16 @@ pub fn stall_after_launch(stall: Duration, times: u64) {
     control!(stall_after_launch(nanoseconds(stall) => u64, times => u64));
 }
 
+/// Stalls the next calls of `cuEventRecord`, as a wait for the driver's lock does.
+pub fn stall_before_record(stall: Duration, times: u64) {
+    control!(stall_before_record(nanoseconds(stall) => u64, times => u64));
+}
+
+/// Stalls the next calls of `cuEventQuery`, so that events are seen late.
+pub fn stall_before_query(stall: Duration, times: u64) {
+    control!(stall_before_query(nanoseconds(stall) => u64, times => u64));
+}
+
 /// Lets a stream hold any number of launches, where it would block the host after about 1,000.
 pub fn never_fill_streams() {
     control!(never_fill_streams());

@@ -59,6 +59,8 @@ pub(crate) struct Controls {
     pub(crate) entries: Vec<Entry>,
     pub(crate) stall_before_launch: Repeat<Nanos>,
     pub(crate) stall_after_launch: Repeat<Nanos>,
+    pub(crate) stall_before_record: Repeat<Nanos>,
+    pub(crate) stall_before_query: Repeat<Nanos>,
     pub(crate) stall_before_buffer: Repeat<Nanos>,
     pub(crate) bad_elapsed: Repeat<f32>,
     pub(crate) version: Option<i32>,

@@ -19,8 +19,9 @@ const TRIALS: usize = 12;
 const PATIENCE: Nanos = 500 * MICROSECOND;
 /// Recording an event and seeing it finish takes less than this, when nothing intervenes.
 pub(super) const USUAL_WINDOW: Nanos = 10 * MICROSECOND;
-/// An anchor that takes longer has waited.
-const LONGEST_TOLL: Nanos = 200 * MICROSECOND;
+/// Where the program is launching, it and an anchor put each other to sleep about four times, and a
+/// virtual machine is slow to wake a thread. An anchor that takes longer still was interrupted.
+const LONGEST_TOLL: Nanos = 600 * MICROSECOND;
 /// The drift to allow for until it has been measured.
 const UNKNOWN_DRIFT: f64 = 50e-6;
 /// Drift changes with temperature, so it is measured afresh over stretches this long.
@@ -94,11 +95,11 @@ impl Clock {
             let took = sys::now() - began;
             self.fresh_pair = Some(self.fresh_pair.map_or(took, |least| least.min(took)));
         }
-        let sighting = sight_repeatedly(driver, relaxed, [&anchor, &trial], stream);
+        let sighted = sight_repeatedly(driver, relaxed, [&anchor, &trial], stream);
         driver.destroy_event(trial);
-        self.toll += sighting.map_or(0, |_| (sys::now() - began).min(LONGEST_TOLL));
+        self.toll += sighted.map_or(0, |(_, waits)| (sys::now() - began - waits).min(LONGEST_TOLL));
 
-        let mapping = sighting.and_then(|sighting| match &self.anchor {
+        let mapping = sighted.and_then(|(sighting, _)| match &self.anchor {
             None => Some(Mapping::new(sighting)),
             Some((old, mapping)) => mapping.advanced(sighting, driver.elapsed(old, &anchor).ok()?),
         });
@@ -127,22 +128,25 @@ impl Sighting {
 }
 
 /// Each trial, less its distance from `anchor` on the GPU's clock, is a sighting of `anchor`.
-/// Whatever disturbs a trial makes it late, so the earliest is the truest.
+/// Whatever disturbs a trial makes it late, so the earliest is the truest. With it comes
+/// the time for which they were awaited beyond the usual.
 fn sight_repeatedly(
     driver: &Driver,
     relaxed: &Relaxed<'_>,
     [anchor, trial]: [&EventHandle; 2],
     stream: StreamHandle,
-) -> Option<Sighting> {
+) -> Option<(Sighting, Nanos)> {
     let mut best = sight(driver, relaxed, anchor, stream)?;
+    let mut waits = best.error();
     for _ in 0..TRIALS {
         let sighting = sight(driver, relaxed, trial, stream)?;
         let distance =
             driver.elapsed(anchor, trial).ok().filter(|distance| (0.0..1e9).contains(distance))?;
         best.time = best.time.min(sighting.time - distance as Nanos);
         best.window = best.window.min(sighting.window);
+        waits += sighting.error();
     }
-    Some(best)
+    Some((best, waits))
 }
 
 fn sight(

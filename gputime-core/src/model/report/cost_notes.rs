@@ -39,7 +39,7 @@ fn while_off(report: &Report) -> Option<String> {
     let (about, remedy) = match cost.attached_ns {
         _ if cost.graphs => ("up to", ""),
         Some(_) if report.windows.is_none() => (
-            "at least",
+            "about",
             " CUPTI takes its share for as long as it is attached. To be rid of that, start with timing \
              off, and turn it on with `gputime::window`.",
         ),
@@ -54,10 +54,7 @@ fn while_off(report: &Report) -> Option<String> {
 fn while_on(report: &Report) -> Option<String> {
     let cost = Some(report.overhead).filter(|cost| cost.is_known() && report.wall_ns > 0)?;
     let share = |ns| format!("{} ({})", Time(ns), percent(ns, report.wall_ns));
-    // What CUPTI does to the caches is out of the meter's sight.
-    // What it does to a replay may be hidden either way.
-    let about = if cost.attached_ns.is_some() && !cost.graphs { "at least" } else { "about" };
-    let mut note = format!("Timing cost {about} {} on the host", share(cost.host_ns));
+    let mut note = format!("Timing cost about {} on the host", share(cost.host_ns));
     if cost.device_ns > 0 {
         note += &format!(" and {} on the GPU", share(cost.device_ns));
     }
@@ -81,10 +78,10 @@ fn advice(report: &Report) -> Option<String> {
     Some(match cost.attached_ns {
         _ if all_ns as f64 <= limit_ns => return None,
         _ if cost.graphs => format!(". {WITH_GRAPHS}"),
-        _ if cost.budget_ppm.is_some() => {
-            ". A budget holds over a longer run, and cannot cut what it costs to pass over a call."
-                .to_owned()
-        }
+        _ if cost.budget_ppm.is_some() => format!(
+            ". A budget holds over a longer run, and cannot cut what it costs to pass over a call{}.",
+            if report.is_by_events() { ", or to follow the GPU's clock" } else { "" }
+        ),
         _ if report.windows.is_some() => return None,
         // Earlier releases advised sampling under CUPTI without knowing what stays.
         stays

@@ -68,6 +68,16 @@ extern "C" fn gputime_sim_stall_after_launch(ns: u64, times: u64) {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn gputime_sim_stall_before_record(ns: u64, times: u64) {
+    lock().controls.stall_before_record = Repeat { value: ns, times };
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gputime_sim_stall_before_query(ns: u64, times: u64) {
+    lock().controls.stall_before_query = Repeat { value: ns, times };
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn gputime_sim_stall_before_buffer(ns: u64) {
     lock().controls.stall_before_buffer = Repeat { value: ns, times: 1 };
 }

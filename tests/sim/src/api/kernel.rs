@@ -2,11 +2,10 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::{Out, Text, call, lock};
+use super::{Out, Text, call};
 use crate::model::Shape;
 use crate::status::{Result, Status, require};
 use crate::table::Handle;
-use crate::{clock, process};
 
 /// A launch's array of pointers to its arguments.
 #[repr(transparent)]
@@ -19,13 +18,6 @@ impl Arguments {
         // SAFETY: the model asks only when the kernel's first parameter is a `u64`, and the caller
         // must pass a pointer to each parameter.
         Ok(unsafe { self.0.read().read_unaligned() })
-    }
-}
-
-pub(super) fn stall_before_launch(function: &str) {
-    if process::admit(function).is_ok() {
-        let stall = lock().controls.stall_before_launch.take();
-        clock::pause(stall.unwrap_or(0));
     }
 }
 

@@ -18,6 +18,8 @@ use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
 use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use crate::clock::Nanos;
+use crate::controls::Controls;
 use crate::model::{Deferred, Sim};
 use crate::status::{Result, Status, require};
 use crate::table::Handle;
@@ -76,9 +78,7 @@ impl Function {
         body: impl FnOnce(&mut Sim) -> Result<T>,
     ) -> Status {
         let enqueue = || {
-            if self.name.starts_with("cuLaunch") || self.name == "cuGraphLaunch" {
-                kernel::stall_before_launch(self.name);
-            }
+            self.stall();
             let mut sim = self.enter()?;
             let (result, room_at) = (body(&mut sim), std::mem::take(&mut sim.room_at));
             drop(sim);
@@ -88,6 +88,22 @@ impl Function {
         let id = *self.callback_id.get_or_init(|| cupti::callback_id(self.name));
         let result = cupti::around(self.name, id, shown, enqueue, |rest| finish(rest.into()));
         result.err().unwrap_or(Status::SUCCESS)
+    }
+
+    /// Holds up the call if a test asked for that, while other threads can use the driver.
+    fn stall(&self) {
+        let take: fn(&mut Controls) -> Option<Nanos> = match self.name {
+            "cuEventRecord" => |controls| controls.stall_before_record.take(),
+            "cuEventQuery" => |controls| controls.stall_before_query.take(),
+            name if name.starts_with("cuLaunch") || name == "cuGraphLaunch" => {
+                |controls| controls.stall_before_launch.take()
+            }
+            _ => return,
+        };
+        if process::admit(self.name).is_ok() {
+            let stall = take(&mut lock().controls);
+            clock::pause(stall.unwrap_or(0));
+        }
     }
 
     fn enter(&self) -> Result<MutexGuard<'static, Sim>> {
