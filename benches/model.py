@@ -214,13 +214,13 @@ def events():
             for process, took in times.items():
                 process.answer(is_timed)
                 took[is_timed].append(sum(step for _, step in process.requests[-1]))
-    for process, took in times.items():
-        claim = process.finish().report["overhead"]["host_ns"] / sum(took[True])
-        # The host's speed jumps now and then, so this is the median, with the interval that its ranks give.
-        parts = sorted(1 - untimed / timed for timed, untimed in zip(took[True], took[False]))
-        rank = max(0, int(len(parts) / 2 - len(parts) ** 0.5))
-        share, low, high = median(parts), parts[rank], parts[-1 - rank]
-        print(f"{share:.2%} of its time ({low:.2%} to {high:.2%}); the report says {claim:.2%}: {verdict(is_near(claim, share))}")
+    claims = [process.finish().report["overhead"]["host_ns"] / sum(took[True]) for process, took in times.items()]
+    # The host's speed jumps now and then, so this is the median, with the interval that its ranks give.
+    parts = sorted(1 - untimed / timed for took in times.values() for timed, untimed in zip(took[True], took[False]))
+    rank = max(0, int(len(parts) / 2 - len(parts) ** 0.5))
+    share, low, high = median(parts), parts[rank], parts[-1 - rank]
+    print(f"{share:.2%} of its time ({low:.2%} to {high:.2%})")
+    print(f"The reports say {min(claims):.2%} to {max(claims):.2%}: {verdict(all(is_near(claim, share) for claim in claims))}")
 
 
 def margins():
