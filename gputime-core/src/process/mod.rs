@@ -44,7 +44,7 @@ pub fn set_enabled(enabled: bool) {
 /// window is open. Calls that begin in the window are timed to their end, for up to a second more.
 ///
 /// It uses CUPTI unless an engine is named. Attaching that, and detaching it, each hold up the
-/// program's driver calls until the device has done its work, and for 3 to 20 ms more. In a program
+/// program's driver calls until the device has done its work, and for 3 to 50 ms more. In a program
 /// that uses graphs CUPTI must stay, and gputime says what that costs.
 ///
 /// So with CUPTI it can hang a program whose kernels wait for later launches, or never end.
