@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use crate::sys;
 
 const PATIENCE: Duration = Duration::from_secs(2);
+const REST: Duration = Duration::from_micros(200);
 
 /// Opens or makes a file, and leaves what it holds.
 pub(crate) fn open_or_give_up(path: &Path) -> io::Result<File> {
@@ -25,14 +26,12 @@ pub(crate) fn write_or_give_up(mut file: &File, mut text: &[u8]) -> io::Result<(
     Ok(())
 }
 
-fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
-    let began = Instant::now();
-    loop {
-        match attempt() {
-            Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
-            Err(_) if began.elapsed() < PATIENCE => std::thread::sleep(Duration::from_micros(200)),
-            Err(_) => return Err(io::Error::other(format!("nothing read it for {PATIENCE:?}"))),
-            done => return done,
+fn patiently<T>(attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let is_unread = |error: &io::Error| error.kind() == ErrorKind::WouldBlock;
+    match sys::retry_while(is_unread, REST, Instant::now() + PATIENCE, attempt) {
+        Err(error) if is_unread(&error) => {
+            Err(io::Error::other(format!("nothing read it for {PATIENCE:?}")))
         }
+        done => done,
     }
 }

@@ -27,7 +27,7 @@ impl Occasion {
     }
 
     /// Whether it is neither the first save nor the last.
-    pub(super) fn is_midway(self) -> bool {
+    fn is_midway(self) -> bool {
         matches!(self, Self::News | Self::Asked)
     }
 

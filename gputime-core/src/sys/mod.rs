@@ -13,6 +13,7 @@ mod linux;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
+mod retry;
 
 use std::sync::LazyLock;
 use std::thread::Builder;
@@ -28,6 +29,7 @@ pub(crate) use self::platform::{
     CUPTI_NAMES, DRIVER_NAMES, cupti_folders, file_of, host_name, is_cupti, loaded_library, now,
     on_fork, spawn, thread_cpu_time, thread_name,
 };
+pub(crate) use self::retry::retry_while;
 use crate::base::{Nanos, unsigned};
 
 /// How far another clock is ahead of [`now`], by the quickest of three readings of it.

@@ -6,8 +6,11 @@ use std::os::windows::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::retry_while;
+
 const FILE_FLAG_DELETE_ON_CLOSE: u32 = 0x0400_0000;
 const ERROR_SHARING_VIOLATION: i32 = 32;
+const REST: Duration = Duration::from_millis(1);
 
 /// A pipe with no reader cannot be opened at all.
 pub(crate) fn open_at_once(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
@@ -49,7 +52,7 @@ impl FileLock {
         // An open file gives the same error as one that may not be deleted.
         let is_open =
             |error: &io::Error| error.kind() == ErrorKind::PermissionDenied || is_not_shared(error);
-        retry_while(is_open, deadline, rename)
+        retry_while(is_open, REST, deadline, rename)
     }
 }
 
@@ -58,22 +61,7 @@ pub(crate) fn past_readers(
     deadline: Instant,
     open: impl Fn() -> io::Result<File>,
 ) -> io::Result<File> {
-    retry_while(is_not_shared, deadline, open)
-}
-
-fn retry_while<T>(
-    may_pass: impl Fn(&io::Error) -> bool,
-    deadline: Instant,
-    attempt: impl Fn() -> io::Result<T>,
-) -> io::Result<T> {
-    loop {
-        match attempt() {
-            Err(error) if !may_pass(&error) => return Err(error),
-            Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(1)),
-            Err(error) => return Err(io::Error::new(ErrorKind::WouldBlock, error)),
-            done => return done,
-        }
-    }
+    retry_while(is_not_shared, REST, deadline, open)
 }
 
 fn is_not_shared(error: &io::Error) -> bool {
