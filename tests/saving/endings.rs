@@ -87,7 +87,7 @@ fn a_reader_never_finds_a_file_broken_or_older() {
             work(&gpu, 1);
             report.handle().unwrap().report();
         }
-        std::io::stdin().lines().count();
+        pause();
     }) else {
         return;
     };

@@ -16,19 +16,15 @@ const SHARING_WRITES: u32 = 3;
 const SHARING_ONLY_READS: u32 = 1;
 const REPORTS: u64 = 20;
 
-/// It stops before its calls and after them.
+/// It pauses before its calls and after them.
 fn program() {
     let (report, gpu) = (gputime::init(), gpu());
-    let stop = || {
-        println!("paused");
-        std::io::stdin().lines().next();
-    };
-    stop();
+    pause();
     for _ in 0..REPORTS {
         work(&gpu, 1);
         report.handle().unwrap().report();
     }
-    stop();
+    pause();
 }
 
 /// Opens the file, and lets the program make its calls.

@@ -84,10 +84,10 @@ impl Program {
     }
 }
 
-/// Waits for the test to close its input.
+/// Waits for the test to send a line, or to close its input.
 pub fn pause() {
     println!("paused");
-    std::io::stdin().lines().count();
+    std::io::stdin().lines().next();
 }
 
 #[track_caller]
