@@ -20,9 +20,10 @@ from statistics import fmean, median, stdev
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("program", help="the binary `turns` of examples/candle")
 parser.add_argument("tracer", help="tracer.cpp, built as in benches/run")
-parser.add_argument("parts", nargs="*", help="any of sums, eager, events, margins, graph and minute; the default is all")
+parser.add_argument("parts", nargs="*", help="any of sums, eager, events, tracer, margins, graph and minute; the default is all")
 parser.add_argument("--generations", type=int, default=6)
 parser.add_argument("--many", type=int, default=24, help="the generations of margins")
+parser.add_argument("--most", type=int, default=100, help="the generations of tracer")
 parser.add_argument("--pairs", type=int, default=50, help="the pairs of requests in each process of events")
 parser.add_argument("--minutes", type=int, default=2)
 parser.add_argument("--seconds", type=int, default=60, help="the length of each minute")
@@ -180,7 +181,12 @@ def sums():
     process = once(MEMORY, "--start-up")
     memory, pool = process.report["memory"][0], int(re.search(r"pool: (\d+)", process.text)[1])
     print(f"The pool's own high-water mark: {pool} bytes")
-    for what, peak in ("The peak", memory["peak_bytes"]), ("Its part from pools", memory["pooled_peak_bytes"]):
+    opening = sum(row["peak_bytes"] for row in process.report["paths"] if row["path"][-1].endswith("::open_device"))
+    for what, peak in {
+        "The device's peak": memory["peak_bytes"],
+        "Its part from pools": memory["pooled_peak_bytes"],
+        f"The model's part, without the {opening} bytes of open_device": memory["peak_bytes"] - opening,
+    }.items():
         print(f"{what}: {peak} bytes, {peak / pool - 1:+.3%}")
     plain, replayed = shares(once(SPANS).report), shares(once(SPLIT, "--graph").report)
     for path in sorted(plain.keys() | replayed.keys()):
@@ -223,18 +229,23 @@ def events():
     print(f"The reports say {min(claims):.2%} to {max(claims):.2%}: {verdict(all(is_near(claim, share) for claim in claims))}")
 
 
+def tracer():
+    """This ratio is near its target, so it takes the most generations to decide."""
+    settings = {"off": (OFF,), "the minimal tracer": (TRACER,), "CUPTI": (CUPTI,)}
+    runs = compare("Eager steps, against the minimal tracer", settings, args.most, together=True)
+    ratio(runs, "CUPTI", "the minimal tracer", 1.15)
+
+
 def margins():
     """The differences that are no larger than that between two processes."""
     runs = compare("Eager steps, over many generations", {
         "off": (OFF,),
-        "the minimal tracer": (TRACER,),
         "CUPTI": (CUPTI,),
         "CUPTI and memory": (MEMORY,),
         "off, with spans": ({**OFF, **SPANS},),
         # So small that only the first window falls in the run.
         "between windows": ({**BUDGET, "GPUTIME_BUDGET": "0.01%"},),
     }, args.many, together=True)
-    ratio(runs, "CUPTI", "the minimal tracer", 1.15)
     ratio(runs, "CUPTI and memory", "CUPTI")
     more, error = interval(slowdown(run, "between windows", "off, with spans", median) for run in runs)
     print(f"A step between windows takes {more:+.2%} ± {error:.2%} against one that never attached: {verdict(abs(more) <= error)}")
@@ -300,6 +311,6 @@ def minute():
     print(process.text[process.text.index("gputime: "):])
 
 
-for part in (sums, eager, events, margins, graph, minute):
+for part in (sums, eager, events, tracer, margins, graph, minute):
     if part.__name__ in args.parts or not args.parts:
         part()

@@ -38,7 +38,7 @@ struct Captured {
 impl Session {
     #[gpu_timed]
     pub fn load(mode: Mode) -> Result<Self> {
-        let device = Device::new_cuda_with_stream(0)?;
+        let device = open_device()?;
         let cuda = device.as_cuda_device()?;
         // SAFETY: no tensor leaves this session's stream.
         unsafe { cuda.disable_event_tracking() };
@@ -115,6 +115,12 @@ impl Session {
             output,
         })
     }
+}
+
+/// It has a row of its own, because candle makes a cuBLAS handle here, whose workspace is not from the pool.
+#[gpu_timed]
+fn open_device() -> Result<Device> {
+    Device::new_cuda_with_stream(0)
 }
 
 fn read(token: &Tensor) -> Result<u32> {
