@@ -81,7 +81,7 @@ fn anchors_are_a_cost_that_sampling_leaves() {
         let gpu = gpu();
         undisturbed(|| {
             let stays = cost_that_stays(&gpu);
-            // The first anchor alone records 15 events, and waits for 13.
+            // The first anchor alone records 13 events, and waits for each.
             tolerance(stays >= 20 * US, stays);
         });
     });
@@ -96,7 +96,7 @@ fn a_budget_that_anchors_exceed_names_them() {
     });
 }
 
-/// Checks what anchors are charged for each of the events that they record. One anchor records 15.
+/// Checks what anchors are charged for each of the events that they record. One anchor records 13.
 fn assert_toll(stall: fn(Duration, u64), stall_ns: u64, expected: impl RangeBounds<u64>) {
     own_process(SIMULATOR, || {
         let gpu = gpu();
@@ -105,7 +105,7 @@ fn assert_toll(stall: fn(Duration, u64), stall_ns: u64, expected: impl RangeBoun
             let before = sim::calls("cuEventRecord");
             let stays = cost_that_stays(&gpu);
             let records = sim::calls("cuEventRecord") - before - 2 * 20;
-            tolerance(records >= 15, records);
+            tolerance(records >= 13, records);
             let toll = stays / records.max(1);
             tolerance(expected.contains(&toll), toll);
         });
@@ -119,11 +119,32 @@ fn an_anchor_that_vies_for_the_drivers_lock_costs_more() {
 
 #[test]
 fn an_anchor_that_was_interrupted_is_not_charged_for_it() {
-    assert_toll(sim::stall_before_record, 400 * US, ..=50 * US);
+    assert_toll(sim::stall_before_record, 400 * US, ..=15 * US);
 }
 
 #[test]
 fn an_anchor_is_not_charged_for_waiting() {
-    // With its waits, it would be charged the most: 40 µs for each record.
     assert_toll(sim::stall_before_query, 100 * US, ..=30 * US);
+}
+
+#[test]
+fn steady_work_makes_and_destroys_no_events() {
+    own_process(SIMULATOR, || {
+        let gpu = gpu();
+        undisturbed(|| {
+            let timing = Timing::new();
+            let counts = || ["cuEventCreate", "cuEventDestroy", "cuEventRecord"].map(sim::calls);
+            // A backlog first, so that the pool has all that the steady work needs.
+            timing.run(|| (0..40).for_each(|_| spin(&gpu, &gpu.stream, MS)));
+            timing.run(|| (0..20).for_each(|_| request(&gpu, MS, 5 * MS)));
+            let before = counts();
+            timing.run(|| (0..40).for_each(|_| request(&gpu, MS, 5 * MS)));
+            let after = counts();
+            let [made, destroyed, recorded] = [0, 1, 2].map(|at| after[at] - before[at]);
+            tolerance(recorded >= 2 * 40 + 2 * 13, "too few anchors");
+            // A host that stalls for long enough makes the collector let go of the context.
+            tolerance((made, destroyed) == (0, 0), format!("{made} made, {destroyed} destroyed"));
+            timing.report();
+        });
+    });
 }

@@ -19,9 +19,13 @@ const TRIALS: usize = 12;
 const PATIENCE: Nanos = 500 * MICROSECOND;
 /// Recording an event and seeing it finish takes less than this, when nothing intervenes.
 pub(super) const USUAL_WINDOW: Nanos = 10 * MICROSECOND;
-/// Where the program is launching, it and an anchor put each other to sleep about four times, and a
-/// virtual machine is slow to wake a thread. An anchor that takes longer still was interrupted.
-const LONGEST_TOLL: Nanos = 600 * MICROSECOND;
+/// A record that vies with a launch for the driver's lock takes less. One that takes longer was
+/// interrupted, or waited for a thread that was itself waiting.
+const LONGEST_RECORD: Nanos = 100 * MICROSECOND;
+/// The anchor, the next one, and one for trials.
+const EVENTS: usize = 3;
+/// So many fresh pairs are timed.
+const FRESH_PAIRS: u32 = 16;
 /// The drift to allow for until it has been measured.
 const UNKNOWN_DRIFT: f64 = 50e-6;
 /// Drift changes with temperature, so it is measured afresh over stretches this long.
@@ -38,14 +42,18 @@ pub(super) struct Placed {
 pub(super) struct Clock {
     stream: Option<StreamHandle>,
     anchor: Option<(EventHandle, Mapping)>,
+    /// They are used again, since to make or destroy an event waits for any thread's blocking copy, and
+    /// then holds that thread up.
+    spares: Vec<EventHandle>,
     next_renewal: Nanos,
     pause: Nanos,
     /// Tries since the last precise anchor.
     failures: u32,
     /// The least that it has taken to make two events and record them.
     pub(super) fresh_pair: Option<Nanos>,
-    /// The time spent on anchors that is yet to be charged. Unlike the reading of events, their records
-    /// take the lock that the program's launches need. To wait for one does not.
+    fresh_pairs: u32,
+    /// The time spent on anchors that is yet to be charged. Their records take the lock that the
+    /// program's launches need.
     pub(super) toll: Nanos,
 }
 
@@ -75,10 +83,26 @@ impl Clock {
         Some(mapping.place(offset))
     }
 
+    /// Takes a sample for `fresh_pair`, if more are wanted. The context must be current.
+    pub(super) fn time_fresh_pair(&mut self, driver: &Driver) {
+        let Some(stream) = self.stream.filter(|_| self.fresh_pairs < FRESH_PAIRS) else {
+            return;
+        };
+        self.fresh_pairs += 1;
+        let began = sys::now();
+        let Ok(events) = driver.create_events() else {
+            return;
+        };
+        let is_recorded = events.iter().all(|event| driver.record(event, stream).is_ok());
+        let took = Some(sys::now() - began).filter(|took| is_recorded && *took < LONGEST_RECORD);
+        self.fresh_pair = self.fresh_pair.into_iter().chain(took).min();
+        self.toll += took.unwrap_or(0);
+        events.into_iter().for_each(|event| driver.destroy_event(event));
+    }
+
     pub(super) fn destroy(&mut self, driver: &Driver) {
-        if let Some((event, _)) = self.anchor.take() {
-            driver.destroy_event(event);
-        }
+        let anchor = self.anchor.take().map(|(event, _)| event);
+        self.spares.drain(..).chain(anchor).for_each(|event| driver.destroy_event(event));
         if let Some(stream) = self.stream.take() {
             driver.destroy_stream(stream);
         }
@@ -89,27 +113,22 @@ impl Clock {
             Some(stream) => stream,
             None => *self.stream.insert(driver.create_stream()?),
         };
-        let began = sys::now();
-        let [anchor, trial] = driver.create_events()?;
-        if [&anchor, &trial].into_iter().all(|event| driver.record(event, stream).is_ok()) {
-            let took = sys::now() - began;
-            self.fresh_pair = Some(self.fresh_pair.map_or(took, |least| least.min(took)));
+        while self.spares.len() + usize::from(self.anchor.is_some()) < EVENTS {
+            self.spares.push(driver.create_event()?);
         }
-        let sighted = sight_repeatedly(driver, relaxed, [&anchor, &trial], stream);
-        driver.destroy_event(trial);
-        self.toll += sighted.map_or(0, |(_, waits)| (sys::now() - began - waits).min(LONGEST_TOLL));
-
-        let mapping = sighted.and_then(|(sighting, _)| match &self.anchor {
-            None => Some(Mapping::new(sighting)),
-            Some((old, mapping)) => mapping.advanced(sighting, driver.elapsed(old, &anchor).ok()?),
-        });
-        let Some(mapping) = mapping else {
-            driver.destroy_event(anchor);
+        let [anchor, trial, ..] = &self.spares[..] else {
             return Ok(false);
         };
-        if let Some((old, _)) = self.anchor.replace((anchor, mapping)) {
-            driver.destroy_event(old);
-        }
+        let sighting = sight_repeatedly(driver, relaxed, [anchor, trial], stream, &mut self.toll);
+        let mapping = sighting.and_then(|sighting| match &self.anchor {
+            None => Some(Mapping::new(sighting)),
+            Some((old, mapping)) => mapping.advanced(sighting, driver.elapsed(old, anchor).ok()?),
+        });
+        let Some(mapping) = mapping else {
+            return Ok(false);
+        };
+        let old = self.anchor.replace((self.spares.swap_remove(0), mapping));
+        self.spares.extend(old.map(|(event, _)| event));
         Ok(mapping.anchor.error() == 0)
     }
 }
@@ -128,40 +147,43 @@ impl Sighting {
 }
 
 /// Each trial, less its distance from `anchor` on the GPU's clock, is a sighting of `anchor`.
-/// Whatever disturbs a trial makes it late, so the earliest is the truest. With it comes
-/// the time for which they were awaited beyond the usual.
+/// Whatever disturbs a trial makes it late, so the earliest is the truest.
 fn sight_repeatedly(
     driver: &Driver,
     relaxed: &Relaxed<'_>,
     [anchor, trial]: [&EventHandle; 2],
     stream: StreamHandle,
-) -> Option<(Sighting, Nanos)> {
-    let mut best = sight(driver, relaxed, anchor, stream)?;
-    let mut waits = best.error();
+    toll: &mut Nanos,
+) -> Option<Sighting> {
+    let mut best = sight(driver, relaxed, anchor, stream, toll)?;
     for _ in 0..TRIALS {
-        let sighting = sight(driver, relaxed, trial, stream)?;
+        let sighting = sight(driver, relaxed, trial, stream, toll)?;
         let distance =
             driver.elapsed(anchor, trial).ok().filter(|distance| (0.0..1e9).contains(distance))?;
         best.time = best.time.min(sighting.time - distance as Nanos);
         best.window = best.window.min(sighting.window);
-        waits += sighting.error();
     }
-    Some((best, waits))
+    Some(best)
 }
 
+/// Adds its work to `toll`, and not its waits.
 fn sight(
     driver: &Driver,
     relaxed: &Relaxed<'_>,
     event: &EventHandle,
     stream: StreamHandle,
+    toll: &mut Nanos,
 ) -> Option<Sighting> {
+    let began = sys::now();
     driver.record(event, stream).ok()?;
     let recorded = sys::now();
+    *toll += Some(recorded - began).filter(|took| *took < LONGEST_RECORD).unwrap_or(0);
     loop {
         let progress = driver.query(event, relaxed).ok()?;
         let time = sys::now();
         let window = time - recorded;
         if progress == Progress::Done {
+            *toll += window.min(USUAL_WINDOW);
             return Some(Sighting { time, window });
         } else if window > PATIENCE {
             return None;

@@ -13,7 +13,7 @@ use super::correct::Fired;
 use super::crowd::WINDOW;
 use super::history::{History, stretch};
 use super::neighbours::{Load, Neighbours, Stretch, Track};
-use super::pair::Pair;
+use super::pair::{Pair, Shape};
 use super::sharing::StreamId;
 use crate::base::{MICROSECOND, MILLISECOND, Nanos, lock};
 use crate::cuda::{CudaError, Driver, EventHandle, Progress, Relaxed};
@@ -184,6 +184,10 @@ impl<T> Queue<T> {
         let relaxed = device.relaxed?;
         let mut clock = lock(&context.clock);
         let can_read = finished > 0 && clock.maintain(device.driver, relaxed);
+        // Only tracked launches make events of their own, so no other program pays for the samples.
+        if self.pairs.range(..finished).any(|(pair, _)| pair.work.shape == Shape::Tracked) {
+            clock.time_fresh_pair(device.driver);
+        }
         device.meter.add(Part::LeftOut, std::mem::take(&mut clock.toll));
         context.fresh_pair.store(clock.fresh_pair.unwrap_or(0), AnyOrder);
         Ok(if can_read { finished } else { 0 })
