@@ -4,6 +4,7 @@ mod audience;
 mod bill;
 mod emit;
 mod events;
+mod pace;
 mod pass;
 mod rate;
 mod replay;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::emit::Emitter;
+use super::pace::Intake;
 use super::replay::Splitter;
 use super::sums::Sums;
 use super::tree::Tree;
@@ -51,24 +52,27 @@ impl Collector {
         }
     }
 
-    /// Takes what the lanes hold and emits what has finished. Returns whether there was any.
-    pub(super) fn pass(&mut self, hurry: bool) -> bool {
-        self.read(hurry);
-        let progress = !self.taken.is_empty() || !self.finished.is_empty();
+    /// Takes what the lanes hold and emits what has finished.
+    pub(super) fn pass(&mut self, hurry: bool) -> Intake {
+        let count = self.read(hurry);
+        let has_news = !self.taken.is_empty() || !self.finished.is_empty();
         // Subscribers may block, so the driver is left before any of them is called.
         self.emit_operations();
         self.emit_calls();
         self.tree.repay();
         self.emitter.rest();
-        progress
+        Intake { has_news, count }
     }
 
-    fn read(&mut self, hurry: bool) {
+    /// Returns how many calls and operations the lanes had.
+    fn read(&mut self, hurry: bool) -> usize {
         let Self { queue, engines, reader, finished, taken, emitter, .. } = self;
         let began = sys::now();
         queue.take_all(|lane| taken.push((lane, 0)));
+        let mut count = 0;
         for (lane, _) in taken {
-            let Batch { ops, stubs, runs, fields, .. } = &mut *lock(&lane.emptying);
+            let Batch { calls, ops, stubs, runs, fields, .. } = &mut *lock(&lane.emptying);
+            count += calls.len() + ops.len() + stubs.len();
             emitter.fields.extend(fields.drain(..));
             let mut stubs = stubs.drain(..);
             for Run { owner, thread, length } in runs.drain(..) {
@@ -95,6 +99,7 @@ impl Collector {
         });
         engines.meter.add(Part::Work, host);
         engines.meter.add(Part::Device, device);
+        count
     }
 
     /// In the order in which they ended.

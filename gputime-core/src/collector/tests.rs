@@ -36,7 +36,7 @@ fn a_call_waits_for_work_that_two_engines_finish_in_different_passes() {
         for outcome in [by(Sight::OF_PAIRS), Err(Loss::NoRecord), by(Sight::OF_RECORDS)] {
             assert!(totals.since_start().functions.iter().all(|row| row.calls == 0));
             collector.finished.push(((Source::Call(call.owner.clone()), 1), outcome));
-            assert!(collector.pass(false));
+            assert!(collector.pass(false).has_news);
         }
         let report = totals.since_start();
         assert_eq!((report.functions[0].calls, report.gpu_ns, report.lost), (1, Some(14), 1));
@@ -61,6 +61,6 @@ fn callers_that_wait_only_for_a_handle_give_their_budget_back() {
         drop(handle);
         collector.pass(false);
         assert_eq!((runtime.queue.pending_calls(), totals.since_start().functions.len()), (0, 2));
-        assert!(!collector.pass(false));
+        assert!(!collector.pass(false).has_news);
     });
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::bill::Bill;
+use super::pace::Pace;
 use super::pass::Collector;
 use super::rate::{Rate, Reading};
 use super::statement::Statement;
@@ -14,7 +15,6 @@ use crate::{call, sys};
 
 /// How long a context may go without work before we let go of it, and the collector sleeps.
 const QUIET: Nanos = 250 * MILLISECOND;
-const LONGEST_PAUSE: Nanos = 16 * MILLISECOND;
 const FLUSH_PAUSE: Nanos = 100 * MICROSECOND;
 /// How long the calls that a sample leaves out, and the costs of timing, are summed for.
 const SKIPPED_PERIOD: Nanos = 1000 * MILLISECOND;
@@ -32,11 +32,13 @@ pub(crate) fn run(runtime: &'static Runtime) {
     let [mut progress, mut skipped, mut reclaimed, mut trimmed] = [sys::now(); 4];
     let (mut timetable, mut rate) = (Timetable::new(runtime), Rate::new(sys::now()));
     let (mut bill, mut statement, mut last_flush) = (Bill::default(), Statement::default(), None);
+    let mut pace = Pace::new(sys::now());
     loop {
         let began = sys::now();
         let flush = signals.flush_asked_at();
         queue.trim(WORKING_SLACK);
-        if collector.pass(flush.is_some()) {
+        let intake = collector.pass(flush.is_some());
+        if intake.has_news {
             progress = began;
         }
         let due = timetable.step(&mut collector);
@@ -90,12 +92,11 @@ pub(crate) fn run(runtime: &'static Runtime) {
                     || signals.flush_asked_at().is_some()
             });
             [progress, skipped] = [sys::now(); 2];
+            pace = Pace::new(progress);
         } else {
-            // Fewer passes cost less, but a low cap on what is pending would fill up between them.
-            let shortest =
-                (queue.ops.limit() * MICROSECOND / 10).clamp(MILLISECOND, 5 * MILLISECOND);
             let pause =
-                if flush.is_some() { FLUSH_PAUSE } else { idle_for.clamp(shortest, LONGEST_PAUSE) };
+                pace.pause(began, intake, collector.reader.holds_context(), queue.ops.limit());
+            let pause = if flush.is_some() { FLUSH_PAUSE } else { pause };
             let until = due.map_or(began + pause, |due| due.min(began + pause));
             let pause = (until - sys::now()).max(FLUSH_PAUSE);
             std::thread::park_timeout(Duration::from_nanos(unsigned(pause)));
