@@ -28,5 +28,6 @@ mod skipped;
 mod stalls;
 mod tasks;
 mod threads;
+mod tolls;
 mod visits;
 mod words;

@@ -24,8 +24,6 @@ pub(super) const USUAL_WINDOW: Nanos = 10 * MICROSECOND;
 const LONGEST_RECORD: Nanos = 100 * MICROSECOND;
 /// The anchor, the next one, and one for trials.
 const EVENTS: usize = 3;
-/// So many fresh pairs are timed.
-const FRESH_PAIRS: u32 = 16;
 /// The drift to allow for until it has been measured.
 const UNKNOWN_DRIFT: f64 = 50e-6;
 /// Drift changes with temperature, so it is measured afresh over stretches this long.
@@ -51,7 +49,7 @@ pub(super) struct Clock {
     failures: u32,
     /// The least that it has taken to make two events and record them.
     pub(super) fresh_pair: Option<Nanos>,
-    fresh_pairs: u32,
+    may_time_pair: bool,
     /// The time spent on anchors that is yet to be charged. Their records take the lock that the
     /// program's launches need.
     pub(super) toll: Nanos,
@@ -67,7 +65,7 @@ impl Clock {
             self.failures = if precise { 0 } else { self.failures.saturating_add(1) };
             self.pause = (self.pause * 5 / 4).clamp(*RENEW_AFTER.start(), *RENEW_AFTER.end());
             let pause = if precise || self.failures > RETRIES { self.pause } else { RETRY_AFTER };
-            self.next_renewal = sys::now() + pause;
+            (self.next_renewal, self.may_time_pair) = (sys::now() + pause, true);
         }
         !(1..=RETRIES).contains(&self.failures)
     }
@@ -83,12 +81,11 @@ impl Clock {
         Some(mapping.place(offset))
     }
 
-    /// Takes a sample for `fresh_pair`, if more are wanted. The context must be current.
+    /// Takes a sample for `fresh_pair`, at most one for each anchor. The context must be current.
     pub(super) fn time_fresh_pair(&mut self, driver: &Driver) {
-        let Some(stream) = self.stream.filter(|_| self.fresh_pairs < FRESH_PAIRS) else {
+        let Some(stream) = self.stream.filter(|_| std::mem::take(&mut self.may_time_pair)) else {
             return;
         };
-        self.fresh_pairs += 1;
         let began = sys::now();
         let Ok(events) = driver.create_events() else {
             return;
