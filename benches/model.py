@@ -158,14 +158,14 @@ def compare(title, settings, count=args.generations, together=False):
     return runs
 
 
-def ratio(runs, name, other, target=None):
+def ratio(runs, name, other, target=None, typical=fmean):
     """Of the times that two settings add."""
-    added = [[slowdown(run, key) for key in (name, other)] for run in runs]
+    added = [[slowdown(run, key, typical=typical) for key in (name, other)] for run in runs]
     divisor = fmean(theirs for _, theirs in added)
     value = fmean(ours for ours, _ in added) / divisor
     _, error = interval((ours - value * theirs) / divisor for ours, theirs in added)
     outcome = f"; target {target}: {verdict(value + error <= target, value - error > target)}" if target else ""
-    print(f"{name} adds {value:.2f} ± {error:.2f} × what {other} does{outcome}")
+    print(f"{name} adds {value:.2f} ± {error:.2f} × what {other} does{' to a median step' * (typical is median)}{outcome}")
 
 
 def shares(report):
@@ -234,6 +234,7 @@ def tracer():
     settings = {"off": (OFF,), "the minimal tracer": (TRACER,), "CUPTI": (CUPTI,)}
     runs = compare("Eager steps, against the minimal tracer", settings, args.most, together=True)
     ratio(runs, "CUPTI", "the minimal tracer", 1.15)
+    ratio(runs, "CUPTI", "the minimal tracer", typical=median)
 
 
 def margins():
