@@ -36,8 +36,7 @@ fn a_killed_program_leaves_all_but_its_last_two_seconds() {
     let lateness_of = |run: u64| {
         let (signal, name) =
             ([SIGINT, SIGTERM, SIGKILL, SIGABRT][run as usize % 4], format!("{run}.json"));
-        let mut program = folder.start(&[("GPUTIME_JSON", &name)]);
-        program.reach_pause();
+        let mut program = folder.start_to_pause(&[("GPUTIME_JSON", &name)]);
         let end = now() + fastrand::Rng::with_seed(run).u64(2000 * MS..3000 * MS);
         while now() < end {
             assert_eq!(folder.report(&name).ended(), Some(false));
@@ -92,8 +91,7 @@ fn a_reader_never_finds_a_file_broken_or_older() {
         return;
     };
     let _turn = take_turn();
-    let (mut program, mut seen) = (folder.start(JSON), vec![0]);
-    program.reach_pause();
+    let (mut program, mut seen) = (folder.start_to_pause(JSON), vec![0]);
     let began = std::time::Instant::now();
     while program.child.try_wait().unwrap().is_none() {
         seen.push(spins(&folder.report("run.json")));
@@ -185,8 +183,7 @@ fn a_layer_whose_handle_was_never_kept_is_saved_all_the_same() {
         return;
     };
     let _turn = take_turn();
-    let mut program = folder.start(JSON);
-    program.reach_pause();
+    let program = folder.start_to_pause(JSON);
     eventually(|| spins(&folder.report("run.json")) == 3);
     // With no news there is no save.
     let saved = std::fs::read(folder.path("run.json")).unwrap();
@@ -229,8 +226,7 @@ fn a_sampled_run_is_saved_when_the_calls_that_it_left_out_have_been_counted() {
     };
     let _turn = take_turn();
     undisturbed(|| {
-        let mut program = folder.start(&[JSON, &[("GPUTIME_SAMPLE", "4")]].concat());
-        program.reach_pause();
+        let mut program = folder.start_to_pause(&[JSON, &[("GPUTIME_SAMPLE", "4")]].concat());
         while program.child.try_wait().unwrap().is_none() {
             let report = folder.report("run.json");
             let numbers = report.slowest.iter().map(|call| call.fields["number"].parse().unwrap());

@@ -50,8 +50,7 @@ fn a_file_is_not_changed_under_its_reader_and_catches_up_once_it_is_closed() {
     };
     let _turn = take_turn();
     for sharing in [SHARING_WRITES, SHARING_ONLY_READS] {
-        let mut program = folder.start(JSON);
-        program.reach_pause();
+        let mut program = folder.start_to_pause(JSON);
         let file = hold(&folder, &mut program, sharing);
         assert_eq!(spins(&read(&file)), 0);
         drop(file);
@@ -69,8 +68,7 @@ fn the_last_save_waits_for_a_reader_that_shuts_writers_out() {
     };
     let _turn = take_turn();
     undisturbed(|| {
-        let mut program = folder.start(JSON);
-        program.reach_pause();
+        let mut program = folder.start_to_pause(JSON);
         let file = hold(&folder, &mut program, SHARING_ONLY_READS);
         drop(program.child.stdin.take());
         sleep(500 * MS);
@@ -87,8 +85,7 @@ fn a_reader_that_stays_does_not_hold_up_each_report_or_cost_the_last() {
     };
     let _turn = take_turn();
     undisturbed(|| {
-        let mut program = folder.start(JSON);
-        program.reach_pause();
+        let mut program = folder.start_to_pause(JSON);
         let began = Instant::now();
         let file = hold(&folder, &mut program, SHARING_WRITES);
         let took = began.elapsed().as_nanos() as u64;

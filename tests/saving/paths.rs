@@ -23,8 +23,7 @@ fn the_last_runs_files_are_gone_once_gputime_is_set_up_even_with_timing_off() {
         folder.run(BOTH);
         let found = || (spins(&folder.report("run.json")), slices(&folder.path("trace.json")));
         assert_eq!(found(), (3, 3));
-        let mut program = folder.start(&[BOTH, &[("GPUTIME", switch)]].concat());
-        program.reach_pause();
+        let mut program = folder.start_to_pause(&[BOTH, &[("GPUTIME", switch)]].concat());
         program.child.kill().and_then(|()| program.child.wait()).unwrap();
         assert_eq!((found(), folder.report("run.json").ended()), ((0, 0), Some(false)));
     }

@@ -49,6 +49,13 @@ impl Folder {
         Program { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
     }
 
+    /// Returns once it has called [`pause`].
+    pub fn start_to_pause(&self, variables: &[(&str, &str)]) -> Program {
+        let mut program = self.start(variables);
+        program.reach_pause();
+        program
+    }
+
     /// Returns its standard error.
     pub fn run(&self, variables: &[(&str, &str)]) -> String {
         self.start(variables).finish(0)

@@ -6,13 +6,18 @@ use std::time::{Duration, Instant};
 use crate::common::*;
 use crate::estimates::request;
 
+/// The sum of one field of the `cost` events.
+fn charged(timing: &Timing, part: &str) -> u64 {
+    let costs = timing.events.matching(|event| event.number("skip_ns").is_some());
+    costs.iter().filter_map(|cost| cost.number(part)).sum()
+}
+
 /// The part of the cost of 20 requests that sampling would leave.
 fn cost_that_stays(gpu: &Gpu) -> u64 {
     let timing = Timing::new();
     timing.run(|| (0..20).for_each(|_| request(gpu, MS, 5 * MS)));
     timing.report();
-    let costs = timing.events.matching(|event| event.number("skip_ns").is_some());
-    costs.iter().filter_map(|cost| cost.number("skip_ns")).sum()
+    charged(&timing, "skip_ns")
 }
 
 #[test]
@@ -116,11 +121,7 @@ fn a_tracked_launch_is_charged_for_the_events_that_cudarc_makes() {
             let timing = Timing::new();
             timing.run(|| (0..200).for_each(|_| spin(&gpu, &stream, US)));
             let all = timing.report().overhead.host_ns;
-            let part = |name| {
-                let costs = timing.events.matching(|event| event.number("skip_ns").is_some());
-                costs.iter().filter_map(|cost| cost.number(name)).sum::<u64>()
-            };
-            let each = (all - part("call_ns") - part("skip_ns")) / 200;
+            let each = (all - charged(&timing, "call_ns") - charged(&timing, "skip_ns")) / 200;
             tolerance(each >= 40 * US, each);
         });
     });
