@@ -13,6 +13,9 @@ pub struct Graph(pub(crate) Handle);
 /// A graph that can be replayed.
 pub struct Executable(Handle);
 
+// SAFETY: the driver lets any thread use it, one at a time.
+unsafe impl Send for Executable {}
+
 impl Graph {
     /// What `work` enqueues on `stream`. Other threads may go on with their own work.
     pub fn capture(stream: &CudaStream, work: impl FnOnce()) -> Self {

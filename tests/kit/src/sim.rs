@@ -111,6 +111,11 @@ pub fn stall_before_query(stall: Duration, times: u64) {
     control!(stall_before_query(nanoseconds(stall) => u64, times => u64));
 }
 
+/// Stalls the next call that destroys a graph, executable or not, once its handle is free for another.
+pub fn stall_after_destroying_graph(stall: Duration) {
+    control!(stall_after_destroying_graph(nanoseconds(stall) => u64));
+}
+
 /// Lets a stream hold any number of launches, where it would block the host after about 1,000.
 pub fn never_fill_streams() {
     control!(never_fill_streams());

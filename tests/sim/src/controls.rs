@@ -62,6 +62,7 @@ pub(crate) struct Controls {
     pub(crate) stall_before_record: Repeat<Nanos>,
     pub(crate) stall_before_query: Repeat<Nanos>,
     pub(crate) stall_before_buffer: Repeat<Nanos>,
+    pub(crate) stall_after_destroying_graph: Repeat<Nanos>,
     pub(crate) bad_elapsed: Repeat<f32>,
     pub(crate) version: Option<i32>,
     pub(crate) shows_one_device: bool,

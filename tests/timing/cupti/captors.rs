@@ -1,6 +1,7 @@
 //! The nodes of a replay go to the calls that captured them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use cudarc::driver::CudaStream;
 use gputime::{Report, gpu_timed};
@@ -177,6 +178,26 @@ fn after_an_update_the_old_captors_get_nothing() {
             rig.replay(&untouched);
         });
         assert_eq!(found, ["replay/attn", "replay", "replay/attn"]);
+    });
+}
+
+#[test]
+fn a_graph_keeps_its_captors_at_the_address_of_one_that_is_still_being_destroyed() {
+    own_process(&[SIMULATED, &[SPLIT]].concat(), || {
+        let rig = Rig::new();
+        let found = owners(|| {
+            let [attn, mlp] = [Rig::attn, Rig::mlp].map(|part| rig.capture(part));
+            let old = attn.instantiate();
+            sim::stall_after_destroying_graph(Duration::from_millis(200));
+            let destroying = std::thread::spawn(|| drop(old));
+            while sim::calls("cuGraphExecDestroy") == 0 {
+                sleep(MS);
+            }
+            let new = mlp.instantiate();
+            destroying.join().unwrap();
+            rig.replay(&new);
+        });
+        assert_eq!(found, ["replay/mlp"]);
     });
 }
 

@@ -133,15 +133,18 @@ impl Graphs {
                     nodes.end_graph(std::mem::replace(cloned, began));
                 }
             }
-            (Change::Edits | Change::Updates, None) => {}
-            (Change::Destroys, nodes) => {
-                self.replays.forget(parameter(0).addr());
-                known.conditional.remove(&parameter(0).addr());
-                let executable = known.contents.remove(&parameter(0).addr());
-                if let Some((nodes, (_, cloned))) = nodes.as_ref().zip(executable) {
-                    nodes.end_graph(cloned);
-                }
-            }
+            (Change::Edits | Change::Updates, None) | (Change::Destroys, _) => {}
+        }
+    }
+
+    /// Call it as a graph's destruction begins. By its end, another thread's may be at that `address`.
+    pub(super) fn forget(&self, address: usize) {
+        let known = &mut *lock(&self.known);
+        self.replays.forget(address);
+        known.conditional.remove(&address);
+        let executable = known.contents.remove(&address);
+        if let Some((nodes, (_, cloned))) = self.nodes.as_ref().zip(executable) {
+            nodes.end_graph(cloned);
         }
     }
 }

@@ -130,6 +130,10 @@ unsafe fn enter(cupti: &'static Cupti, role: Role, data: &CallbackData) {
     if !matches!(role, Role::Timed(Effect::Sync | Effect::Query)) {
         cupti.prepare((!data.context.is_null()).then_some(ContextHandle(data.context)));
     }
+    if matches!(role, Role::Graph(Change::Destroys)) {
+        // SAFETY: the call destroys a graph.
+        cupti.graphs.forget(unsafe { graph_of(data) });
+    }
     let recording = match role {
         Role::Timed(Effect::Launch | Effect::Transfer) => cupti.record_work(cupti.listener.wants()),
         // SAFETY: a replay has the parameters of `cuGraphLaunch`.
@@ -204,9 +208,9 @@ unsafe fn leave(
 }
 
 /// # Safety
-/// `data` must be of a `cuGraphLaunch`.
+/// `data` must be of a call that launches or destroys a graph.
 unsafe fn graph_of(data: &CallbackData) -> usize {
-    // SAFETY: the executable graph is its first parameter.
+    // SAFETY: the graph is its first parameter.
     unsafe { data.parameters.read() }.addr()
 }
 

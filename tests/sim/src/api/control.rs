@@ -83,6 +83,11 @@ extern "C" fn gputime_sim_stall_before_buffer(ns: u64) {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn gputime_sim_stall_after_destroying_graph(ns: u64) {
+    lock().controls.stall_after_destroying_graph = Repeat { value: ns, times: 1 };
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn gputime_sim_never_fill_streams() {
     lock().limits.stream_entries = usize::MAX;
 }

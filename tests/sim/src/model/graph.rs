@@ -79,11 +79,13 @@ impl Sim {
         Ok(())
     }
 
-    pub(crate) fn destroy_graph(&mut self, graph: Handle) -> Result {
+    /// The next graph may have its handle, even before this call returns.
+    pub(crate) fn destroy_graph(&mut self, graph: Handle) -> Result<Deferred> {
         self.graphs.find(graph)?;
-        let graph = self.graphs.remove(graph);
+        let graph = self.graphs.recycle(graph);
         self.trace_destruction(&graph);
-        Ok(())
+        let stall = self.controls.stall_after_destroying_graph.take().unwrap_or(0);
+        Ok(Deferred { stall, ..Deferred::default() })
     }
 
     pub(crate) fn node_count(&self, graph: Handle) -> Result<usize> {
