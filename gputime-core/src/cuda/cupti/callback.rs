@@ -93,9 +93,9 @@ unsafe fn sort_others(domain: u32, id: u32, data: *const CallbackData) {
             (RESOURCE, _, Own::No) if cupti.keep() => {
                 allocator::note_node();
                 let call = ENTERED.get();
-                let began = call.map_or(0, |call| call.began);
+                let origin = call.map(Entered::origin).unwrap_or_default();
                 let node = match &cupti.graphs.nodes {
-                    Some(nodes) => nodes.note(&cupti.symbols, id, data.cast(), began),
+                    Some(nodes) => nodes.note(&cupti.symbols, id, data.cast(), origin),
                     None => Some(0),
                 };
                 ENTERED.set(call.map(|call| Entered { node: node.or(call.node), ..call }));

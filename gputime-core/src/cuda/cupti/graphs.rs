@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::api::{CONTEXT_DESTROYING, CallbackData, MODULE_UNLOADING, Symbols};
-use super::nodes::{self, Nodes};
+use super::nodes::{self, Nodes, Origin};
 use super::replays::Replays;
 use crate::base::{Nanos, lock};
 use crate::sys;
@@ -91,8 +91,8 @@ pub(crate) struct Graphs {
 struct Known {
     /// The addresses of graphs. One with a conditional node cannot be cloned or made a child.
     conditional: FxHashSet<usize>,
-    /// By the address of an executable graph, with when the call that gave it its nodes began.
-    contents: FxHashMap<usize, (Content, Nanos)>,
+    /// By the address of an executable graph, with the call that gave it its nodes.
+    contents: FxHashMap<usize, (Content, Origin)>,
 }
 
 impl Graphs {
@@ -111,8 +111,8 @@ impl Graphs {
     }
 
     /// # Safety
-    /// `data` must be of a call that `began` then, and has made that change.
-    pub(super) unsafe fn note(&self, change: Change, data: &CallbackData, began: Nanos) {
+    /// `data` must be of the call `origin`, which has made that change.
+    pub(super) unsafe fn note(&self, change: Change, data: &CallbackData, origin: Origin) {
         // SAFETY: every version of these functions begins with the parameters that are read.
         let parameter = |place| unsafe { data.parameters.add(place).read() };
         let known = &mut *lock(&self.known);
@@ -123,14 +123,14 @@ impl Graphs {
                 let content = if is_conditional { Content::Conditional } else { Content::Plain };
                 // SAFETY: the call has written the executable graph there.
                 let executable = unsafe { parameter(0).cast::<usize>().read() };
-                known.contents.insert(executable, (content, began));
+                known.contents.insert(executable, (content, origin));
                 self.replays.forget(executable);
             }
             (Change::Edits, Some(nodes)) => nodes.note_edit(),
             (Change::Updates, Some(nodes)) => {
                 nodes.note_edit();
-                if let Some((_, cloned)) = known.contents.get_mut(&parameter(0).addr()) {
-                    nodes.end_graph(std::mem::replace(cloned, began));
+                if let Some((_, earlier)) = known.contents.get_mut(&parameter(0).addr()) {
+                    nodes.end_graph(std::mem::replace(earlier, origin));
                 }
             }
             (Change::Edits | Change::Updates, None) | (Change::Destroys, _) => {}
@@ -143,8 +143,8 @@ impl Graphs {
         self.replays.forget(address);
         known.conditional.remove(&address);
         let executable = known.contents.remove(&address);
-        if let Some((nodes, (_, cloned))) = self.nodes.as_ref().zip(executable) {
-            nodes.end_graph(cloned);
+        if let Some((nodes, (_, origin))) = self.nodes.as_ref().zip(executable) {
+            nodes.end_graph(origin);
         }
     }
 }

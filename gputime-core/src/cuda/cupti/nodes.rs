@@ -34,6 +34,14 @@ pub(super) struct Resource {
     graph: *const [*mut c_void; 4],
 }
 
+/// The driver call that gave a graph its nodes. Two can begin in one tick of the clock, and ids wrap,
+/// so it takes both to tell them apart.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Origin {
+    pub(super) began: Nanos,
+    pub(super) correlation: u32,
+}
+
 pub(crate) struct Nodes {
     names_go_stale: bool,
     known: Mutex<Known>,
@@ -56,8 +64,8 @@ struct Node {
     /// `Some(None)` where no name can be trusted.
     name: Option<Option<&'static str>>,
     captor: Option<Arc<Trail>>,
-    /// When the driver call that cloned it began.
-    cloned: Nanos,
+    /// The driver call that cloned it.
+    origin: Origin,
     /// When it was destroyed, or an update gave it the work of some other node.
     ended: Option<Nanos>,
 }
@@ -85,6 +93,17 @@ impl Known {
         }
         (id != 0).then(|| self.nodes.entry(id).or_default())
     }
+
+    fn note_clone(&mut self, id: u64, original: Option<u64>, origin: Origin) {
+        match original.and_then(|original| self.nodes.get(&original)).cloned() {
+            Some(original) => {
+                if let Some(node) = self.entry(id) {
+                    *node = Node { origin, ..original };
+                }
+            }
+            None => _ = self.nodes.remove(&id),
+        }
+    }
 }
 
 impl Nodes {
@@ -92,8 +111,8 @@ impl Nodes {
         Self { names_go_stale: version < NAMES_MENDED, known: Mutex::default() }
     }
 
-    /// Gives the id of the node that has been made, if that is the news. `began` is when this
-    /// thread's driver call did.
+    /// Gives the id of the node that has been made, if that is the news. `origin` is this thread's
+    /// driver call.
     ///
     /// # Safety
     /// `resource` must be what CUPTI gave with `id`.
@@ -102,7 +121,7 @@ impl Nodes {
         symbols: &Symbols,
         id: u32,
         resource: *const Resource,
-        began: Nanos,
+        origin: Origin,
     ) -> Option<u64> {
         let node_id = |place: usize| {
             let mut node = 0;
@@ -121,14 +140,7 @@ impl Nodes {
                     node.name = Some(None);
                 }
             }
-            CLONED => match original.and_then(|original| known.nodes.get(&original)).cloned() {
-                Some(original) => {
-                    if let Some(node) = known.entry(node) {
-                        *node = Node { cloned: began, ..original };
-                    }
-                }
-                None => _ = known.nodes.remove(&node),
-            },
+            CLONED => known.note_clone(node, original, origin),
             DESTROYING => {
                 if let Some(ended) = known.nodes.get_mut(&node) {
                     ended.end(node, &mut known.retired);
@@ -160,10 +172,10 @@ impl Nodes {
         lock(&self.known).is_outdated = true;
     }
 
-    /// Ends the nodes of the executable graph that was given them at `cloned`.
-    pub(super) fn end_graph(&self, cloned: Nanos) {
+    /// Ends the nodes of the executable graph that was given them by `origin`.
+    pub(super) fn end_graph(&self, origin: Origin) {
         let Known { nodes, retired, .. } = &mut *lock(&self.known);
-        let of_graph = nodes.iter_mut().filter(|(_, node)| node.cloned == cloned);
+        let of_graph = nodes.iter_mut().filter(|(_, node)| node.origin == origin);
         of_graph.for_each(|(id, node)| node.end(*id, retired));
     }
 
@@ -190,7 +202,7 @@ impl Nodes {
         let known = lock(&self.known);
         let captor = |op: &Finished| {
             let node = known.nodes.get(&op.node)?;
-            let held = node.cloned..node.ended.unwrap_or(Nanos::MAX);
+            let held = node.origin.began..node.ended.unwrap_or(Nanos::MAX);
             node.captor.clone().filter(|_| held.contains(&op.reading.enqueued))
         };
         ops.iter().map(captor).collect()
@@ -203,5 +215,25 @@ impl Nodes {
         retired.drain(..over).for_each(|(node, _)| _ = nodes.remove(&node));
         nodes.shrink_to(4 * nodes.len());
         retired.shrink_to(4 * retired.len());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_graph_ends_alone_though_others_share_its_time_or_its_id() {
+        let nodes = Nodes::new(NAMES_MENDED);
+        let origins = [(100, 1), (100, 2), (200, 1)]
+            .map(|(began, correlation)| Origin { began, correlation });
+        nodes.set_name(1, Some("spin"));
+        for (id, origin) in (2..).zip(origins) {
+            lock(&nodes.known).note_clone(id, Some(1), origin);
+        }
+        nodes.end_graph(origins[0]);
+        nodes.forget_before(Nanos::MAX);
+        let names = [2, 3, 4].map(|id| nodes.name(id, 0, || None));
+        assert_eq!(names, [None, Some("spin"), Some("spin")]);
     }
 }

@@ -10,6 +10,7 @@ use super::api::CallbackData;
 use super::buffers::{Serial, SerialRange};
 use super::calls::{ApiCall, Effect, Function, Role, Symbol};
 use super::graphs::{Change, Replay};
+use super::nodes::Origin;
 use super::recording::Recording;
 use super::session::{Cupti, Listener};
 use crate::base::Nanos;
@@ -20,6 +21,8 @@ use crate::sys;
 #[derive(Clone, Copy)]
 pub(super) struct Entered {
     pub(super) began: Nanos,
+    /// 0 for a plain launch, which gives no executable graph its nodes.
+    pub(super) correlation: u32,
     /// The first buffer that it may use.
     pub(super) first: Serial,
     /// The id of the graph node that it has made, or 0 if ids are not being kept.
@@ -36,7 +39,12 @@ thread_local! {
 impl Entered {
     #[inline(always)]
     fn now(recording: Recording) -> Self {
-        Self { first: LATEST_OF_THREAD.get().0, began: sys::now(), node: None, recording }
+        let first = LATEST_OF_THREAD.get().0;
+        Self { first, began: sys::now(), correlation: 0, node: None, recording }
+    }
+
+    pub(super) fn origin(self) -> Origin {
+        Origin { began: self.began, correlation: self.correlation }
     }
 }
 
@@ -62,7 +70,7 @@ pub(super) unsafe fn leave_plainly(
     data: &CallbackData,
 ) -> bool {
     // SAFETY: on exit it points to the call's `CUresult`.
-    let (Some(Entered { began, first, node: None, recording }), Some(0), false) =
+    let (Some(Entered { began, first, node: None, recording, .. }), Some(0), false) =
         (ENTERED.get(), unsafe { data.result.as_ref() }, data.symbol.is_null())
     else {
         return false;
@@ -140,7 +148,7 @@ unsafe fn enter(cupti: &'static Cupti, role: Role, data: &CallbackData) {
         Role::Timed(Effect::Replay) => cupti.record_replay(unsafe { graph_of(data) }),
         _ => Recording::default(),
     };
-    ENTERED.set(Some(Entered::now(recording)));
+    ENTERED.set(Some(Entered { correlation: data.correlation, ..Entered::now(recording) }));
 }
 
 /// # Safety
@@ -149,7 +157,7 @@ unsafe fn leave(
     cupti: &Cupti,
     &Function { name: function, role, is_single, .. }: &Function,
     data: &CallbackData,
-    Entered { began, first, node, recording }: Entered,
+    entered @ Entered { began, first, node, recording, .. }: Entered,
 ) {
     // SAFETY: on exit it points to the call's `CUresult`.
     let code = unsafe { data.result.as_ref() }.copied().unwrap_or(0);
@@ -157,7 +165,7 @@ unsafe fn leave(
         Role::Timed(effect) => effect,
         Role::Graph(change) if code == 0 => {
             // SAFETY: the change is that of this function, which has succeeded.
-            unsafe { cupti.graphs.note(change, data, began) };
+            unsafe { cupti.graphs.note(change, data, entered.origin()) };
             // It is the collector that forgets the nodes.
             if change == Change::Destroys && cupti.graphs.nodes.is_some() {
                 cupti.listener.wake();
