@@ -190,9 +190,7 @@ fn a_graph_keeps_its_captors_at_the_address_of_one_that_is_still_being_destroyed
             let old = attn.instantiate();
             sim::stall_after_destroying_graph(Duration::from_millis(200));
             let destroying = std::thread::spawn(|| drop(old));
-            while sim::calls("cuGraphExecDestroy") == 0 {
-                sleep(MS);
-            }
+            eventually(|| sim::calls("cuGraphExecDestroy") > 0);
             let new = mlp.instantiate();
             destroying.join().unwrap();
             rig.replay(&new);
