@@ -10,7 +10,7 @@ use std::sync::Arc;
 use cudarc::driver::{CudaContext, CudaStream};
 
 use crate::driver::{Handle, call};
-use crate::graph::{Executable, Graph};
+use crate::graph::Graph;
 
 const PTX: &str = concat!(include_str!("../../../kernels/control.ptx"), "\0");
 /// A grid and a block of one thread, and no shared memory.
@@ -62,7 +62,7 @@ impl Control {
     }
 
     /// A graph that spins for `lead_ns`, if that is given, and then for ten laps of `lap_ns`.
-    pub fn ten_laps(&self, lead_ns: Option<u64>, lap_ns: u64) -> Executable {
+    pub fn ten_laps(&self, lead_ns: Option<u64>, lap_ns: u64) -> Graph {
         const CONDITIONAL: u32 = 13;
         const WHILE: u32 = 1;
         let context: Handle = self.context.cu_ctx().cast();
@@ -93,7 +93,7 @@ impl Control {
         ));
         // SAFETY: the driver has pointed it to an array of one graph.
         self.add_kernel(unsafe { *parameters.bodies }, c"spin_lap", &[&lap_ns, &condition]);
-        Graph(graph).instantiate()
+        Graph(graph)
     }
 
     /// Queues a kernel that lets a dependent start at once, and runs for `ns`.

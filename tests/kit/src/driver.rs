@@ -171,12 +171,15 @@ pub(crate) type Handle = *mut std::ffi::c_void;
 
 /// Calls a driver function, whose signature is spelt out at each use, and panics if it fails.
 macro_rules! call {
-    ($name:ident($($argument:expr => $type:ty),*)) => {{
+    ($name:ident $arguments:tt) => {
+        $crate::driver::call!($name $arguments returns 0)
+    };
+    ($name:ident($($argument:expr => $type:ty),*) returns $expected:expr) => {{
         // SAFETY: each use gives the signature in cuda.h, with handles and pointers that are alive.
         let status = unsafe {
             $crate::driver::symbol::<unsafe extern "C" fn($($type),*) -> u32>(stringify!($name))($($argument),*)
         };
-        assert_eq!(status, 0, stringify!($name));
+        assert_eq!(status, $expected, stringify!($name));
     }};
 }
 pub(crate) use call;

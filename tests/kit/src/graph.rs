@@ -6,6 +6,9 @@ use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstreamCaptureMode;
 
 use crate::driver::{Handle, call};
+use crate::sim;
+
+const INVALID_VALUE: u32 = 1;
 
 /// A graph, before it is instantiated.
 pub struct Graph(pub(crate) Handle);
@@ -51,6 +54,12 @@ impl Graph {
         call!(cuGraphInstantiateWithFlags(&mut executable => &mut Handle, self.0 => Handle, 0 => u64));
         Executable(executable)
     }
+
+    /// Tries to destroy it, and has the simulator refuse.
+    pub fn fail_to_destroy(&self) {
+        sim::fail_on_this_thread("cuGraphDestroy", INVALID_VALUE, 0, 1);
+        call!(cuGraphDestroy(self.0 => Handle) returns INVALID_VALUE);
+    }
 }
 
 impl Clone for Graph {
@@ -72,6 +81,19 @@ impl Executable {
     pub fn launch(&self, stream: &CudaStream) {
         let (graph, stream) = (self.0, stream.cu_stream().cast());
         call!(cuGraphLaunch(graph => Handle, stream => Handle));
+    }
+
+    /// Tries to queue a replay, and has the simulator refuse.
+    pub fn fail_to_launch(&self, stream: &CudaStream) {
+        sim::fail_on_this_thread("cuGraphLaunch", INVALID_VALUE, 0, 1);
+        let (graph, stream) = (self.0, stream.cu_stream().cast());
+        call!(cuGraphLaunch(graph => Handle, stream => Handle) returns INVALID_VALUE);
+    }
+
+    /// As [`Graph::fail_to_destroy`].
+    pub fn fail_to_destroy(&self) {
+        sim::fail_on_this_thread("cuGraphExecDestroy", INVALID_VALUE, 0, 1);
+        call!(cuGraphExecDestroy(self.0 => Handle) returns INVALID_VALUE);
     }
 
     /// Later replays do the work of `graph`, which has the same shape.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gputime::Report;
 use gputime::report::{Loss, OpKind, Quality};
-use gputime_testkit::Control;
+use gputime_testkit::{Control, Graph};
 
 use super::{CUPTI, LATE, SIMULATED, SPLIT, attach};
 use crate::capture::{begin, end};
@@ -66,7 +66,7 @@ fn a_replay_is_split_on_request() {
 fn looped(then: impl FnOnce()) -> Report {
     let gpu = gpu();
     let (stream, control) = (gpu.context.new_stream().unwrap(), Control::new(&gpu.context));
-    let [bare, led] = [None, Some(MS)].map(|lead| control.ten_laps(lead, MS));
+    let [bare, led] = [None, Some(MS)].map(|lead| control.ten_laps(lead, MS).instantiate());
     then();
     report_of(|| {
         for _ in 0..3 {
@@ -110,7 +110,7 @@ fn replays_of_an_old_loop_that_are_queued_together_are_never_short() {
     own_process(LATE, || {
         let gpu = gpu();
         let stream = gpu.context.new_stream().unwrap();
-        let graph = Control::new(&gpu.context).ten_laps(None, MS);
+        let graph = Control::new(&gpu.context).ten_laps(None, MS).instantiate();
         attach();
         let report = report_of(|| {
             let _region = gputime::region!("queued", stream);
@@ -156,6 +156,19 @@ fn a_newer_loop_is_a_counted_loss_when_the_engine_came_late() {
 #[test]
 fn so_it_is_when_replays_are_split() {
     loops_are_lost(&[CUPTI, SPLIT]);
+}
+
+#[test]
+fn a_plain_graph_at_the_address_of_a_destroyed_loop_is_timed() {
+    own_process(&[SIMULATED, &[SPLIT]].concat(), || {
+        attach();
+        let gpu = gpu();
+        let stream = gpu.context.new_stream().unwrap();
+        drop(Control::new(&gpu.context).ten_laps(None, MS).instantiate());
+        let plain = Graph::capture(&stream, || spin_untimed(&gpu, &stream, MS)).instantiate();
+        let report = report_of(|| gputime::region!("plain", stream, || plain.launch(&stream)));
+        assert_eq!((report.gpu_ns, report.lost), (Some(MS), 0));
+    });
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod kernels;
 mod long_calls;
 mod memory;
 mod peers;
+mod refusals;
 mod resting;
 mod spans;
 mod windows;

@@ -4,6 +4,7 @@
 //! instantiated under CUPTI they come late, and in 13.0 with no correlation id; if it is
 //! older, only the last lap has any.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::Mutex;
 
@@ -11,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::api::{CONTEXT_DESTROYING, CallbackData, MODULE_UNLOADING, Symbols};
 use super::nodes::{self, Nodes, Origin};
-use super::replays::Replays;
+use super::replays::{Past, Replays};
 use crate::base::{Nanos, lock};
 use crate::sys;
 
@@ -95,6 +96,19 @@ struct Known {
     contents: FxHashMap<usize, (Content, Origin)>,
 }
 
+/// What was known of the graph that a thread is destroying.
+#[derive(Clone, Copy)]
+struct Doomed {
+    address: usize,
+    is_conditional: bool,
+    content: Option<(Content, Origin)>,
+    past: Option<Past>,
+}
+
+thread_local! {
+    static DOOMED: Cell<Option<Doomed>> = const { Cell::new(None) };
+}
+
 impl Graphs {
     pub(super) fn new(tracing: Tracing, version: u32) -> Self {
         let nodes = (tracing == Tracing::Split).then(|| Nodes::new(version));
@@ -137,14 +151,33 @@ impl Graphs {
         }
     }
 
-    /// Call it as a graph's destruction begins. By its end, another thread's may be at that `address`.
-    pub(super) fn forget(&self, address: usize) {
+    /// Sets aside what is known of a graph. Before the call returns, another thread's may be at that `address`.
+    pub(super) fn begin_destroying(&self, address: usize) {
         let known = &mut *lock(&self.known);
-        self.replays.forget(address);
-        known.conditional.remove(&address);
-        let executable = known.contents.remove(&address);
-        if let Some((nodes, (_, origin))) = self.nodes.as_ref().zip(executable) {
-            nodes.end_graph(origin);
+        DOOMED.set(Some(Doomed {
+            address,
+            is_conditional: known.conditional.remove(&address),
+            content: known.contents.remove(&address),
+            past: self.replays.forget(address),
+        }));
+    }
+
+    /// Unless it `is_gone`, the graph is still at its address, and may be used again.
+    pub(super) fn end_destroying(&self, is_gone: bool) {
+        let Some(Doomed { address, is_conditional, content, past }) = DOOMED.take() else {
+            return;
+        };
+        if is_gone {
+            if let Some((nodes, (_, origin))) = self.nodes.as_ref().zip(content) {
+                nodes.end_graph(origin);
+            }
+            return;
+        }
+        let known = &mut *lock(&self.known);
+        known.conditional.extend(is_conditional.then_some(address));
+        known.contents.extend(content.map(|content| (address, content)));
+        if let Some(past) = past {
+            self.replays.restore(address, past);
         }
     }
 }

@@ -140,7 +140,7 @@ unsafe fn enter(cupti: &'static Cupti, role: Role, data: &CallbackData) {
     }
     if matches!(role, Role::Graph(Change::Destroys)) {
         // SAFETY: the call destroys a graph.
-        cupti.graphs.forget(unsafe { graph_of(data) });
+        cupti.graphs.begin_destroying(unsafe { graph_of(data) });
     }
     let recording = match role {
         Role::Timed(Effect::Launch | Effect::Transfer) => cupti.record_work(cupti.listener.wants()),
@@ -163,14 +163,17 @@ unsafe fn leave(
     let code = unsafe { data.result.as_ref() }.copied().unwrap_or(0);
     let effect = match role {
         Role::Timed(effect) => effect,
-        Role::Graph(change) if code == 0 => {
-            // SAFETY: the change is that of this function, which has succeeded.
-            unsafe { cupti.graphs.note(change, data, entered.origin()) };
+        Role::Graph(Change::Destroys) => {
+            cupti.graphs.end_destroying(code == 0);
             // It is the collector that forgets the nodes.
-            if change == Change::Destroys && cupti.graphs.nodes.is_some() {
+            if cupti.graphs.nodes.is_some() {
                 cupti.listener.wake();
             }
             return;
+        }
+        Role::Graph(change) if code == 0 => {
+            // SAFETY: the change is that of this function, which has succeeded.
+            return unsafe { cupti.graphs.note(change, data, entered.origin()) };
         }
         _ => return,
     };
@@ -188,11 +191,13 @@ unsafe fn leave(
             did(Effect::Replay).then(|| Replay::of(&cupti.graphs, &cupti.symbols, function, data)),
         )
     };
-    if let (Some(replay), Some(Some(tariff))) = (&mut replay, cupti.tariff.get()) {
+    if let Some(replay) = &mut replay {
         // SAFETY: as above.
-        let graph = unsafe { graph_of(data) };
-        let times = cupti.graphs.replays.end(graph, recording.is_on, replay.returned - began);
-        replay.cost = tariff.charge_replay(cupti.meter, times, recording.is_wanted);
+        let (graph, took) = (unsafe { graph_of(data) }, replay.returned - began);
+        let times = cupti.graphs.replays.note(graph, recording.is_wanted, recording.is_on, took);
+        if let Some(Some(tariff)) = cupti.tariff.get() {
+            replay.cost = tariff.charge_replay(cupti.meter, times, recording.is_wanted);
+        }
     }
     if let (Some(nodes), Some(node), Some(kernel)) = (&cupti.graphs.nodes, node, kernel) {
         nodes.set_name(node, cupti.listener.intern(kernel.text()));

@@ -34,9 +34,9 @@ impl Cupti {
     /// `graph` is the address of the executable graph.
     pub(super) fn record_replay(&self, graph: usize) -> Recording {
         let is_wanted = self.listener.wants();
-        let is_owed = self.graphs.replays.begin(graph, is_wanted);
+        let is_needed = || is_wanted || self.graphs.replays.is_owed(graph);
         // Records of whole graphs are always on.
-        if self.graphs.tracing != Tracing::Whole && (is_wanted || is_owed) {
+        if self.graphs.tracing != Tracing::Whole && is_needed() {
             return self.hold(is_wanted);
         }
         match is_wanted {
