@@ -24,8 +24,8 @@ use crate::window::{PATIENCE, Plan, SLOT, Stage};
 const FIRST: Nanos = 1000 * MILLISECOND;
 /// How long the cost that graphs leave is watched for, before the user is told of it.
 const WATCH: Nanos = 500 * MILLISECOND;
-/// CUPTI keeps about 80 KB each time that it is attached. So a period is at least this part of the run
-/// so far, up to the longest.
+/// The driver keeps about 80 KB each time that CUPTI is attached. So a period is at least this part of
+/// the run so far, up to the longest.
 const RARITY: Nanos = 200;
 const LONGEST_PERIOD: Nanos = 600_000 * MILLISECOND;
 const SOON: Nanos = MILLISECOND;

@@ -28,7 +28,7 @@ fn windows(report: &Report) -> Option<String> {
         );
     }
     if windows.count >= 200 && windows.pause_ns > 0 && !report.overhead.graphs {
-        note += " CUPTI keeps about 80 KB of memory each time that it is attached.";
+        note += " The driver keeps about 80 KB of memory each time that CUPTI is attached.";
     }
     Some(note)
 }

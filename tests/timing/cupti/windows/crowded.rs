@@ -111,7 +111,7 @@ fn gputime_itself_keeps_nothing_of_a_window() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn two_hundred_windows_leave_only_what_cupti_keeps_of_each() {
+fn two_hundred_windows_leave_only_what_the_driver_keeps_of_each() {
     let child = own_process(OFF, || assert_grows_by(many_windows(200, u64::MAX), 90 << 10));
     child.inspect(|child| println!("{}", child.stdout));
 }
