@@ -1,6 +1,6 @@
 //! Records are off while nothing wants them, and the report knows what CUPTI costs all the same.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cudarc::driver::CudaStream;
 use gputime::gpu_timed;
@@ -28,6 +28,33 @@ fn a_pause_switches_records_off_and_loses_nothing_round_it() {
             launches(&gpu, 10);
         });
         assert_eq!((report.gpu_ns, report.lost), (Some(20 * US), 0));
+    });
+}
+
+#[test]
+fn records_stay_on_until_another_threads_launch_has_returned() {
+    own_process(SIMULATED, || {
+        let gpu = gpu();
+        let (gpu, other) = (&*gpu, gpu.context.new_stream().unwrap());
+        report_of(|| {
+            launches(gpu, 10);
+            gputime::set_enabled(false);
+            let earlier = sim::calls("cuLaunchKernel");
+            sim::stall_after_launch(Duration::from_secs(1), 1);
+            let began = Instant::now();
+            std::thread::scope(|scope| {
+                scope.spawn(|| spin_untimed(gpu, &other, US));
+                eventually(|| sim::calls("cuLaunchKernel") > earlier);
+                let is_stalled = || began.elapsed() < Duration::from_secs(1);
+                while is_stalled() {
+                    launches(gpu, 100);
+                    assert!(sim::cupti_is_recording() || !is_stalled());
+                }
+            });
+            launches(gpu, 10_000);
+            assert!(!sim::cupti_is_recording());
+            gputime::set_enabled(true);
+        });
     });
 }
 

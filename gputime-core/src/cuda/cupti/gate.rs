@@ -3,6 +3,10 @@
 //! The thread that is about to enqueue wanted work switches them on, from the callback on its way
 //! into the driver, and *holds* them on until its call returns. A thread whose work is not wanted
 //! switches them off, once recording such work has cost more than two switches would.
+//!
+//! It does so only while no other thread is enqueueing. If records go off in the middle of such a
+//! call, CUPTI never uses that buffer on the device again: up to 10 MB are lost for each 100,000
+//! kernels, until it is detached.
 
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -35,6 +39,8 @@ pub(super) struct Gate {
     took: [AtomicI64; 2],
     /// Whether records may be switched on. It changes only under the lock.
     is_open: AtomicBool,
+    /// Records may be going off, so a call must wait for the lock before it passes.
+    is_resting: AtomicBool,
     /// No other lock is held across a call of CUPTI, and the callbacks for buffers never take this
     /// one.
     switching: Mutex<Peers>,
@@ -87,6 +93,9 @@ impl Gate {
             return false;
         }
         self.passers.fetch_add(1, SeqCst);
+        if self.is_resting.load(SeqCst) {
+            drop(lock(&self.switching));
+        }
         if !self.is_open() {
             self.end_pass();
             return false;
@@ -116,13 +125,18 @@ impl Gate {
     pub(super) fn rest(&self, symbols: &Symbols, is_replay: bool) -> Nanos {
         let switches: Nanos = self.took.iter().map(|took| took.load(Relaxed)).sum();
         let parts = if is_replay { 1 } else { PARTS };
-        if self.holds.load(Relaxed) != ON || self.needless.load(Relaxed) < parts * switches {
+        let pays = self.needless.load(Relaxed) >= parts * switches;
+        if !pays || self.holds.load(Relaxed) != ON || self.has_passers() {
             return 0;
         }
         let Ok(mut peers) = self.switching.try_lock() else {
             return 0;
         };
-        self.switch_off(symbols, &mut peers).unwrap_or(0)
+        // A call that begins now either finds this, or is found.
+        self.is_resting.store(true, SeqCst);
+        let took = if self.has_passers() { None } else { self.switch_off(symbols, &mut peers) };
+        self.is_resting.store(false, SeqCst);
+        took.unwrap_or(0)
     }
 
     pub(super) fn open(&self) {

@@ -20,7 +20,7 @@ enum Claim {
     None,
     /// It keeps records on.
     Hold,
-    /// It only keeps CUPTI attached.
+    /// It keeps CUPTI attached, and records from resting.
     Pass,
 }
 
@@ -40,7 +40,7 @@ impl Cupti {
             return self.hold(is_wanted);
         }
         match is_wanted {
-            true => Recording { is_wanted, is_on: true, claim: Claim::None },
+            true => Recording { is_wanted, is_on: true, claim: self.pass() },
             false => self.go_without(true),
         }
     }
@@ -65,9 +65,12 @@ impl Cupti {
         if took > 0 {
             self.meter.add(Part::Work, took);
         }
-        let is_on = self.gate.is_on();
-        let claim = if self.gate.pass() { Claim::Pass } else { Claim::None };
-        Recording { is_wanted: false, is_on, claim }
+        let claim = self.pass();
+        Recording { is_wanted: false, is_on: self.gate.is_on(), claim }
+    }
+
+    fn pass(&self) -> Claim {
+        if self.gate.pass() { Claim::Pass } else { Claim::None }
     }
 
     /// For a driver call that has ended.

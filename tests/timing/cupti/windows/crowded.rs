@@ -116,10 +116,13 @@ fn two_hundred_windows_leave_only_what_the_driver_keeps_of_each() {
     child.inspect(|child| println!("{}", child.stdout));
 }
 
+/// The records that are on their way move the heap by over 1 MiB either way, so a leak needs longer to show.
 #[test]
 #[ignore = "needs a GPU"]
-fn two_hundred_windows_with_graphs_leave_memory_flat() {
-    let child =
-        own_process(&[OFF, &[SPLIT]].concat(), || assert_grows_by(many_windows(200, 20), 0));
+fn two_thousand_windows_with_graphs_leave_memory_flat() {
+    let child = own_process(&[OFF, &[SPLIT]].concat(), || {
+        let [half, all] = many_windows(2000, 20);
+        assert!(all < half + (3 << 20), "{half} bytes grew to {all}");
+    });
     child.inspect(|child| println!("{}", child.stdout));
 }
