@@ -239,9 +239,9 @@ impl Timetable {
         self.remains = Remains::Told;
         warn(format_args!(
             "this program uses graphs, and detaching CUPTI would then fault the device. Its records \
-             are off between windows, but it still slows each launch and replay: by up to {} of the time \
-             since the last window. GPUTIME_ENGINE=events, with `stream =` round each replay, has \
-             no such cost",
+             go off between windows once no thread is launching, but it still slows each launch and \
+             replay: by up to {} of the time since the last window. GPUTIME_ENGINE=events, with \
+             `stream =` round each replay, has no such cost",
             percent(cost, unsigned(now - since))
         ));
         None

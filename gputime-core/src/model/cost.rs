@@ -31,7 +31,7 @@ pub(crate) enum Part {
     Work,
     /// What sampling leaves: passing over the calls that are not timed, and anchoring the clock.
     LeftOut,
-    /// What CUPTI takes for as long as it is attached, whether or not it records.
+    /// What CUPTI takes for as long as it is attached, however little is timed.
     Attached,
     /// Attaching for a window, and detaching.
     Switches,

@@ -31,27 +31,33 @@ fn a_pause_switches_records_off_and_loses_nothing_round_it() {
     });
 }
 
+/// Repeats `work` for the second that another thread spends in a launch, and says how often.
+fn beside_a_launch(gpu: &Gpu, mut work: impl FnMut()) -> u64 {
+    const STALL: Duration = Duration::from_secs(1);
+    let (other, earlier) = (gpu.context.new_stream().unwrap(), sim::calls("cuLaunchKernel"));
+    sim::stall_after_launch(STALL, 1);
+    let (began, mut times) = (Instant::now(), 0);
+    std::thread::scope(|scope| {
+        scope.spawn(|| spin_untimed(gpu, &other, US));
+        eventually(|| sim::calls("cuLaunchKernel") > earlier);
+        while began.elapsed() < STALL {
+            work();
+            times += 1;
+            assert!(sim::cupti_is_recording() || began.elapsed() >= STALL);
+        }
+    });
+    times
+}
+
 #[test]
 fn records_stay_on_until_another_threads_launch_has_returned() {
     own_process(SIMULATED, || {
         let gpu = gpu();
-        let (gpu, other) = (&*gpu, gpu.context.new_stream().unwrap());
         report_of(|| {
-            launches(gpu, 10);
+            launches(&gpu, 10);
             gputime::set_enabled(false);
-            let earlier = sim::calls("cuLaunchKernel");
-            sim::stall_after_launch(Duration::from_secs(1), 1);
-            let began = Instant::now();
-            std::thread::scope(|scope| {
-                scope.spawn(|| spin_untimed(gpu, &other, US));
-                eventually(|| sim::calls("cuLaunchKernel") > earlier);
-                let is_stalled = || began.elapsed() < Duration::from_secs(1);
-                while is_stalled() {
-                    launches(gpu, 100);
-                    assert!(sim::cupti_is_recording() || !is_stalled());
-                }
-            });
-            launches(gpu, 10_000);
+            beside_a_launch(&gpu, || launches(&gpu, 100));
+            launches(&gpu, 10_000);
             assert!(!sim::cupti_is_recording());
             gputime::set_enabled(true);
         });
@@ -154,6 +160,57 @@ fn the_cost_of_a_sampled_or_a_paused_run_holds_what_cupti_takes_while_idle() {
             assert_roughly(report.overhead.host_ns, 2000 * TOLL[0]);
             assert_roughly(report.overhead.off_ns.unwrap()[0], 2000 * TOLL[0]);
             assert!(report.to_string().contains("`gputime::window`"), "{report}");
+        });
+    });
+}
+
+/// `work` makes one launch or replay, in a pause during which records cannot go off.
+fn assert_the_pause_pays_for_records(gpu: &Gpu, work: impl Fn()) {
+    undisturbed(|| {
+        let mut times = 0;
+        let report = report_of(|| {
+            launches(gpu, 1);
+            gputime::set_enabled(false);
+            times = beside_a_launch(gpu, &work);
+            gputime::set_enabled(true);
+        });
+        let (cost, records) = (report.overhead, times * TOLL[1]);
+        assert_roughly(cost.off_ns.unwrap()[0], times * TOLL[0] + records);
+        tolerance(cost.host_ns < records / 4, format_args!("{cost:?}"));
+    });
+}
+
+#[test]
+fn records_that_cannot_go_off_are_a_cost_of_the_pause() {
+    own_process(SIMULATED, || {
+        let gpu = slowed_gpu();
+        assert_the_pause_pays_for_records(&gpu, || launches(&gpu, 1));
+    });
+}
+
+#[test]
+fn so_are_those_of_replays() {
+    own_process(&[SIMULATED, &[SPLIT]].concat(), || {
+        let gpu = slowed_gpu();
+        let stream = gpu.context.new_stream().unwrap();
+        let graph = Graph::capture(&stream, || spin_untimed(&gpu, &stream, US)).instantiate();
+        assert_the_pause_pays_for_records(&gpu, || replay(&graph, &stream, true));
+    });
+}
+
+#[test]
+fn records_that_cannot_go_off_are_a_cost_that_sampling_leaves() {
+    own_process(&[SIMULATED, &[("GPUTIME_SAMPLE", "4000000000")]].concat(), || {
+        let gpu = slowed_gpu();
+        undisturbed(|| {
+            let mut times = 0;
+            let report = report_of(|| {
+                launches(&gpu, 1);
+                times = beside_a_launch(&gpu, || launches(&gpu, 1));
+            });
+            let cost = report.overhead;
+            assert_roughly(cost.host_ns, times * (TOLL[0] + TOLL[1]));
+            assert_within(cost.attached_ns.unwrap(), cost.host_ns, cost.host_ns / 10);
         });
     });
 }

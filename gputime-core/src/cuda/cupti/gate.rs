@@ -121,12 +121,16 @@ impl Gate {
         self.needless.fetch_add(time, Relaxed);
     }
 
-    /// Switches records off if that will pay, and gives the time that it took.
-    pub(super) fn rest(&self, symbols: &Symbols, is_replay: bool) -> Nanos {
+    /// Whether needless records have cost more than two switches would.
+    pub(super) fn is_rest_due(&self, is_replay: bool) -> bool {
         let switches: Nanos = self.took.iter().map(|took| took.load(Relaxed)).sum();
         let parts = if is_replay { 1 } else { PARTS };
-        let pays = self.needless.load(Relaxed) >= parts * switches;
-        if !pays || self.holds.load(Relaxed) != ON || self.has_passers() {
+        self.needless.load(Relaxed) >= parts * switches
+    }
+
+    /// Switches records off unless another thread is enqueueing, and gives the time that it took.
+    pub(super) fn rest(&self, symbols: &Symbols) -> Nanos {
+        if self.holds.load(Relaxed) != ON || self.has_passers() {
             return 0;
         }
         let Ok(mut peers) = self.switching.try_lock() else {
@@ -163,6 +167,9 @@ impl Gate {
     }
 
     /// Switches records off, and with `closes`, keeps them off. False if they are being held.
+    ///
+    /// It does not wait for passers. It serves the trial, for which other threads wait, and a detach,
+    /// which frees every buffer or else keeps CUPTI and is never tried again.
     pub(super) fn stop(&self, symbols: &Symbols, closes: bool) -> bool {
         let mut peers = lock(&self.switching);
         let is_off = !self.is_on() || self.switch_off(symbols, &mut peers).is_some();

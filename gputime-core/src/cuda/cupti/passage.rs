@@ -196,7 +196,7 @@ unsafe fn leave(
         let (graph, took) = (unsafe { graph_of(data) }, replay.returned - began);
         let times = cupti.graphs.replays.note(graph, recording.is_wanted, recording.is_on, took);
         if let Some(Some(tariff)) = cupti.tariff.get() {
-            replay.cost = tariff.charge_replay(cupti.meter, times, recording.is_wanted);
+            replay.cost = tariff.charge_replay(cupti.meter, times, recording);
         }
     }
     if let (Some(nodes), Some(node), Some(kernel)) = (&cupti.graphs.nodes, node, kernel) {

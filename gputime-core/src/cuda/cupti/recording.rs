@@ -10,7 +10,16 @@ pub(super) struct Recording {
     pub(super) is_wanted: bool,
     /// Records were on as it began.
     pub(super) is_on: bool,
+    /// They were due to go off, but another thread was enqueueing.
+    pub(super) is_stuck: bool,
     claim: Claim,
+}
+
+impl Recording {
+    /// What its record is a cost of. To time less is no help against one that is stuck.
+    pub(super) fn part(self) -> Option<Part> {
+        self.is_on.then_some(if self.is_stuck { Part::Attached } else { Part::Work })
+    }
 }
 
 /// What a driver call has to give up when it ends.
@@ -40,7 +49,7 @@ impl Cupti {
             return self.hold(is_wanted);
         }
         match is_wanted {
-            true => Recording { is_wanted, is_on: true, claim: self.pass() },
+            true => Recording { is_wanted, is_on: true, is_stuck: false, claim: self.pass() },
             false => self.go_without(true),
         }
     }
@@ -56,17 +65,19 @@ impl Cupti {
         if took > 0 {
             self.meter.add(Part::Work, took);
         }
-        Recording { is_wanted, is_on: true, claim: Claim::Hold }
+        Recording { is_wanted, is_on: true, is_stuck: false, claim: Claim::Hold }
     }
 
     #[cold]
     fn go_without(&self, is_replay: bool) -> Recording {
-        let took = self.gate.rest(&self.symbols, is_replay);
+        let is_due = self.gate.is_rest_due(is_replay);
+        let took = if is_due { self.gate.rest(&self.symbols) } else { 0 };
         if took > 0 {
             self.meter.add(Part::Work, took);
         }
         let claim = self.pass();
-        Recording { is_wanted: false, is_on: self.gate.is_on(), claim }
+        let is_on = self.gate.is_on();
+        Recording { is_wanted: false, is_on, is_stuck: is_on && is_due, claim }
     }
 
     fn pass(&self) -> Claim {

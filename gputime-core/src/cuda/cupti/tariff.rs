@@ -1,6 +1,7 @@
 //! What CUPTI adds to each driver call on this machine, and so what it has cost the program.
 
 use super::calls::Effect;
+use super::recording::Recording;
 use crate::base::Nanos;
 use crate::model::cost::{Meter, Part};
 
@@ -29,28 +30,36 @@ impl Tariff {
         &self,
         meter: &Meter,
         effect: Effect,
-        is_recorded: bool,
+        recording: Recording,
         took: Nanos,
         count: i64,
     ) {
-        let traced = self.launch + self.idle + if is_recorded { self.record } else { 0 };
+        let traced = self.launch + self.idle + if recording.is_on { self.record } else { 0 };
         let pace = took as f64 / traced.max(1) as f64;
         let pace = if effect == Effect::Launch && pace < SLOWEST { pace } else { 1.0 };
         let add = |part, each: Nanos| meter.add(part, ((each * count) as f64 * pace) as Nanos);
         let has_work = matches!(effect, Effect::Launch | Effect::Transfer);
         add(Part::Attached, self.callbacks + if has_work { self.idle } else { 0 });
-        if has_work && is_recorded {
-            add(Part::Work, self.record);
+        if let Some(part) = recording.part().filter(|_| has_work) {
+            add(part, self.record);
         }
     }
 
     /// The driver hands a graph over in about the time of one launch. The rest is CUPTI's, and is
-    /// returned. `times` are from [`Replays::end`](super::replays::Replays::end).
-    pub(super) fn charge_replay(&self, meter: &Meter, times: [Nanos; 2], is_wanted: bool) -> Nanos {
+    /// returned. `times` are from [`Replays::note`](super::replays::Replays::note).
+    pub(super) fn charge_replay(
+        &self,
+        meter: &Meter,
+        times: [Nanos; 2],
+        recording: Recording,
+    ) -> Nanos {
         let [all, attached] = times.map(|time| (time - self.launch).max(0));
         meter.add(Part::Attached, attached);
-        meter.add(Part::Work, all - attached);
-        meter.add(Part::Beside, if is_wanted { all } else { all - meter.likely_delay(all) });
+        meter.add(recording.part().unwrap_or(Part::Attached), all - attached);
+        meter.add(
+            Part::Beside,
+            if recording.is_wanted { all } else { all - meter.likely_delay(all) },
+        );
         all
     }
 }
