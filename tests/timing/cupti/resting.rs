@@ -31,14 +31,19 @@ fn a_pause_switches_records_off_and_loses_nothing_round_it() {
     });
 }
 
-/// Repeats `work` for the second that another thread spends in a launch, and says how often.
-fn beside_a_launch(gpu: &Gpu, mut work: impl FnMut()) -> u64 {
+type Launch = fn(&Gpu, &CudaStream, u64);
+
+/// Repeats `work` for the second that another thread spends in `launch`, and says how often.
+fn beside(launch: Launch, gpu: &Gpu, mut work: impl FnMut()) -> u64 {
     const STALL: Duration = Duration::from_secs(1);
     let (other, earlier) = (gpu.context.new_stream().unwrap(), sim::calls("cuLaunchKernel"));
     sim::stall_after_launch(STALL, 1);
     let (began, mut times) = (Instant::now(), 0);
     std::thread::scope(|scope| {
-        scope.spawn(|| spin_untimed(gpu, &other, US));
+        let dispatch = tracing::dispatcher::get_default(Clone::clone);
+        scope.spawn(move || {
+            tracing::dispatcher::with_default(&dispatch, || launch(gpu, &other, US))
+        });
         eventually(|| sim::calls("cuLaunchKernel") > earlier);
         while began.elapsed() < STALL {
             work();
@@ -56,7 +61,7 @@ fn records_stay_on_until_another_threads_launch_has_returned() {
         report_of(|| {
             launches(&gpu, 10);
             gputime::set_enabled(false);
-            beside_a_launch(&gpu, || launches(&gpu, 100));
+            beside(spin_untimed, &gpu, || launches(&gpu, 100));
             launches(&gpu, 10_000);
             assert!(!sim::cupti_is_recording());
             gputime::set_enabled(true);
@@ -171,7 +176,7 @@ fn assert_the_pause_pays_for_records(gpu: &Gpu, work: impl Fn()) {
         let report = report_of(|| {
             launches(gpu, 1);
             gputime::set_enabled(false);
-            times = beside_a_launch(gpu, &work);
+            times = beside(spin_untimed, gpu, &work);
             gputime::set_enabled(true);
         });
         let (cost, records) = (report.overhead, times * TOLL[1]);
@@ -198,20 +203,34 @@ fn so_are_those_of_replays() {
     });
 }
 
+/// Of the cost of each launch that is left out beside `launch`, sampling should leave `stays`.
+fn assert_sampling_leaves(launch: Launch, stays: u64) {
+    let (gpu, each) = (slowed_gpu(), TOLL[0] + TOLL[1]);
+    undisturbed(|| {
+        let mut times = 0;
+        let report = report_of(|| {
+            // The first call of each is timed.
+            spin(&gpu, &gpu.stream, US);
+            launches(&gpu, 1);
+            times = beside(launch, &gpu, || launches(&gpu, 1));
+        });
+        let cost = report.overhead;
+        assert_roughly(cost.host_ns, times * each);
+        assert_within(cost.attached_ns.unwrap(), cost.host_ns * stays / each, cost.host_ns / 10);
+    });
+}
+
 #[test]
 fn records_that_cannot_go_off_are_a_cost_that_sampling_leaves() {
     own_process(&[SIMULATED, &[("GPUTIME_SAMPLE", "4000000000")]].concat(), || {
-        let gpu = slowed_gpu();
-        undisturbed(|| {
-            let mut times = 0;
-            let report = report_of(|| {
-                launches(&gpu, 1);
-                times = beside_a_launch(&gpu, || launches(&gpu, 1));
-            });
-            let cost = report.overhead;
-            assert_roughly(cost.host_ns, times * (TOLL[0] + TOLL[1]));
-            assert_within(cost.attached_ns.unwrap(), cost.host_ns, cost.host_ns / 10);
-        });
+        assert_sampling_leaves(spin, TOLL[0] + TOLL[1])
+    });
+}
+
+#[test]
+fn those_that_wanted_work_holds_on_are_not() {
+    own_process(&[SIMULATED, &[("GPUTIME_SAMPLE", "4000000000")]].concat(), || {
+        assert_sampling_leaves(spin_untimed, TOLL[0])
     });
 }
 

@@ -51,6 +51,11 @@ impl Gate {
         self.holds.load(Relaxed) & ON != 0
     }
 
+    /// Whether records are on with no call holding them.
+    pub(super) fn is_idly_on(&self) -> bool {
+        self.holds.load(Relaxed) == ON
+    }
+
     pub(super) fn is_open(&self) -> bool {
         self.is_open.load(SeqCst)
     }
@@ -130,7 +135,7 @@ impl Gate {
 
     /// Switches records off unless another thread is enqueueing, and gives the time that it took.
     pub(super) fn rest(&self, symbols: &Symbols) -> Nanos {
-        if self.holds.load(Relaxed) != ON || self.has_passers() {
+        if !self.is_idly_on() || self.has_passers() {
             return 0;
         }
         let Ok(mut peers) = self.switching.try_lock() else {
@@ -168,8 +173,8 @@ impl Gate {
 
     /// Switches records off, and with `closes`, keeps them off. False if they are being held.
     ///
-    /// It does not wait for passers. It serves the trial, for which other threads wait, and a detach,
-    /// which frees every buffer or else keeps CUPTI and is never tried again.
+    /// It does not wait for passers, so it may strand a buffer until CUPTI is detached. That is why it
+    /// serves only the trial and a detach.
     pub(super) fn stop(&self, symbols: &Symbols, closes: bool) -> bool {
         let mut peers = lock(&self.switching);
         let is_off = !self.is_on() || self.switch_off(symbols, &mut peers).is_some();

@@ -10,13 +10,13 @@ pub(super) struct Recording {
     pub(super) is_wanted: bool,
     /// Records were on as it began.
     pub(super) is_on: bool,
-    /// They were due to go off, but another thread was enqueueing.
+    /// They were due to go off, but another thread was enqueueing work that is not wanted either.
     pub(super) is_stuck: bool,
     claim: Claim,
 }
 
 impl Recording {
-    /// What its record is a cost of. To time less is no help against one that is stuck.
+    /// What its record is a cost of. Where launches overlap without a break, to time less is no help.
     pub(super) fn part(self) -> Option<Part> {
         self.is_on.then_some(if self.is_stuck { Part::Attached } else { Part::Work })
     }
@@ -77,7 +77,8 @@ impl Cupti {
         }
         let claim = self.pass();
         let is_on = self.gate.is_on();
-        Recording { is_wanted: false, is_on, is_stuck: is_on && is_due, claim }
+        let is_stuck = is_on && is_due && self.gate.is_idly_on();
+        Recording { is_wanted: false, is_on, is_stuck, claim }
     }
 
     fn pass(&self) -> Claim {
