@@ -196,7 +196,8 @@ unsafe fn leave(
         let (graph, took) = (unsafe { graph_of(data) }, replay.returned - began);
         let times = cupti.graphs.replays.note(graph, recording.is_wanted, recording.is_on, took);
         if let Some(Some(tariff)) = cupti.tariff.get() {
-            replay.cost = tariff.charge_replay(cupti.meter, times, recording);
+            replay.cost =
+                tariff.charge_replay(cupti.meter, times, recording.part(), recording.is_wanted);
         }
     }
     if let (Some(nodes), Some(node), Some(kernel)) = (&cupti.graphs.nodes, node, kernel) {

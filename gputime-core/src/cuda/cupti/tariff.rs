@@ -1,7 +1,6 @@
 //! What CUPTI adds to each driver call on this machine, and so what it has cost the program.
 
 use super::calls::Effect;
-use super::recording::Recording;
 use crate::base::Nanos;
 use crate::model::cost::{Meter, Part};
 
@@ -22,7 +21,7 @@ pub(super) struct Tariff {
 }
 
 impl Tariff {
-    /// For `count` calls like this one.
+    /// For `count` calls like this one. `record` is what its record is a cost of, if it has one.
     ///
     /// The host may be slower now than at its best in the trial, or the program's launches colder. How
     /// long this one `took` shows that, unless it has waited for something.
@@ -30,17 +29,17 @@ impl Tariff {
         &self,
         meter: &Meter,
         effect: Effect,
-        recording: Recording,
+        record: Option<Part>,
         took: Nanos,
         count: i64,
     ) {
-        let traced = self.launch + self.idle + if recording.is_on { self.record } else { 0 };
+        let traced = self.launch + self.idle + if record.is_some() { self.record } else { 0 };
         let pace = took as f64 / traced.max(1) as f64;
         let pace = if effect == Effect::Launch && pace < SLOWEST { pace } else { 1.0 };
         let add = |part, each: Nanos| meter.add(part, ((each * count) as f64 * pace) as Nanos);
         let has_work = matches!(effect, Effect::Launch | Effect::Transfer);
         add(Part::Attached, self.callbacks + if has_work { self.idle } else { 0 });
-        if let Some(part) = recording.part().filter(|_| has_work) {
+        if let Some(part) = record.filter(|_| has_work) {
             add(part, self.record);
         }
     }
@@ -51,15 +50,13 @@ impl Tariff {
         &self,
         meter: &Meter,
         times: [Nanos; 2],
-        recording: Recording,
+        record: Option<Part>,
+        is_wanted: bool,
     ) -> Nanos {
         let [all, attached] = times.map(|time| (time - self.launch).max(0));
         meter.add(Part::Attached, attached);
-        meter.add(recording.part().unwrap_or(Part::Attached), all - attached);
-        meter.add(
-            Part::Beside,
-            if recording.is_wanted { all } else { all - meter.likely_delay(all) },
-        );
+        meter.add(record.unwrap_or(Part::Attached), all - attached);
+        meter.add(Part::Beside, if is_wanted { all } else { all - meter.likely_delay(all) });
         all
     }
 }
