@@ -127,7 +127,7 @@ unsafe fn meter(lap: Lap, domain: u32, id: u32, data: *const CallbackData, handl
     cupti.meter.add(if recording.is_wanted { Part::Work } else { Part::Attached }, took);
     // SAFETY: it is of a driver call.
     if let Some(Some(tariff)) = cupti.tariff.get().filter(|_| unsafe { (*data).is_exit != 0 }) {
-        tariff.charge(cupti.meter, effect, recording.part(), lap.began - began, lap.weight);
+        tariff.charge(cupti.meter, effect, recording.record, lap.began - began, lap.weight);
     }
 }
 

@@ -90,7 +90,7 @@ pub(super) unsafe fn leave_plainly(
         kernel: Some(unsafe { kernel_of(cupti, data) }),
         replay: None,
     };
-    let is_done = if recording.is_wanted { listener.takes(&call) } else { !recording.is_on };
+    let is_done = if recording.is_wanted { listener.takes(&call) } else { !recording.is_on() };
     if is_done {
         cupti.leak_watch.note(Effect::Launch);
         ENTERED.take();
@@ -180,7 +180,7 @@ unsafe fn leave(
     let took = sys::now() - began;
     sys::watch_for_exit();
     cupti.leak_watch.note(effect);
-    if recording.is_on && !recording.is_wanted {
+    if recording.is_on() && !recording.is_wanted {
         cupti.gate.note_needless(took);
     }
     let did = |wanted| code == 0 && effect == wanted;
@@ -194,10 +194,10 @@ unsafe fn leave(
     if let Some(replay) = &mut replay {
         // SAFETY: as above.
         let (graph, took) = (unsafe { graph_of(data) }, replay.returned - began);
-        let times = cupti.graphs.replays.note(graph, recording.is_wanted, recording.is_on, took);
+        let times = cupti.graphs.replays.note(graph, recording.is_wanted, recording.is_on(), took);
         if let Some(Some(tariff)) = cupti.tariff.get() {
             replay.cost =
-                tariff.charge_replay(cupti.meter, times, recording.part(), recording.is_wanted);
+                tariff.charge_replay(cupti.meter, times, recording.record, recording.is_wanted);
         }
     }
     if let (Some(nodes), Some(node), Some(kernel)) = (&cupti.graphs.nodes, node, kernel) {

@@ -8,17 +8,14 @@ use crate::model::cost::Part;
 pub(super) struct Recording {
     /// The listener is to be told of the work.
     pub(super) is_wanted: bool,
-    /// Records were on as it began.
-    pub(super) is_on: bool,
-    /// They were due to go off, but another thread was enqueueing work that is not wanted either.
-    pub(super) is_stuck: bool,
+    /// What its record is a cost of, if records were on as it began.
+    pub(super) record: Option<Part>,
     claim: Claim,
 }
 
 impl Recording {
-    /// What its record is a cost of. Where launches overlap without a break, to time less is no help.
-    pub(super) fn part(self) -> Option<Part> {
-        self.is_on.then_some(if self.is_stuck { Part::Attached } else { Part::Work })
+    pub(super) fn is_on(self) -> bool {
+        self.record.is_some()
     }
 }
 
@@ -49,7 +46,7 @@ impl Cupti {
             return self.hold(is_wanted);
         }
         match is_wanted {
-            true => Recording { is_wanted, is_on: true, is_stuck: false, claim: self.pass() },
+            true => Recording { is_wanted, record: Some(Part::Work), claim: self.pass() },
             false => self.go_without(true),
         }
     }
@@ -65,7 +62,7 @@ impl Cupti {
         if took > 0 {
             self.meter.add(Part::Work, took);
         }
-        Recording { is_wanted, is_on: true, is_stuck: false, claim: Claim::Hold }
+        Recording { is_wanted, record: Some(Part::Work), claim: Claim::Hold }
     }
 
     #[cold]
@@ -76,9 +73,9 @@ impl Cupti {
             self.meter.add(Part::Work, took);
         }
         let claim = self.pass();
-        let is_on = self.gate.is_on();
-        let is_stuck = is_on && is_due && self.gate.is_idly_on();
-        Recording { is_wanted: false, is_on, is_stuck, claim }
+        // If only other threads' unwanted work keeps records on, to time less is no help.
+        let part = || if is_due && self.gate.is_idly_on() { Part::Attached } else { Part::Work };
+        Recording { is_wanted: false, record: self.gate.is_on().then(part), claim }
     }
 
     fn pass(&self) -> Claim {
