@@ -83,6 +83,12 @@ impl Timing {
     }
 }
 
+/// Has `work` keep the current subscriber on whichever thread runs it.
+pub fn with_this_subscriber<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    let dispatch = tracing::dispatcher::get_default(Clone::clone);
+    move || tracing::dispatcher::with_default(&dispatch, work)
+}
+
 /// Times `work` under a new subscriber.
 pub fn report_of(work: impl FnOnce()) -> Report {
     let timing = Timing::new();

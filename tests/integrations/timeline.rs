@@ -158,11 +158,10 @@ fn threads_that_share_a_stream_lose_no_slice() {
     let (gpu, file) = (gpu(), TraceFile::new());
     let gpu: &Gpu = &gpu;
     traced(&file.path, || {
-        let dispatch = tracing::dispatcher::get_default(Clone::clone);
         let work = || (0..200).for_each(|n| spin(gpu, &gpu.stream, n % 5 * US));
         std::thread::scope(|scope| {
             for _ in 0..4 {
-                scope.spawn(|| tracing::dispatcher::with_default(&dispatch, work));
+                scope.spawn(with_this_subscriber(work));
             }
         });
     });

@@ -10,9 +10,7 @@ use crate::common::*;
 
 /// Runs `work` on a new thread that has the same subscriber, and waits for it.
 pub fn elsewhere<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    let dispatch = tracing::dispatcher::get_default(Clone::clone);
-    let run = || tracing::dispatcher::with_default(&dispatch, work);
-    thread::scope(|threads| threads.spawn(run).join().unwrap())
+    thread::scope(|threads| threads.spawn(with_this_subscriber(work)).join().unwrap())
 }
 
 #[gpu_timed]

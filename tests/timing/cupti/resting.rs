@@ -40,10 +40,7 @@ fn beside(launch: Launch, gpu: &Gpu, mut work: impl FnMut()) -> u64 {
     sim::stall_after_launch(STALL, 1);
     let (began, mut times) = (Instant::now(), 0);
     std::thread::scope(|scope| {
-        let dispatch = tracing::dispatcher::get_default(Clone::clone);
-        scope.spawn(move || {
-            tracing::dispatcher::with_default(&dispatch, || launch(gpu, &other, US))
-        });
+        scope.spawn(with_this_subscriber(move || launch(gpu, &other, US)));
         eventually(|| sim::calls("cuLaunchKernel") > earlier);
         while began.elapsed() < STALL {
             work();
