@@ -47,7 +47,7 @@ impl<T> Reader<T> {
     ) {
         let meter = &self.engines.meter;
         with_driver(self.engines, |driver| self.pairs.read(driver, meter, added_until, &mut done));
-        self.tickets.read(urgency, is_half_full, done);
+        self.tickets.read(added_until, urgency, is_half_full, done);
     }
 
     /// Takes a step towards ending the engine's part in a window. Call it after each pass, until it

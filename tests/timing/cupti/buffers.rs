@@ -91,6 +91,31 @@ fn a_long_kernel_holds_up_no_launch_of_another_thread() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
+fn a_collector_that_lags_behind_eight_threads_loses_no_record() {
+    const STEPS: u64 = 600;
+    own_process(&[CUPTI, ("GPUTIME_MAX_PENDING", "2000000")], || {
+        let (layer, handle) = gputime::layer();
+        tracing_subscriber::registry().with(layer).init();
+        let gpu = Gpu::new().unwrap();
+        let launch = || {
+            let stream = gpu.context.new_stream().unwrap();
+            for _ in 0..STEPS {
+                gputime::region!("step", stream, || {
+                    (0..100).for_each(|_| spin_untimed(&gpu, &stream, US));
+                });
+                stream.synchronize().unwrap();
+            }
+        };
+        std::thread::scope(|threads| (0..8).for_each(|_| _ = threads.spawn(launch)));
+        assert!(gputime::flush(LONG).complete);
+        let report = handle.snapshot();
+        let kernels: u64 = report.operations.iter().flatten().map(|op| op.count).sum();
+        assert_eq!((kernels, report.lost), (8 * STEPS * 100, 0), "{report}");
+    });
+}
+
+#[test]
 #[cfg_attr(windows, ignore = "under wine, each thread's stack is resident")]
 fn idle_threads_hold_little_memory_and_give_it_back() {
     const THREADS: usize = 2000;

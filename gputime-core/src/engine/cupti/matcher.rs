@@ -24,6 +24,8 @@ use crate::model::sight::Sight;
 /// are those of calls left out of the sample.
 const ORPHAN_LIFE: Nanos = 500 * MILLISECOND;
 const MOST_ORPHANS: usize = 50_000;
+/// In a crowd of them, how long a record waits for its call to return.
+const LEAST_ORPHAN_LIFE: Nanos = 50 * MILLISECOND;
 
 /// A driver call that will have records.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +34,8 @@ pub(crate) struct Ticket {
     replay: Option<Replay>,
     /// How long its call took, if it is a copy that blocked.
     blocked: Nanos,
+    /// It came so late that its records may have been taken for those of an untimed call.
+    is_late: bool,
 }
 
 /// All of a ticket that is not for a replay. One is written for each launch, so it is small.
@@ -55,7 +59,7 @@ impl Stub {
     }
 
     pub(super) fn ticket(self, replay: Option<Replay>, blocked: Nanos) -> Ticket {
-        Ticket { stub: self, replay, blocked }
+        Ticket { stub: self, replay, blocked, is_late: false }
     }
 }
 
@@ -76,6 +80,8 @@ pub(super) struct Pass<'a> {
 
 struct Record {
     activity: Activity,
+    /// When it was read.
+    arrived: Nanos,
     lead: Nanos,
     overlap: Nanos,
     /// When the work before it on its stream ended, on its own clock.
@@ -97,6 +103,8 @@ pub(crate) struct Matcher<T> {
     orphans: [FxHashMap<u32, Records>; 2],
     young_count: usize,
     young_since: Nanos,
+    /// No orphan that arrived after this has been forgotten.
+    forgotten: Nanos,
     overlaps: Overlaps,
     /// By device and stream, when the last replay of a graph of unknown content was enqueued, and
     /// when it ended.
@@ -114,13 +122,15 @@ impl<T> Matcher<T> {
             orphans: Default::default(),
             young_count: 0,
             young_since: 0,
+            forgotten: 0,
             overlaps: Overlaps::default(),
             last_replays: FxHashMap::default(),
             cards: FxHashMap::default(),
         }
     }
 
-    pub(super) fn add(&mut self, ticket: Ticket, owner: T) {
+    pub(super) fn add(&mut self, mut ticket: Ticket, owner: T) {
+        ticket.is_late = ticket.stub.began < self.forgotten;
         let early =
             self.orphans.iter_mut().filter_map(|orphans| orphans.remove(&ticket.stub.correlation));
         self.records.insert(ticket.stub.correlation, early.flatten().collect());
@@ -136,13 +146,16 @@ impl<T> Matcher<T> {
         self.tickets.len()
     }
 
-    pub(super) fn shrink(&mut self) {
+    /// All tickets that were sent before `added_until` have been added. A collector that lags has
+    /// thousands of records for later ones.
+    pub(super) fn shrink(&mut self, added_until: Nanos) {
+        let cutoff = added_until - LEAST_ORPHAN_LIFE;
         self.tickets.shrink_to_fit();
         self.records.shrink_to_fit();
         for orphans in &mut self.orphans {
-            // A few may be of calls that have yet to return. So many are of untimed ones.
             if orphans.len() > MOST_ORPHANS / 10 {
-                orphans.clear();
+                orphans.retain(|_, records| records.iter().any(|record| record.arrived > cutoff));
+                self.forgotten = self.forgotten.max(cutoff);
             }
             orphans.shrink_to_fit();
         }
@@ -193,7 +206,10 @@ impl<T> Matcher<T> {
     fn take_records(&mut self, activities: &mut Vec<Activity>, pass: &Pass<'_>) {
         if pass.now - self.young_since > ORPHAN_LIFE || self.young_count > MOST_ORPHANS {
             self.orphans.swap(0, 1);
-            self.orphans[0].clear();
+            if !self.orphans[0].is_empty() {
+                self.orphans[0].clear();
+                self.forgotten = self.forgotten.max(self.young_since);
+            }
             (self.young_count, self.young_since) = (0, pass.now);
         }
         activities.sort_unstable_by_key(|activity| activity.start);
@@ -204,6 +220,7 @@ impl<T> Matcher<T> {
             });
             records.push(Record {
                 activity,
+                arrived: pass.now,
                 lead: pass.lead,
                 overlap: self.overlaps.of(&activity),
                 free: self.overlaps.free_before(&activity),
@@ -226,6 +243,7 @@ impl<T> Matcher<T> {
     ) -> Outcome {
         let is_traced_whole = records.iter().any(|record| record.activity.kind == OpKind::Graph);
         let is_whole = match ticket.stub.effect {
+            _ if ticket.is_late && records.is_empty() => false,
             Effect::Launch => !records.is_empty(),
             Effect::Replay => !some_missing || is_traced_whole,
             // A copy of no bytes, or within the host, has no record.
@@ -268,7 +286,7 @@ impl<T> Matcher<T> {
         record: &Record,
         pass: &Pass<'_>,
     ) -> Result<Finished, Loss> {
-        let Record { activity, lead, overlap, free } = *record;
+        let Record { activity, lead, overlap, free, .. } = *record;
         let (start, end) = place(&activity, lead, ticket.stub.began, pass.now)?;
         let device = activity.device.or(ticket.replay.map(|replay| replay.device));
         let device = device.ok_or(Loss::BadReading)?;

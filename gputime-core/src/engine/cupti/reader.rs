@@ -27,6 +27,8 @@ pub(crate) struct Reader<T> {
     matcher: Matcher<T>,
     delivery: Delivery,
     flushed: Nanos,
+    /// All tickets that were sent before this have been added.
+    added_until: Nanos,
     /// How far the records' clock was ahead of the host's when that was last asked.
     lead: Nanos,
     /// When the oldest pending operation was enqueued, and since when it has been the oldest.
@@ -40,6 +42,7 @@ impl<T> Reader<T> {
             matcher: Matcher::new(),
             delivery: Delivery::default(),
             flushed: 0,
+            added_until: 0,
             lead: 0,
             oldest_since: (None, 0),
         }
@@ -57,6 +60,7 @@ impl<T> Reader<T> {
     /// Hands `done` each driver call whose records are all in.
     pub(crate) fn read(
         &mut self,
+        added_until: Nanos,
         urgency: Urgency,
         is_half_full: impl Fn(usize) -> bool,
         mut done: impl FnMut(T, Outcome),
@@ -64,6 +68,7 @@ impl<T> Reader<T> {
         let Some(cupti) = self.engines.cupti.attached() else {
             return;
         };
+        self.added_until = added_until;
         let (oldest, fault_seen) = (self.oldest(), self.engines.cupti.fault_seen.load(Relaxed));
         let tickets = self.matcher.pending();
         let period = match oldest {
@@ -121,7 +126,7 @@ impl<T> Reader<T> {
     /// Gives back the memory that a busy spell took.
     pub(crate) fn shrink(&mut self) {
         if let Some(cupti) = self.engines.cupti.attached() {
-            self.matcher.shrink();
+            self.matcher.shrink(self.added_until);
             self.delivery.shrink(&cupti.buffers);
         }
     }

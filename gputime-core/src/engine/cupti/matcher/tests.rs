@@ -112,6 +112,44 @@ fn a_stale_record_is_not_given_to_a_call_that_reuses_its_id() {
     assert_eq!(rig.resolve(), [(1, Ok(vec![(300, 5)]))]);
 }
 
+/// What becomes of a launch, a copy and a replay whose records came in a crowd, before a trim.
+fn after_a_trim(added_until: Nanos) -> Results {
+    let mut rig = Rig::new();
+    (0..MOST_ORPHANS as u32 / 2).for_each(|id| _ = rig.record(id, 200 + 10 * Nanos::from(id), 5));
+    rig.resolve();
+    rig.matcher.shrink(added_until);
+    rig.call(0, Effect::Launch);
+    rig.call(1, Effect::Transfer);
+    rig.call(2, Effect::Replay);
+    rig.resolve()
+}
+
+#[test]
+fn a_trim_keeps_the_records_whose_tickets_may_be_on_their_way() {
+    for added_until in [0, SECOND + MILLISECOND] {
+        let expected = [0, 1, 2].map(|id| (id, Ok(vec![(200 + 10 * Nanos::from(id), 5)])));
+        assert_eq!(after_a_trim(added_until), expected);
+    }
+}
+
+#[test]
+fn a_ticket_that_comes_after_a_trim_has_freed_its_records_is_a_loss() {
+    let expected = [0, 1, 2].map(|id| (id, Err(Loss::NoRecord)));
+    assert_eq!(after_a_trim(SECOND + ORPHAN_LIFE / 2), expected);
+}
+
+#[test]
+fn so_is_one_whose_record_has_expired() {
+    let mut rig = Rig::new();
+    rig.record(1, 200, 5);
+    for _ in 0..3 {
+        rig.resolve();
+        rig.now += SECOND;
+    }
+    rig.call(1, Effect::Transfer);
+    assert_eq!(rig.resolve(), [(1, Err(Loss::NoRecord))]);
+}
+
 #[test]
 fn a_replay_waits_for_all_its_buffers_and_is_one_operation_unless_split() {
     for (split, expected) in [(false, vec![(200, 150)]), (true, vec![(200, 60), (300, 50)])] {
