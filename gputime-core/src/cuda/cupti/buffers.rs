@@ -38,8 +38,8 @@ pub(crate) struct Delivery {
     pub(crate) outstanding: Vec<Serial>,
     /// They take more memory than they may.
     pub(crate) is_overdrawn: bool,
-    /// The latest buffer that had been handed out when records were last dropped.
-    pub(crate) dropped_at: Option<Serial>,
+    /// When records were last dropped. They may be of any call that had begun.
+    pub(crate) dropped_at: Option<Nanos>,
 }
 
 pub(super) struct Loan {
@@ -58,7 +58,7 @@ pub(crate) struct Buffers {
     pub(super) flushed: Serial,
     pub(super) spare: VecDeque<Vec<u64>>,
     pub(super) activities: Vec<Activity>,
-    pub(super) dropped_at: Option<Serial>,
+    pub(super) dropped_at: Option<Nanos>,
 }
 
 impl Delivery {

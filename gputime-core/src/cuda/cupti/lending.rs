@@ -63,7 +63,7 @@ pub(super) unsafe extern "C" fn take_back(
         buffers.activities.append(&mut decoded);
     }
     if is_full || dropped > 0 {
-        buffers.dropped_at = Some(cupti.latest.load(Relaxed));
+        buffers.dropped_at = Some(sys::now());
     }
     if let Some(position) = buffers.position_of(address) {
         let Loan { memory, .. } = buffers.lent.remove(position);

@@ -90,6 +90,10 @@ struct Record {
 
 type Records = SmallVec<[Record; 1]>;
 
+fn arrival(records: &Records) -> Nanos {
+    records.last().map_or(0, |record| record.arrived)
+}
+
 /// Ids are 32 bits and wrap, so nothing is kept under one for longer than it is needed.
 pub(crate) struct Matcher<T> {
     tickets: VecDeque<(Ticket, T)>,
@@ -103,7 +107,7 @@ pub(crate) struct Matcher<T> {
     orphans: [FxHashMap<u32, Records>; 2],
     young_count: usize,
     young_since: Nanos,
-    /// No orphan that arrived after this has been forgotten.
+    /// When the latest of the orphans that have been forgotten had arrived.
     forgotten: Nanos,
     overlaps: Overlaps,
     /// By device and stream, when the last replay of a graph of unknown content was enqueued, and
@@ -154,8 +158,8 @@ impl<T> Matcher<T> {
         self.records.shrink_to_fit();
         for orphans in &mut self.orphans {
             if orphans.len() > MOST_ORPHANS / 10 {
-                orphans.retain(|_, records| records.iter().any(|record| record.arrived > cutoff));
-                self.forgotten = self.forgotten.max(cutoff);
+                let stale = orphans.extract_if(|_, records| arrival(records) < cutoff);
+                self.forgotten = stale.map(|(_, it)| arrival(&it)).fold(self.forgotten, Nanos::max);
             }
             orphans.shrink_to_fit();
         }
@@ -187,7 +191,7 @@ impl<T> Matcher<T> {
             }
             let records = self.records.remove(&ticket.stub.correlation).unwrap_or_default();
             let dropped =
-                delivery.dropped_at.is_some_and(|serial| serial >= ticket.stub.buffers.last);
+                ticket.is_late || delivery.dropped_at.is_some_and(|at| at >= ticket.stub.began);
             let outcome = self.outcome(&ticket, &records, dropped || awaits, pass);
             let cause = |loss| match loss {
                 _ if ticket.stub.began < pass.fault_seen => Loss::DeviceFault,
@@ -206,10 +210,8 @@ impl<T> Matcher<T> {
     fn take_records(&mut self, activities: &mut Vec<Activity>, pass: &Pass<'_>) {
         if pass.now - self.young_since > ORPHAN_LIFE || self.young_count > MOST_ORPHANS {
             self.orphans.swap(0, 1);
-            if !self.orphans[0].is_empty() {
-                self.orphans[0].clear();
-                self.forgotten = self.forgotten.max(self.young_since);
-            }
+            let stale = self.orphans[0].drain();
+            self.forgotten = stale.map(|(_, it)| arrival(&it)).fold(self.forgotten, Nanos::max);
             (self.young_count, self.young_since) = (0, pass.now);
         }
         activities.sort_unstable_by_key(|activity| activity.start);
@@ -243,7 +245,6 @@ impl<T> Matcher<T> {
     ) -> Outcome {
         let is_traced_whole = records.iter().any(|record| record.activity.kind == OpKind::Graph);
         let is_whole = match ticket.stub.effect {
-            _ if ticket.is_late && records.is_empty() => false,
             Effect::Launch => !records.is_empty(),
             Effect::Replay => !some_missing || is_traced_whole,
             // A copy of no bytes, or within the host, has no record.

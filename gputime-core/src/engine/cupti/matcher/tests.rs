@@ -139,15 +139,28 @@ fn a_ticket_that_comes_after_a_trim_has_freed_its_records_is_a_loss() {
 }
 
 #[test]
-fn so_is_one_whose_record_has_expired() {
+fn so_is_one_whose_records_have_expired_in_whole_or_in_part() {
     let mut rig = Rig::new();
     rig.record(1, 200, 5);
+    rig.record(2, 210, 5);
     for _ in 0..3 {
         rig.resolve();
         rig.now += SECOND;
     }
     rig.call(1, Effect::Transfer);
-    assert_eq!(rig.resolve(), [(1, Err(Loss::NoRecord))]);
+    rig.call(2, Effect::Replay);
+    rig.record(2, 220, 5);
+    assert_eq!(rig.resolve(), [1, 2].map(|id| (id, Err(Loss::NoRecord))));
+}
+
+#[test]
+fn a_slow_copy_with_no_record_is_no_loss_while_nothing_has_been_freed() {
+    let mut rig = Rig::new();
+    (1..MOST_ORPHANS as u32 / 2).for_each(|id| _ = rig.record(id, 200, 5));
+    rig.resolve();
+    rig.matcher.shrink(SECOND);
+    rig.call(0, Effect::Transfer);
+    assert_eq!(rig.resolve(), [(0, Ok(vec![]))]);
 }
 
 #[test]
@@ -177,10 +190,12 @@ fn a_zero_timestamp_is_a_loss_and_names_a_fault_if_there_was_one() {
 #[test]
 fn dropped_records_are_losses_but_an_empty_copy_is_not() {
     let mut rig = Rig::new();
+    // The calls begin at 100.
+    rig.delivery.dropped_at = Some(99);
     rig.call(1, Effect::Transfer);
     assert_eq!(rig.resolve(), [(1, Ok(vec![]))]);
 
-    rig.delivery.dropped_at = Some(5);
+    rig.delivery.dropped_at = Some(100);
     [(2, Effect::Transfer), (3, Effect::Launch), (4, Effect::Replay)]
         .into_iter()
         .for_each(|(id, effect)| rig.call(id, effect));
