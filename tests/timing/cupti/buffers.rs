@@ -110,7 +110,8 @@ fn a_collector_that_lags_behind_eight_threads_loses_no_record() {
         std::thread::scope(|threads| (0..8).for_each(|_| _ = threads.spawn(launch)));
         assert!(gputime::flush(LONG).complete);
         let report = handle.snapshot();
-        let kernels: u64 = report.operations.iter().flatten().map(|op| op.count).sum();
+        let (step, ops) = (row(&report, "step"), report.operations.iter().flatten());
+        let kernels: u64 = ops.filter(|op| op.function == step.id).map(|op| op.count).sum();
         assert_eq!((kernels, report.lost), (8 * STEPS * 100, 0), "{report}");
     });
 }
